@@ -1,0 +1,5 @@
+"""``python -m tutee``."""
+
+from tutee.cli import main
+
+raise SystemExit(main())

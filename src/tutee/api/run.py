@@ -1,0 +1,119 @@
+"""A run on disk, and what can be done with it."""
+
+import functools
+import os
+from pathlib import Path
+from typing import Any
+
+from tutee import catalog
+from tutee.contracts import Evaluation, Model, Task
+from tutee.errors import InputError
+from tutee.runs import storage
+from tutee.runs.folder import Folder, Row
+from tutee.runs.record import Options, Record
+from tutee.settings import declared
+
+
+class Run(os.PathLike[str]):
+    """A run folder. Give ``task`` if it was your own: the folder never chooses code to import."""
+
+    def __init__(self, path: str | os.PathLike[str], task: Any = None):
+        self.folder = Folder.open(path)
+        self._task: Any = path._task if task is None and isinstance(path, Run) else task
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def __repr__(self) -> str:
+        return f"Run({str(self.path)!r})"
+
+    @property
+    def path(self) -> Path:
+        return self.folder.path
+
+    @functools.cached_property
+    def record(self) -> Record:
+        """The task, the method, every setting and the status."""
+        return self.folder.record()
+
+    @property
+    def metrics(self) -> list[Row]:
+        """The measurements made during training, a dictionary for each step."""
+        return self.folder.metrics()
+
+    @functools.cached_property
+    def evaluation(self) -> Evaluation | None:
+        """The closing evaluation, once the run has finished."""
+        return self.folder.evaluation()
+
+    def task(self, **settings: Any) -> Task:
+        """The task as it was trained, with any settings changed."""
+        from tutee.api.planning import recorded, stored_settings
+        from tutee.api.resolving import find_task
+
+        found = find_task(recorded(self.record.task, self._task, "task", self.path))
+        known = declared(type(found.value)).keys() - found.chosen
+        stored = {name: value for name, value in stored_settings(self.record.task).items() if name in known}
+        return found.value.replace(stored | settings)
+
+    def learned(self, task: Task | None = None) -> Any:
+        """What was learned: a policy, or something that goes on learning as it runs."""
+        model = self.folder.model()
+        if task is None and catalog.find("kind", model.kind).needs_task:
+            task = self.task()
+        return revive(model, task)
+
+    def evaluate(self, episodes: int | None = None, seed: int | None = None, **settings: Any) -> Evaluation:
+        """Score fresh episodes: by default those of the closing evaluation. Keywords change the task's settings."""
+        task = self.task(**settings)
+        given = {name: value for name, value in (("episodes", episodes), ("seed", seed)) if value is not None}
+        options = Options().replace({"seed": self.record.seed, "episodes": self.record.options["episodes"]} | given)
+        return task.evaluate(self.learned(task), options.episodes or task.default_episodes, options.seed)
+
+    @property
+    def exports(self) -> bool:
+        """Whether what was learned has an ONNX form."""
+        return hasattr(catalog.find("kind", self.folder.model().kind), "to_onnx")
+
+    def export(self, out: str | os.PathLike[str]) -> Path:
+        """Write the policy as ONNX, from a flat float32 observation to the physical action."""
+        if Path(out).suffix.lower() != ".onnx":
+            raise InputError(f"The file to export to must end in .onnx, unlike {out}.")
+        if not self.exports:
+            kind = self.folder.model().kind
+            raise InputError(f"Only policies export to ONNX, and this run holds a {kind}. Use tutee.load.")
+        storage.write(Path(out), self.learned().to_onnx())
+        return Path(out)
+
+    def video(
+        self,
+        out: str | os.PathLike[str],
+        episodes: int = 3,
+        seed: int | None = None,
+        width: int = 640,
+        **settings: Any,
+    ) -> Path:
+        """Write some episodes to a new .gif, .webp or .mp4 file."""
+        from tutee.views.video import Video
+
+        video, task = Video(episodes=episodes, width=width), self.task(**settings)
+        write = video.writer(Path(out))
+        seed = Options(seed=self.record.seed if seed is None else seed).seed
+        write(task.replay(self.learned(task), video.episodes, seed, video.width))
+        return Path(out)
+
+    def report(self, out: str | os.PathLike[str] | None = None) -> Path:
+        """Write the run's page, by default into its folder."""
+        from tutee.api.reporting import report
+
+        return report(self, out=out)
+
+
+def revive(model: Model, task: Task | None) -> Any:
+    """The object that a stored model describes."""
+    return catalog.find("kind", model.kind).from_model(model, task)
+
+
+def load(path: str | os.PathLike[str], task: Any = None) -> Any:
+    """What a run learned. ``task`` is needed only where that calls your own functions; a policy never does."""
+    return Run(path, task).learned()

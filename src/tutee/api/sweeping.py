@@ -1,0 +1,193 @@
+"""Many seeds of many configurations, each an ordinary run folder."""
+
+import collections
+import concurrent.futures
+import itertools
+import math
+import os
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from tutee.api.comparison import MANIFEST, Cell, Group, Manifest, Sweep
+from tutee.api.planning import Plan, read_config
+from tutee.api.reporting import report
+from tutee.api.resolving import find_task
+from tutee.api.workers import LocalWorkers, Order, Workers
+from tutee.errors import InputError
+from tutee.runs import storage
+from tutee.runs.display import Display
+from tutee.runs.folder import Folder, is_unused, sole_writer
+from tutee.runs.record import Record
+from tutee.settings import Settings, setting
+
+MOST_CELLS = 100_000
+
+
+class Spread(Settings):
+    """How far a sweep reaches."""
+
+    seeds: int = setting(5, "seeds for each configuration, counted up from --seed", low=1, high=MOST_CELLS)
+    workers: int | None = setting(None, "processes on this machine (default: cores ÷ threads)", low=1, high=4096)
+
+
+def sweep(
+    task: Any,
+    method: Any = None,
+    *,
+    out: str | os.PathLike[str],
+    seeds: int | None = None,
+    vary: Mapping[str, Sequence[Any]] | None = None,
+    variants: Mapping[str, Mapping[str, Any]] | None = None,
+    scheduler: Any = None,
+    workers: int | None = None,
+    config: str | os.PathLike[str] | None = None,
+    progress: bool = True,
+    **settings: Any,
+) -> Sweep:
+    """Train every seed of every configuration, and write a comparison. Run it again to finish what is missing.
+
+    Args:
+        task, method, config, settings: as for :func:`train`. Each run gets one thread and no page by default.
+        out: the sweep's folder.
+        seeds: how many, counted up from the ``seed`` setting.
+        vary: settings, or ``method``, with the values to try; every combination is run.
+        variants: named configurations, each of which may also change ``task`` and ``method``.
+        scheduler: a Dask scheduler's address, or a ``distributed.Client``; by default, processes on this machine.
+        workers: how many such processes.
+    """
+    given = {"method": method, "seeds": seeds, "workers": workers, "variants": variants}
+    from_file = read_config(config) if config else {}
+    grid = _table(from_file.pop("vary", {}), "vary") | _table(vary or {}, "vary")
+    common = from_file | {name: value for name, value in given.items() if value is not None} | settings
+    spread = Spread(**{name: common.pop(name) for name in ("seeds", "workers") if name in common})
+    configurations = _configurations(common.pop("variants", {}), grid, spread.seeds)
+
+    orders, groups, found = {}, [], {}
+    for index, (name, changes) in enumerate(configurations.items(), start=1):
+        chosen = {"task": task, "method": None, "threads": 1, "report": False} | common | changes
+        order = Order(chosen.pop("task"), chosen.pop("method"), chosen)
+        if id(order.task) not in found:
+            found[id(order.task)] = find_task(order.task)
+        plan = Plan.make(found[id(order.task)], order.method, order.settings)
+        groups.append(Group(name or f"{plan.task.name} with {plan.method.name}", _slug(index, name), plan.record()))
+        orders[groups[-1].name] = order, plan
+    first = groups[0].record.seed
+    manifest = Manifest(storage.FORMAT, list(range(first, first + spread.seeds)), groups)
+
+    path, threads = Path(out), max(plan.options.threads or 1 for _, plan in orders.values())
+    if not (path / MANIFEST).exists() and not is_unused(path):
+        raise InputError(f"{path} already holds other files. Choose a new or empty folder.")
+    with _workers(scheduler, spread.workers, threads) as pool, sole_writer(path):
+        storage.write_json(path / MANIFEST, _merged(manifest, path), indent=2)
+        _train_missing(Sweep.open(path), orders, groups, pool, Display(progress))
+        report(path)
+    return Sweep.open(path)
+
+
+def _table(value: Any, name: str) -> dict[str, Any]:
+    if not isinstance(value, Mapping):
+        raise InputError(f"{name} must be a table of settings, not {value!r}.")
+    return {key.replace("-", "_"): entry for key, entry in value.items()}
+
+
+def _configurations(variants: Any, grid: dict[str, Any], seeds: int) -> dict[str, dict[str, Any]]:
+    _table(variants, "variants")
+    named = {name: _table(changes, f"The variant {name!r}") for name, changes in variants.items()} or {"": {}}
+    for key, values in grid.items():
+        if isinstance(values, str) or not hasattr(values, "__len__") or not len(values):
+            raise InputError(f"To vary {key}, give a list of one or more values, not {values!r}.")
+        if len(set(map(str, values))) < len(values):
+            raise InputError(f"The values of {key} repeat: {values}. Give each once.")
+    if "seed" in grid or any("seed" in changes for changes in named.values()):
+        raise InputError(
+            "Seeds are not varied like a setting. Give their number with --seeds, and the first with --seed."
+        )
+    count = seeds * len(named) * math.prod(map(len, grid.values()))
+    if count > MOST_CELLS:
+        raise InputError(f"This sweep has {count:,} runs; the limit is {MOST_CELLS:,}. Split it.")
+    configurations = {}
+    for (name, changes), values in itertools.product(named.items(), itertools.product(*grid.values())):
+        point = dict(zip(grid, values, strict=True))
+        label = ", ".join(filter(None, [name, *(f"{key}={value}" for key, value in point.items())]))
+        configurations[label] = changes | point
+    return configurations
+
+
+def _slug(index: int, name: str) -> str:
+    return f"{index}-{re.sub(r'[^A-Za-z0-9.]+', '-', name)[:60]}".strip("-.")
+
+
+def _identity(record: Record) -> dict[str, Any]:
+    """What must be equal for runs to belong to one group."""
+    options = {name: record.options[name] for name in ("init", "episodes", "evaluate_every")}
+    named = {"task": Path(record.task.name).name, "method": Path(record.method.name).name}
+    return named | record.settings | options | record.fingerprints
+
+
+def _merged(manifest: Manifest, path: Path) -> Manifest:
+    """A repeated sweep may add seeds, and change nothing else."""
+    if not (path / MANIFEST).exists():
+        return manifest
+    stored = Manifest.read(path)
+    remedy = "Repeat the first command, or choose another folder; --init starts from an earlier run."
+    if [group.name for group in stored.groups] != [group.name for group in manifest.groups]:
+        raise InputError(f"{path} holds a sweep of other configurations. {remedy}")
+    for old, new in zip(stored.groups, manifest.groups, strict=True):
+        before, now = _identity(old.record), _identity(new.record)
+        if changed := sorted(name for name in before.keys() | now.keys() if before.get(name) != now.get(name)):
+            raise InputError(f"{path} holds a sweep made with another {changed[0]}. {remedy}")
+    return Manifest(stored.format, sorted({*stored.seeds, *manifest.seeds}), stored.groups)
+
+
+def _workers(scheduler: Any, count: int | None, threads: int) -> Workers:
+    if scheduler is None:
+        return LocalWorkers(count, threads)
+    from tutee.api.cluster import ClusterWorkers
+
+    return ClusterWorkers(scheduler)
+
+
+def _train_missing(
+    whole: Sweep,
+    orders: Mapping[str, tuple[Order, Plan]],
+    groups: Sequence[Group],
+    pool: Workers,
+    display: Display,
+) -> None:
+    records = {group.name: group.record for group in groups}
+    waiting = collections.deque(
+        (name, cell) for name, cells in whole.groups.items() for cell in cells if cell.status != "done"
+    )
+    total, failed = len(whole.cells), 0
+    done = total - len(waiting)
+    display.say(f"{total:,} runs in {whole.path}" + (f", of which {done:,} are finished." if done else "."))
+    running: dict[concurrent.futures.Future[Any], tuple[str, Cell]] = {}
+    with display:
+        while waiting or running:
+            # A bounded window keeps the wait cheap, however many cells there are.
+            while waiting and len(running) < pool.window:
+                name, cell = waiting.popleft()
+                order, plan = orders[name]
+                running[pool.start(order.seeded(cell.seed), plan, cell.path)] = name, cell
+            display.advance(done, total, "runs", {"failed": failed} if failed else {})
+            for future in concurrent.futures.wait(running, 1.0, concurrent.futures.FIRST_COMPLETED).done:
+                name, cell = running.pop(future)
+                done += 1
+                if error := future.result():
+                    failed += 1
+                    display.say(f"{name}, seed {cell.seed} failed: {error}")
+                    _record_failure(cell, records[name], error)
+        display.advance(done, total, "runs", {"failed": failed} if failed else {})
+
+
+def _record_failure(cell: Cell, planned: Record, error: str) -> None:
+    record = Cell(cell.path, cell.seed).record or msgspec.structs.replace(
+        planned, options=planned.options | {"seed": cell.seed}
+    )
+    if record.status != "done":
+        record.status, record.error = "failed", error
+        Folder(cell.path).write_record(record)

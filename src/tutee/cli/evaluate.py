@@ -1,0 +1,24 @@
+"""``tutee eval``."""
+
+import contextlib
+import sys
+from collections.abc import Sequence
+
+from tutee.cli.opening import open_run
+from tutee.cli.parsing import Parser, print_json
+
+
+def run(arguments: Sequence[str]) -> None:
+    parser = Parser("eval", "RUN [--episodes N] [--seed N] [--json] [task settings]")
+    parser.add_argument("--episodes", metavar="N", help="how many (default: as in the closing evaluation)")
+    parser.add_argument("--seed", metavar="N", help="which episodes (default: the run's seed)")
+    parser.add_argument("--json", action="store_true", help="print one JSON object and nothing else")
+    # Whatever the user's task prints must not spoil the JSON.
+    with contextlib.redirect_stdout(sys.stderr if "--json" in arguments else sys.stdout):
+        opened, given = open_run(parser, arguments)
+        wants_json = given.pop("json", False)
+        evaluation = opened.evaluate(**given)
+    if wants_json:
+        print_json(evaluation.summary())
+    else:
+        print(evaluation)

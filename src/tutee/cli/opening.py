@@ -1,0 +1,71 @@
+"""What the commands that take a task, or a finished run, have in common."""
+
+import os
+import sys
+import webbrowser
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from tutee.api.planning import Plan, read_config
+from tutee.api.resolving import find_task
+from tutee.api.run import Run
+from tutee.api.workers import thread_limits
+from tutee.cli.parsing import Parser, command_line
+from tutee.runs.record import Options, Record
+from tutee.settings import declared
+
+OWN_TASK = "your own task again, as file.py:name; a run folder never chooses code to import"
+
+
+def add_training_flags(parser: Parser, arguments: Sequence[str], options: Options, method: str | None = None) -> None:
+    """The task, the method, and the flags of both. The task comes first, since it decides the others."""
+    parser.add_argument(
+        "task", nargs="?", metavar="TASK", help="a name from `tutee list`, a Gymnasium id, or file.py:name"
+    )
+    parser.add_argument("--method", help="a name from `tutee list`, or file.py:name (default: the task's own)")
+    parser.add_argument("--config", metavar="FILE.toml", help="settings from a file; flags outrank it")
+    parser.add_settings("run", options)
+    given = parser.peek(arguments)
+    limit_threads(Options(threads=given.get("threads")).threads)
+    if not isinstance(given.get("task"), str):
+        parser.epilog = f"Each task and method has flags of its own: see `{parser.prog} toss --help`."
+        return
+    from_file = read_config(given["config"]) if "config" in given else {}
+    task = find_task(given["task"])
+    parser.add_settings(f"task {task.name}", task.value)
+    # The task's settings decide which of the method's defaults are shown.
+    chosen = {k: v for k, v in (from_file | parser.peek(arguments)).items() if k in declared(type(task.value))}
+    found = Plan.make(task, method or given.get("method", from_file.get("method")), chosen).method
+    parser.add_settings(f"method {found.name}", found.value)
+
+
+def limit_threads(threads: int | None) -> None:
+    """XLA fixes its number of threads when it starts, so this must come before any computation."""
+    if threads is not None:
+        os.environ.update(thread_limits(threads))
+
+
+def open_run(parser: Parser, arguments: Sequence[str]) -> tuple[Run, dict[str, Any]]:
+    """The run named on the command line, and every other value, the flags of its task included."""
+    parser.add_argument("run", nargs="?", metavar="RUN", help="a run's folder")
+    parser.add_argument("--task", metavar="TASK", help=OWN_TASK)
+    early = parser.peek(arguments)
+    if isinstance(early.get("run"), str):
+        run = Run(early["run"], early.get("task"))
+        parser.add_settings("the task, to test another condition", run.task())
+    given = parser.read(arguments, "run")
+    return run, {name: value for name, value in given.items() if name not in ("run", "task")}
+
+
+def command_for(command: str, path: Path, record: Record, *more: str) -> str:
+    """A command on a run, with the user's own code named again where it is needed."""
+    parts = {"--task": record.task} | ({"--method": record.method} if command == "resume" else {})
+    own = [word for flag, part in parts.items() if part.origin == "user" for word in (flag, part.name)]
+    return command_line("tutee", command, f"./{path}" if str(path).startswith("-") else path, *own, *more)
+
+
+def show_page(path: Path, wanted: bool) -> None:
+    print(f"Report: {path}")
+    if wanted and sys.stdout.isatty():
+        webbrowser.open(path.absolute().as_uri())

@@ -1,0 +1,93 @@
+"""Flags from declared settings. Values stay text here; :class:`Settings` converts and checks them."""
+
+import argparse
+import os
+import re
+import shlex
+import subprocess
+from collections.abc import Mapping, Sequence
+from typing import Any, NoReturn
+
+import msgspec
+
+from tutee import catalog
+from tutee.errors import InputError, unknown
+from tutee.settings import Settings, declared
+
+
+class Parser(argparse.ArgumentParser):
+    """A parser whose result holds only what the user typed, and whose errors are one line."""
+
+    def __init__(self, command: str, usage: str):
+        about = catalog.entries("command")[command].about
+        super().__init__(
+            prog=f"tutee {command}",
+            usage=f"tutee {command} {usage}",
+            description=about[0].upper() + about[1:] + ".",
+            allow_abbrev=False,
+            add_help=False,
+            argument_default=argparse.SUPPRESS,
+            conflict_handler="resolve",
+        )
+        # argparse would take -1e-3 for a flag.
+        self._negative_number_matcher = re.compile(r"-\.?\d")
+        self.add_argument("-h", "--help", action="store_true", help="show this help")
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message[0].upper()}{message[1:]}. See `{self.prog} --help`.")
+
+    def add_settings(self, title: str, settings: Settings) -> None:
+        """A flag for each setting, with the object's values shown as defaults."""
+        group = self.add_argument_group(title)
+        for name, one in declared(type(settings)).items():
+            value = getattr(settings, name)
+            shown = ",".join(map(str, value)) if isinstance(value, tuple) else value
+            line = f"{one.help} (default: {shown})" if shown not in (None, "") else one.help
+            line = line.replace("%", "%%").strip()
+            if bool in one.alternatives:
+                group.add_argument(one.flag, action=argparse.BooleanOptionalAction, help=line)
+            else:
+                kind = "PATH" if one.path else {int: "N", float: "X"}.get(one.alternatives[0], "VALUE")
+                group.add_argument(one.flag, metavar="|".join(one.choices) or kind, help=line)
+
+    def peek(self, arguments: Sequence[str]) -> dict[str, Any]:
+        """The values of the flags declared so far, which decide what other flags there are."""
+        return vars(self.parse_known_args(arguments)[0])
+
+    def read(self, arguments: Sequence[str], *required: str) -> dict[str, Any]:
+        """What was typed, by name. Help is shown only now, once every flag is known."""
+        found, rest = self.parse_known_args(arguments)
+        given = {name: value for name, value in vars(found).items() if value is not argparse.SUPPRESS}
+        if given.pop("help", False):
+            self.print_help()
+            self.exit()
+        for word in rest:
+            if word.startswith("-"):
+                flags = [flag for action in self._actions for flag in action.option_strings]
+                raise unknown(
+                    "flag",
+                    word.partition("=")[0],
+                    flags,
+                    f"See `{self.prog} --help`, after its first argument.",
+                )
+        if rest:
+            self.error(f"unexpected argument {rest[0]!r}")
+        for name in required:
+            if name.lstrip("-") not in given:
+                self.error(f"{name if name.startswith('-') else name.upper()} is missing")
+        return given
+
+
+def take(given: dict[str, Any], owner: type[Settings]) -> Mapping[str, Any]:
+    """Remove and return the values that belong to one class of settings."""
+    return {name: given.pop(name) for name in declared(owner) if name in given}
+
+
+def print_json(value: Any) -> None:
+    print(msgspec.json.encode(value).decode())
+
+
+def command_line(*words: Any) -> str:
+    """A command to paste, quoted for this system's shell."""
+    texts = [str(word) for word in words]
+    return subprocess.list2cmdline(texts) if os.name == "nt" else shlex.join(texts)

@@ -1,0 +1,51 @@
+"""``tutee train``."""
+
+import contextlib
+import sys
+from collections.abc import Iterator, Sequence
+
+import tutee
+from tutee.api.run import Run
+from tutee.cli.opening import add_training_flags, command_for, show_page
+from tutee.cli.parsing import Parser, command_line, print_json
+from tutee.runs.interruption import Interrupted
+from tutee.runs.record import Options
+
+
+def run(arguments: Sequence[str]) -> None:
+    parser = Parser("train", "TASK [--method M] [--seed N] [--steps N] [--out DIR] [settings]")
+    parser.add_argument("--out", metavar="DIR", help="a new folder for the run (default: the next under runs/)")
+    parser.add_argument("--open", action="store_true", help="open the report in a browser at the end")
+    parser.add_argument("--json", action="store_true", help="print the evaluation as one JSON object")
+    add_training_flags(parser, arguments, Options())
+    given = parser.read(arguments, "task")
+    wants_page, wants_json = given.pop("open", False), given.pop("json", False)
+    with resumable(), contextlib.redirect_stdout(sys.stderr if wants_json else sys.stdout):
+        finished = tutee.train(**given)
+    if wants_json and finished.evaluation:
+        print_json(finished.evaluation.summary() | {"run": str(finished.path)})
+    else:
+        close(finished, wants_page)
+
+
+@contextlib.contextmanager
+def resumable() -> Iterator[None]:
+    try:
+        yield
+    except Interrupted as stop:
+        record = Run(stop.path).record
+        print(f"Interrupted, and saved at {record.done:,} {record.unit}. To go on:", file=sys.stderr)
+        print(f"  {command_for('resume', stop.path, record)}", file=sys.stderr)
+        raise
+
+
+def close(finished: Run, wants_page: bool = False) -> None:
+    """The result, and the commands that a user may want next."""
+    print(finished.evaluation)
+    if finished.folder.page.exists():
+        show_page(finished.folder.page, wants_page)
+    print("Next:")
+    for command in ("eval", "play"):
+        print(f"  {command_for(command, finished.path, finished.record)}")
+    if finished.exports:
+        print(f"  {command_line('tutee', 'export', finished.path, '--out', 'policy.onnx')}")

@@ -1,0 +1,205 @@
+"""What a task, a method and a result are. The loop, the commands and the report know nothing else."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tutee.errors import InputError
+from tutee.figures import Figure, Replay
+from tutee.settings import Settings
+from tutee.statistics import Estimate, estimate
+
+Array = NDArray[Any]
+State = TypeVar("State")
+
+
+@dataclass(frozen=True)
+class Model:
+    """What was learned, as it is stored: a JSON description and named arrays.
+
+    ``kind`` names a class in the catalog, whose ``from_model(model, task)`` gives the object that users call.
+    """
+
+    kind: str
+    description: Mapping[str, Any]
+    arrays: Mapping[str, Array]
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """The outcome of episodes that were fixed in advance.
+
+    Attributes:
+        episodes: how many were run.
+        samples: each metric's values, the headline first. Booleans are shares; NaN means undefined.
+        details: other arrays, for the task's figures.
+        note: what a reader must know to interpret the metrics.
+    """
+
+    episodes: int
+    samples: Mapping[str, Array]
+    details: Mapping[str, Array] = field(default_factory=dict)
+    note: str = ""
+
+    @property
+    def metrics(self) -> dict[str, Estimate]:
+        """Each metric's mean and 95% interval."""
+        return {name: estimate(values) for name, values in self.samples.items()}
+
+    def summary(self) -> dict[str, Any]:
+        """The object that ``--json`` prints."""
+        metrics = {name: value._asdict() for name, value in self.metrics.items()}
+        return {"episodes": self.episodes, "metrics": metrics} | ({"note": self.note} if self.note else {})
+
+    def __str__(self) -> str:
+        width = max(map(len, self.samples))
+        lines = [f"  {name:{width}}  {value}" for name, value in self.metrics.items()]
+        return "\n".join([f"Mean and 95% interval over {self.episodes:,} episodes:", *lines, self.note]).strip()
+
+
+class Live(NamedTuple):
+    """A MuJoCo scene in motion. Each item of ``motion`` advances ``data`` and gives the seconds it took."""
+
+    model: Any
+    data: Any
+    motion: Iterator[float]
+
+
+class Task(Settings, ABC):
+    """A problem to be taught. Its settings become flags."""
+
+    default_method: ClassVar[str]
+    default_episodes: ClassVar[int] = 1000
+
+    def tuned(self, method: str) -> Mapping[str, Any]:
+        """Settings of the named method that suit this task better than the method's defaults."""
+        return {}
+
+    def fingerprints(self) -> Mapping[str, str]:
+        """Digests of what the task reads beyond its own file, so that a resumed run notices a change."""
+        return {}
+
+    def assets(self) -> Sequence[Path]:
+        """The files that the task reads, which a sweep sends to other machines."""
+        return ()
+
+    @abstractmethod
+    def evaluate(self, learned: Any, episodes: int, seed: int) -> Evaluation:
+        """Score what was learned on fresh episodes, which depend on the seed alone."""
+
+    def figures(self, learned: Any, evaluation: Evaluation) -> Sequence[Figure]:
+        """The task's own part of the report."""
+        return ()
+
+    def replay(self, learned: Any, episodes: int, seed: int, width: int) -> Replay:
+        """Some episodes as moving pictures, ``width`` pixels wide."""
+        raise InputError(f"{type(self).__name__} draws no pictures, so there is nothing to play.")
+
+    def live(self, learned: Any, seed: int) -> Live | None:
+        """Endless episodes for the 3-D viewer, if the task has a MuJoCo scene."""
+        return None
+
+
+@dataclass(frozen=True)
+class Input:
+    """Something a method needs beside its task, which ``api`` supplies.
+
+    Attributes:
+        kind: names a supplier in the catalog; ``"run"`` gives what another run learned.
+        source: what the user named, or None to have it made.
+        options: for the supplier; for a ``"run"``, the method and settings of the child run that makes it.
+    """
+
+    kind: str
+    source: Any = None
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Job:
+    """All that a method is given to train with.
+
+    Attributes:
+        seed: the source of every random stream.
+        threads: how many cores the run may use.
+        inputs: the values of what the method declared in :meth:`Method.inputs`.
+        start: what an earlier run learned, to start from.
+    """
+
+    task: Task
+    seed: int = 0
+    threads: int = 1
+    inputs: Mapping[str, Any] = field(default_factory=dict)
+    start: Any = None
+
+
+class Progress(NamedTuple):
+    """How many of the method's units are done in all, and the latest measurements.
+
+    Metrics named ``group/name`` share one chart. A non-finite metric stops the run.
+    """
+
+    done: int
+    metrics: Mapping[str, float]
+
+
+class Trainer(ABC, Generic[State]):
+    """A method bound to one job: compiled functions and simulators, but nothing that must be saved.
+
+    The state is a JAX pytree of arrays and numbers that holds everything that changes. It is the
+    checkpoint. Arrays may change length between steps.
+    """
+
+    total: int
+    """How many units the whole run takes; 0 for a method with nothing to learn, which is never stepped."""
+
+    @abstractmethod
+    def init(self) -> State:
+        """The state before any learning."""
+
+    @abstractmethod
+    def step(self, state: State) -> tuple[State, Progress]:
+        """Learn for a fraction of a second. The old state may be consumed."""
+
+    @abstractmethod
+    def model(self, state: State) -> Model:
+        """What has been learned so far."""
+
+    def restore(self, state: State) -> State:
+        """Take up a state read from a checkpoint: put simulators back where they were."""
+        return state
+
+    def files(self, state: State) -> Mapping[str, bytes]:
+        """More files for the finished run's folder, by name."""
+        return {}
+
+    def close(self) -> None:
+        """Release threads and simulators."""
+
+
+class Method(Settings, ABC):
+    """A way to learn. Its settings become flags; one that learns declares ``steps``, counted in ``unit``."""
+
+    unit: ClassVar[str] = "steps"
+    task_type: ClassVar[type] = Task
+    """The family of tasks that the method applies to."""
+    float64: ClassVar[bool] = False
+    """Whether the loop runs the trainer with JAX in double precision."""
+
+    def inputs(self, task: Task) -> Mapping[str, Input]:
+        """What must be supplied in :attr:`Job.inputs`."""
+        return {}
+
+    @abstractmethod
+    def trainer(self, job: Job) -> Trainer[Any]:
+        """Bind to a job, raising :class:`InputError` if it cannot be done."""
+
+
+def seed_stream(seed: int, purpose: str) -> np.random.SeedSequence:
+    """An independent random stream for each purpose, all from the run's one seed."""
+    return np.random.SeedSequence(seed, spawn_key=tuple(purpose.encode()))

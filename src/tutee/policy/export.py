@@ -1,0 +1,100 @@
+"""ONNX export, by tracing the very function that a policy runs on NumPy."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+import numpy as np
+import onnx
+from onnx import TensorProto, helper, numpy_helper
+from onnx.reference import ReferenceEvaluator
+
+from tutee.errors import RunError
+from tutee.policy.normaliser import Normaliser
+from tutee.spaces import Spaces
+
+# Newer versions, the onnx package's default among them, are refused by onnxruntime.
+OPSET, IR_VERSION = 17, 8
+
+
+@dataclass(frozen=True)
+class Symbol:
+    """A value in the graph. Arithmetic on it adds nodes."""
+
+    graph: "Tracer"
+    name: str
+    dtype: Any = np.float32
+
+    def __add__(self, other: Any) -> "Symbol":
+        return self.graph.node("Add", self, other)
+
+    def __sub__(self, other: Any) -> "Symbol":
+        return self.graph.node("Sub", self, other)
+
+    def __mul__(self, other: Any) -> "Symbol":
+        return self.graph.node("Mul", self, other)
+
+    def __matmul__(self, other: Any) -> "Symbol":
+        return self.graph.node("MatMul", self, other)
+
+
+class Tracer:
+    """The few NumPy functions that policies use, as ONNX nodes."""
+
+    def __init__(self) -> None:
+        self.nodes: list[onnx.NodeProto] = []
+        self.constants: list[onnx.TensorProto] = []
+
+    def node(self, operator: str, first: Symbol, *others: Any, dtype: Any = None, **attributes: Any) -> Symbol:
+        names = [first.name, *(self._name(other, first.dtype) for other in others)]
+        result = Symbol(self, f"{operator}_{len(self.nodes)}", dtype or first.dtype)
+        self.nodes.append(helper.make_node(operator, names, [result.name], **attributes))
+        return result
+
+    def _name(self, value: Any, dtype: Any) -> str:
+        if isinstance(value, Symbol):
+            return value.name
+        self.constants.append(numpy_helper.from_array(np.asarray(value, dtype), f"constant_{len(self.constants)}"))
+        return self.constants[-1].name
+
+    def tanh(self, value: Symbol) -> Symbol:
+        return self.node("Tanh", value)
+
+    def minimum(self, value: Symbol, other: Any) -> Symbol:
+        return self.node("Min", value, other)
+
+    def maximum(self, value: Symbol, other: Any) -> Symbol:
+        return self.node("Max", value, other)
+
+    def argmax(self, value: Symbol, axis: int) -> Symbol:
+        return self.node("ArgMax", value, dtype=np.int64, axis=axis, keepdims=0)
+
+
+def to_onnx(act: Callable[..., Any], spaces: Spaces, normaliser: Normaliser) -> bytes:
+    """Trace ``act(flat, xp)`` into a model whose metadata describes its input and output."""
+    tracer, size, actions = Tracer(), spaces.observations.size, spaces.actions
+    result = act(Symbol(tracer, "observation"), tracer)
+    tracer.nodes.append(helper.make_node("Identity", [result.name], ["action"]))
+    kind, shape = (TensorProto.INT64, []) if actions.choices else (TensorProto.FLOAT, [actions.size])
+    graph = helper.make_graph(
+        tracer.nodes,
+        "policy",
+        [helper.make_tensor_value_info("observation", TensorProto.FLOAT, ["batch", size])],
+        [helper.make_tensor_value_info("action", kind, ["batch", *shape])],
+        tracer.constants,
+    )
+    model = helper.make_model(
+        graph, producer_name="tutee", ir_version=IR_VERSION, opset_imports=[helper.make_opsetid("", OPSET)]
+    )
+    metadata = {"observation": spaces.observations.parts, "action": actions, "control_period": spaces.period}
+    helper.set_model_props(model, {key: msgspec.json.encode(x).decode() for key, x in metadata.items() if x})
+    onnx.checker.check_model(model, full_check=True)
+
+    spread = np.random.default_rng(0).standard_normal((16, size), np.float32)
+    probe = normaliser.mean + spread / normaliser.scale
+    (exported,) = ReferenceEvaluator(model).run(None, {"observation": probe})
+    if not np.allclose(actions.unit(exported), actions.unit(act(probe)), atol=1e-4):
+        raise RunError("The ONNX model disagrees with the policy, so it was not written. Please report this.")
+    encoded: bytes = model.SerializeToString()
+    return encoded

@@ -1,0 +1,35 @@
+"""Dense networks, written once over an array namespace ``xp``: NumPy, ``jax.numpy`` or the ONNX tracer."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+Activation = Literal["tanh", "relu"]
+
+
+class Layer(NamedTuple):
+    """An affine map: weight (inputs, outputs) and bias (outputs,)."""
+
+    weight: Any
+    bias: Any
+
+
+def orthogonal_layers(rng: np.random.Generator, sizes: Sequence[int], last_gain: float) -> tuple[Layer, ...]:
+    """Orthogonal weights with gain √2, or ``last_gain`` in the output layer, and zero biases."""
+    layers = []
+    for index, (inputs, outputs) in enumerate(itertools.pairwise(sizes), start=2):
+        basis, triangle = np.linalg.qr(rng.standard_normal((max(inputs, outputs), min(inputs, outputs))))
+        basis = basis * np.sign(np.diag(triangle)) * (last_gain if index == len(sizes) else np.sqrt(2))
+        weight = np.asarray(basis if inputs >= outputs else basis.T, np.float32, order="C")
+        layers.append(Layer(weight, np.zeros(outputs, np.float32)))
+    return tuple(layers)
+
+
+def forward(layers: Sequence[Layer], inputs: Any, activation: Activation, xp: Any = np) -> Any:
+    """Apply the layers, with no activation after the last."""
+    for weight, bias in layers[:-1]:
+        inputs = inputs @ weight + bias
+        inputs = xp.tanh(inputs) if activation == "tanh" else xp.maximum(inputs, 0.0)
+    return inputs @ layers[-1].weight + layers[-1].bias

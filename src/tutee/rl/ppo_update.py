@@ -1,0 +1,135 @@
+"""The mathematics of PPO (Schulman et al., 2017): advantages, the two losses and their optimisation."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+
+from tutee.policy import Layer, forward
+
+# The rate is applied outside, so that it is data and a schedule does not recompile.
+_ADAM = optax.flatten(optax.scale_by_adam(eps=1e-5))
+
+
+class ActorWeights(NamedTuple):
+    """The network of means (or logits), and the state-independent log deviation of each action."""
+
+    layers: tuple[Layer, ...]
+    log_deviation: Any
+
+
+class Learner(NamedTuple):
+    """One network with its optimiser's state."""
+
+    weights: Any
+    optimiser: Any
+
+
+class Rates(NamedTuple):
+    """The numbers of an update. They are traced, so changing one compiles nothing."""
+
+    learning_rate: float
+    discount: float
+    trace_decay: float
+    clip: float
+    entropy: float
+    gradient_norm: float
+
+
+class Batch(NamedTuple):
+    """A rollout's rows, with standardised observations. Rows that hold no transition have weight 0."""
+
+    inputs: Any
+    action: Any
+    weight: Any
+    advantage: Any
+    target: Any
+
+
+@jax.jit
+def learner(weights: Any) -> Learner:
+    return Learner(weights, _ADAM.init(weights))
+
+
+def value(critic: tuple[Layer, ...], inputs: Any) -> Any:
+    return forward(critic, inputs, "tanh", jnp)[..., 0]
+
+
+def advantages(errors: Any, continues: Any, decay: Any) -> Any:
+    """Generalised advantages, time-major: A = δ + γλ · continues · A′."""
+
+    def earlier(later: Any, step: Any) -> Any:
+        advantage = step[0] + decay * step[1] * later
+        return advantage, advantage
+
+    return jax.lax.scan(earlier, jnp.zeros_like(errors[0]), (errors, continues), reverse=True)[1]
+
+
+@jax.jit
+def prepare(critic: tuple[Layer, ...], normaliser: Any, rollout: Any, rates: Rates) -> Batch:
+    """δ = r + γ(1 − terminated) V(final) − V(observation). Truncation bootstraps; both endings cut the trace."""
+    inputs = normaliser(rollout.observation, jnp)
+    now, later = value(critic, inputs), value(critic, normaliser(rollout.final, jnp))
+    errors = jnp.where(rollout.valid, rollout.reward + rates.discount * ~rollout.terminated * later - now, 0.0)
+    continues = rollout.valid & ~rollout.terminated & ~rollout.truncated
+    advantage = advantages(errors, continues, rates.discount * rates.trace_decay)
+    batch = Batch(inputs, rollout.action, rollout.valid.astype(jnp.float32), advantage, advantage + now)
+    return Batch(*(field.reshape(-1, *field.shape[2:]) for field in batch))
+
+
+def likelihood(actor: ActorWeights, inputs: Any, action: Any) -> tuple[Any, Any]:
+    """Each action's log-probability and the policy's entropy, both up to a constant."""
+    outputs = forward(actor.layers, inputs, "tanh", jnp)
+    if jnp.issubdtype(action.dtype, jnp.integer):
+        logs = jax.nn.log_softmax(outputs)
+        return jnp.take_along_axis(logs, action[:, None], axis=1)[:, 0], -(jnp.exp(logs) * logs).sum(axis=1)
+    entropy = actor.log_deviation.sum()
+    return -0.5 * jnp.square((action - outputs) * jnp.exp(-actor.log_deviation)).sum(axis=1) - entropy, entropy
+
+
+@jax.jit
+def improve_actor(actor: Learner, batch: Batch, order: Any, rates: Rates) -> tuple[Learner, Any]:
+    """Descend the clipped surrogate over the minibatches in ``order``. Also gives the mean KL divergence."""
+    before, _ = likelihood(actor.weights, batch.inputs, batch.action)
+
+    def loss(weights: ActorWeights, rows: Any) -> tuple[Any, Any]:
+        share, advantage = _shares(batch.weight[rows]), batch.advantage[rows]
+        advantage = advantage - share @ advantage
+        advantage = advantage / (jnp.sqrt(share @ advantage**2) + 1e-8)
+        now, entropy = likelihood(weights, batch.inputs[rows], batch.action[rows])
+        # Bounded, because an overflowed ratio times a zero gradient is NaN.
+        change = jnp.clip(now - before[rows], -20.0, 20.0)
+        ratio = jnp.exp(change)
+        gain = jnp.minimum(ratio * advantage, jnp.clip(ratio, 1 - rates.clip, 1 + rates.clip) * advantage)
+        return -share @ (gain + rates.entropy * entropy), share @ (ratio - 1 - change)
+
+    return _descend(loss, actor, order, rates)
+
+
+@jax.jit
+def improve_critic(critic: Learner, batch: Batch, order: Any, rates: Rates) -> tuple[Learner, Any]:
+    """Descend half the squared error of the values. Also gives its mean."""
+
+    def loss(weights: tuple[Layer, ...], rows: Any) -> tuple[Any, Any]:
+        error = 0.5 * _shares(batch.weight[rows]) @ (value(weights, batch.inputs[rows]) - batch.target[rows]) ** 2
+        return error, error
+
+    return _descend(loss, critic, order, rates)
+
+
+def _shares(weight: Any) -> Any:
+    return weight / jnp.maximum(weight.sum(), 1.0)
+
+
+def _descend(loss: Callable[[Any, Any], Any], start: Learner, order: Any, rates: Rates) -> tuple[Learner, Any]:
+    def once(current: Learner, rows: Any) -> tuple[Learner, Any]:
+        gradient, measure = jax.grad(loss, has_aux=True)(current.weights, rows)
+        gradient, _ = optax.clip_by_global_norm(rates.gradient_norm).update(gradient, optax.EmptyState())
+        direction, optimiser = _ADAM.update(gradient, current.optimiser)
+        weights = jax.tree.map(lambda old, step: old - rates.learning_rate * step, current.weights, direction)
+        return Learner(weights, optimiser), measure
+
+    end, measures = jax.lax.scan(once, start, order)
+    return end, measures.mean()

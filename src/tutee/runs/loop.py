@@ -1,0 +1,99 @@
+"""The one training loop: progress, metrics, checkpoints and interruption, for every method."""
+
+import contextlib
+import math
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tutee.contracts import Evaluation, Model, Trainer
+from tutee.errors import RunError, import_extra
+from tutee.runs import checkpoint, interruption, storage
+from tutee.runs.display import Display
+from tutee.runs.folder import Folder, Row
+from tutee.runs.record import Options, Record
+
+SECONDS_BETWEEN_SAVES = 10.0
+
+
+class Loop:
+    """Takes a trainer from its folder's checkpoint, or from the start, to its last step."""
+
+    def __init__(self, trainer: Trainer[Any], folder: Folder, record: Record, options: Options, display: Display):
+        self.trainer, self.folder, self.record, self.options, self.display = (
+            trainer,
+            folder,
+            record,
+            options,
+            display,
+        )
+        self.state = trainer.init()
+        self.rows: list[Row] = []
+        record.done, record.total, record.seconds = 0, trainer.total, {"compiling": 0.0, "training": 0.0}
+        if folder.checkpoint.exists():
+            arrays, saved = storage.read_arrays(folder.checkpoint)
+            with storage.reading(folder.checkpoint):
+                self.state = trainer.restore(checkpoint.rebuild(self.state, arrays))
+            record.done, record.seconds = saved["done"], saved["seconds"]
+            self.rows = [row for row in folder.metrics() if row["step"] <= record.done]
+
+    def run(self, evaluate: Callable[[Model], Evaluation]) -> None:
+        """Train to the end. ``evaluate`` scores a model along the way, if the options ask for that."""
+        record, options = self.record, self.options
+        with interruption.held() as asked, self.display, contextlib.ExitStack() as stack:
+            events = self._tensorboard(stack)
+            last_save, phase = time.monotonic(), "compiling"
+            while record.done < record.total and not asked.is_set():
+                before, began = record.done, time.perf_counter()
+                self.state, (done, metrics) = self.trainer.step(self.state)
+                # Compilation happens within the first step, and is most of it.
+                record.seconds[phase] += time.perf_counter() - began
+                phase = "training"
+                row = {name: float(value) for name, value in metrics.items()}
+                self._require_finite(done, [name for name, value in row.items() if not math.isfinite(value)])
+                record.done = int(done)
+                self.display.advance(done, record.total, record.unit, row)
+                if _crossed(before, done, options.evaluate_every):
+                    scores = evaluate(self.trainer.model(self.state)).metrics
+                    row |= {f"evaluation {name}": x.mean for name, x in scores.items() if math.isfinite(x.mean)}
+                self.rows.append({"step": done} | row)
+                for name, value in row.items() if events else ():
+                    events.add_scalar(name, value, done)
+                overdue = options.save_every is None and time.monotonic() - last_save > SECONDS_BETWEEN_SAVES
+                if done < record.total and (overdue or _crossed(before, done, options.save_every)):
+                    self._save()
+                    last_save = time.monotonic()
+            self._save()
+            if asked.is_set():
+                raise interruption.Interrupted(self.folder.path)
+        for name, content in self.trainer.files(self.state).items():
+            storage.write(self.folder.path / name, content)
+
+    def _save(self) -> None:
+        model, record = self.trainer.model(self.state), self.record
+        self._require_finite(record.done, [name for name, x in model.arrays.items() if not np.isfinite(x).all()])
+        # The checkpoint follows the metrics, so that a kill between them leaves only rows to drop.
+        self.folder.write_metrics(self.rows)
+        progress = {"done": record.done, "seconds": record.seconds}
+        storage.write_arrays(self.folder.checkpoint, checkpoint.flatten(self.state), progress)
+        self.folder.write_model(model)
+        self.folder.write_record(record)
+
+    def _require_finite(self, done: int, culprits: list[str]) -> None:
+        if culprits:
+            raise RunError(
+                f"{culprits[0]!r} is not finite after {done:,} {self.record.unit}. "
+                "Try a lower learning rate, and check the scale of the task's numbers."
+            )
+
+    def _tensorboard(self, stack: contextlib.ExitStack) -> Any:
+        if not self.options.tensorboard:
+            return None
+        writer = import_extra("tensorboardX", "tensorboard").SummaryWriter
+        return stack.enter_context(writer(str(self.folder.path / "tensorboard"), purge_step=self.record.done + 1))
+
+
+def _crossed(before: int, after: int, interval: int | None) -> bool:
+    return interval is not None and after // interval > before // interval

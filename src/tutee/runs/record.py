@@ -1,0 +1,69 @@
+"""``run.json``: what was trained, and how."""
+
+import importlib.metadata
+import platform
+from typing import Any, Literal
+
+import msgspec
+
+from tutee.runs.storage import FORMAT
+from tutee.settings import Settings, setting
+
+
+class Options(Settings):
+    """The settings that every run has, whatever its task and method."""
+
+    seed: int = setting(0, "the source of every random stream", low=0, high=2**32 - 1)
+    init: str | None = setting(None, "start from this earlier run's weights", path=True)
+    episodes: int | None = setting(None, "episodes in the closing evaluation (default: the task's)", low=1, high=10**6)
+    evaluate_every: int | None = setting(None, "also evaluate, on up to 100 episodes, every so many steps", low=1)
+    save_every: int | None = setting(None, "save every so many steps (default: every ten seconds)", low=1)
+    report: bool = setting(True, "write report.html at the end")
+    tensorboard: bool = setting(False, "also write TensorBoard events")
+    device: Literal["cpu", "gpu", "tpu"] = setting("cpu", "where JAX computes")
+    threads: int | None = setting(None, "cores to use (default: all)", low=1, high=4096)
+
+
+class Part(msgspec.Struct, kw_only=True):
+    """A run's task or method.
+
+    Attributes:
+        name: as the user gave it.
+        origin: only what is built in, or a registered Gymnasium id, is ever rebuilt from its name.
+    """
+
+    name: str
+    origin: Literal["built-in", "gymnasium", "user"]
+    settings: dict[str, Any]
+
+
+class Record(msgspec.Struct, kw_only=True):
+    """Everything about a run but its arrays. ``done`` and ``total`` count the method's ``unit``."""
+
+    format: int = FORMAT
+    status: Literal["running", "interrupted", "failed", "done"] = "running"
+    error: str = ""
+    task: Part
+    method: Part
+    options: dict[str, Any]
+    unit: str
+    done: int = 0
+    total: int = 0
+    seconds: dict[str, float] = {}
+    fingerprints: dict[str, str] = {}
+    versions: dict[str, str] = {}
+
+    @property
+    def seed(self) -> int:
+        return int(self.options["seed"])
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The task's and the method's settings together."""
+        return self.task.settings | self.method.settings
+
+
+def versions() -> dict[str, str]:
+    """The libraries on which results depend."""
+    found = {name: importlib.metadata.version(name) for name in ("tutee", "jax", "numpy", "mujoco", "gymnasium")}
+    return found | {"python": platform.python_version()}

@@ -1,0 +1,105 @@
+"""Files that are whole or absent: atomic writes, and reads that check what they get."""
+
+import contextlib
+import os
+import zlib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from tutee.contracts import Array
+from tutee.errors import InputError, RunError
+
+T = TypeVar("T")
+
+FORMAT = 1
+"""The version of everything in a run folder."""
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Give a temporary path to write, which then takes the place of ``path`` in one step."""
+    temporary = path.with_name(f".{path.stem}.{os.getpid()}.partial{path.suffix}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield temporary
+        with temporary.open("rb+") as written:
+            os.fsync(written.fileno())
+        temporary.replace(path)
+    except OSError as error:
+        raise RunError(f"Cannot write {path}: {error.strerror or error}. What was saved before is intact.") from error
+    finally:
+        with contextlib.suppress(OSError):
+            temporary.unlink()
+
+
+def write(path: Path, content: bytes) -> None:
+    with replacing(path) as temporary:
+        temporary.write_bytes(content)
+
+
+def encode(value: Any) -> bytes:
+    """JSON, with arrays as lists and non-finite numbers as null."""
+    return msgspec.json.encode(value, enc_hook=lambda array: array.tolist())
+
+
+def write_json(path: Path, value: Any, indent: int = -1) -> None:
+    write(path, msgspec.json.format(encode(value), indent=indent) + b"\n")
+
+
+@contextlib.contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn a failure to read or understand ``path`` into one clear line."""
+    try:
+        yield
+    except InputError:
+        raise
+    except FileNotFoundError:
+        raise InputError(f"{path} does not exist.") from None
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror or error}.") from None
+    except (msgspec.DecodeError, safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{path} is damaged ({error}). Restore it from a copy, or train again.") from None
+
+
+def read_json(path: Path, kind: type[T]) -> T:
+    with reading(path):
+        return msgspec.json.decode(path.read_bytes(), type=kind)
+
+
+def require_format(path: Path, found: Any) -> None:
+    if found != FORMAT:
+        raise InputError(f"{path} has format {found}, but this tutee reads format {FORMAT}. Upgrade tutee.")
+
+
+def write_arrays(path: Path, arrays: Mapping[str, Any], description: Any) -> None:
+    """Store named arrays with a JSON description, and a checksum over both."""
+    # safetensors scrambles arrays that are not in C order.
+    ordered = {name: np.asarray(values, order="C") for name, values in arrays.items()}
+    text = encode(description).decode()
+    # One entry, because safetensors writes several in an order that changes from run to run.
+    header = encode({"format": FORMAT, "checksum": _checksum(ordered, text), "description": text}).decode()
+    write(path, safetensors.numpy.save(ordered, {"tutee": header}))
+
+
+def read_arrays(path: Path) -> tuple[dict[str, Array], Any]:
+    """What :func:`write_arrays` stored. A damaged file is an error, never a partial result."""
+    with reading(path), safetensors.safe_open(path, "numpy") as stored:
+        header = msgspec.json.decode(stored.metadata()["tutee"])
+        require_format(path, header["format"])
+        arrays = {name: stored.get_tensor(name) for name in stored.keys()}  # noqa: SIM118
+        if _checksum(arrays, header["description"]) != header["checksum"]:
+            raise ValueError("its checksum is wrong")
+        return arrays, msgspec.json.decode(header["description"])
+
+
+def _checksum(arrays: Mapping[str, Array], text: str) -> int:
+    total = zlib.crc32(text.encode())
+    for name in sorted(arrays):
+        total = zlib.crc32(arrays[name].reshape(-1).view(np.uint8).data, zlib.crc32(name.encode(), total))
+    return total

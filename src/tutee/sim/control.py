@@ -1,0 +1,100 @@
+"""Tasks that a policy controls through an environment, and how a policy is scored on them."""
+
+import contextlib
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from tutee.contracts import Array, Evaluation, Task, seed_stream
+from tutee.errors import InputError, RunError
+from tutee.sim.environment import Environment, episode_seeds, require_finite
+from tutee.sim.gymnasium_out import SingleEnv
+
+LONGEST_EPISODE = 100_000
+
+
+class ControlTask(Task):
+    """A task with observations, actions and rewards."""
+
+    default_method = "ppo"
+    evaluation_batch: ClassVar[int] = 250
+    """How many episodes are evaluated at once. The result does not depend on it."""
+
+    @abstractmethod
+    def environment(self, size: int, threads: int = 0) -> Environment:
+        """``size`` copies of the task, stepped on ``threads`` cores (0 for all)."""
+
+    def painter(self, width: int) -> Callable[[Array], Array]:
+        """The function from an environment's pose to RGB pixels."""
+        raise InputError(f"{type(self).__name__} draws no pictures.")
+
+    def to_gymnasium(self, render_mode: str | None = None) -> SingleEnv:
+        """This task as a ``gymnasium.Env``."""
+        return SingleEnv(self, render_mode)
+
+    def evaluate(self, learned: Any, episodes: int, seed: int) -> Evaluation:
+        """Score the first episode of each of many fresh environments, so that short ones get no favour."""
+        environment = self.environment(min(episodes, self.evaluation_batch))
+        with contextlib.closing(environment), threadpool_limits(1, "blas"):
+            act, size = controller(learned, environment), environment.size
+            seeds = evaluation_seeds(seed, episodes + size)
+            batches = [first_episodes(environment, act, seeds[i : i + size]) for i in range(0, episodes, size)]
+        names = dict.fromkeys(name for batch in batches for name in batch)
+        results = {name: _joined([batch.get(name) for batch in batches], size)[:episodes] for name in names}
+        if not results["diverged"].any():
+            del results["diverged"]
+        return Evaluation(
+            episodes,
+            samples={name: values for name, values in results.items() if values.ndim == 1},
+            details={name: values for name, values in results.items() if values.ndim > 1},
+            note="The policy acts deterministically, at full difficulty.",
+        )
+
+
+def _joined(parts: Sequence[Array | None], size: int) -> Array:
+    """A Gymnasium environment may report ``is_success`` only when it is true."""
+    return np.concatenate([np.zeros(size, bool) if part is None else part for part in parts])
+
+
+def evaluation_seeds(seed: int, count: int) -> list[int]:
+    """The episodes that evaluations and replays use. Training never sees them."""
+    return episode_seeds(seed_stream(seed, "evaluation"), count)
+
+
+def controller(learned: Any, environment: Environment) -> Callable[[Array], Array]:
+    """The function from flat observations to flat physical actions, once it is known to fit the task."""
+    if not hasattr(learned, "act"):
+        raise InputError(f"This task is controlled by a policy, not by a {type(learned).__name__}.")
+    environment.spaces.require(learned.spaces, "The policy")
+    act: Callable[[Array], Array] = learned.act
+    return act
+
+
+def first_episodes(environment: Environment, act: Callable[[Array], Array], seeds: Sequence[int]) -> dict[str, Array]:
+    """Each row's outcome, return and length over its first episode."""
+    observation = environment.reset(seeds)
+    running, diverged = np.ones(environment.size, bool), np.zeros(environment.size, bool)
+    total, length = np.zeros(environment.size), np.zeros(environment.size)
+    outcome: dict[str, Array] = {}
+    for count in range(1, LONGEST_EPISODE + 1):
+        require_finite("observation", observation[None], count - 1, environment.spaces)
+        step = environment.step(act(observation))
+        require_finite("reward", step.reward[None], count)
+        total += np.where(running, step.reward, 0.0)
+        length += running
+        ended = running & (step.terminated | step.truncated)
+        if ended.any():
+            diverged |= ended & ~step.valid
+            for name, values in step.outcome.items():
+                outcome.setdefault(name, np.zeros_like(values))[ended] = values[ended]
+            running &= ~ended
+            if not running.any():
+                return {**outcome, "return": total, "length": length, "diverged": diverged}
+        observation = step.observation
+    raise RunError(
+        f"An episode was still going after {LONGEST_EPISODE:,} steps. "
+        "Give the environment a time limit, such as gymnasium.wrappers.TimeLimit."
+    )

@@ -1,0 +1,112 @@
+"""The batch of MuJoCo simulations that a task's functions read and write."""
+
+import inspect
+from pathlib import Path
+from typing import Any
+
+import mujoco
+import numpy as np
+from mujoco.batch import Batch
+
+from tutee.contracts import Array
+from tutee.errors import InputError
+from tutee.spaces import Actions
+
+
+class Simulation(Batch):  # type: ignore[misc]
+    """A ``mujoco.batch.Batch`` that also knows about episodes. Every array has a row per simulation.
+
+    ``sim.qpos``, ``sim.ctrl`` and ``sim.site("tip").xpos`` are live views, as in MuJoCo.
+
+    Attributes:
+        level: each episode's difficulty, from 0 to 1.
+        steps: control steps taken in each episode.
+        memory: the task's own arrays, as it declares them. They are zeroed at reset, and saved with the run.
+        rng: the generator to draw all randomness from.
+    """
+
+    def __init__(self, model: mujoco.MjModel, size: int, threads: int, memory: dict[str, tuple[int, ...]]):
+        needs_own_data = bool(model.opt.enableflags & mujoco.mjtEnableBit.mjENBL_SLEEP) or model.nplugin > 0
+        super().__init__(model, size, min(threads, size) if size > 1 else 1, needs_own_data)
+        self.level = np.ones(size)
+        self.steps = np.zeros(size, np.int64)
+        self.memory = {name: np.zeros((size, *shape)) for name, shape in memory.items()}
+        self.rng = np.random.default_rng(0)
+        self.derived: list[str] = []
+        self._views: dict[str, Array] = {}
+        self._changed: dict[str, Array] = {}
+        self._sets_constants = False
+
+    def bind(self, name: str) -> Array:
+        """As in ``Batch``, except that a derived field is right from its first use, rather than zero."""
+        if name not in self._views:
+            self._views[name] = super().bind(name)
+            if not self._views[name].flags.writeable:
+                self.derived.append(name)
+                self.forward()
+        return self._views[name]
+
+    def expand(self, name: str) -> Array:
+        """As in ``Batch``: a model field with a value per simulation. These are saved with the run."""
+        self._changed[name] = super().expand(name)
+        return self._changed[name]
+
+    def set_const(self, ids: Array | None = None) -> None:
+        super().set_const(ids)
+        self._sets_constants = True
+
+    def changed_fields(self) -> dict[str, Array]:
+        """Copies of the model fields that differ between simulations."""
+        return {name: values.copy() for name, values in self._changed.items()}
+
+    def restore_fields(self, fields: dict[str, Array]) -> None:
+        for name, values in fields.items():
+            self.expand(name)[:] = values
+        if self._sets_constants:
+            self.set_const()
+
+    def advance(self, substeps: int) -> None:
+        """Step the physics. Derived fields that the task reads describe the new state, not the one before."""
+        stage = mujoco.mjtStage.mjSTAGE_VEL if self.derived else mujoco.mjtStage.mjSTAGE_NONE
+        self.step(None, substeps, stage)
+
+
+def actuator_limits(model: mujoco.MjModel, units: str = "") -> Actions:
+    """One action for each actuator, within its ``ctrlrange``."""
+    if not model.nu:
+        raise InputError("The model has no actuators. Add an <actuator> section to its MJCF.")
+    limited = model.actuator_ctrllimited.astype(bool)[:, None]
+    low, high = np.where(limited, model.actuator_ctrlrange, [-np.inf, np.inf]).T
+    names = tuple(model.actuator(index).name or f"actuator {index}" for index in range(model.nu))
+    return Actions.box(low, high, names, (units,) * model.nu if units else ())
+
+
+def model_path(source: Any, owner: type) -> Path | None:
+    """The MJCF file that a task names, if it names one. A relative path starts at the task's own file."""
+    if isinstance(source, mujoco.MjSpec) or (isinstance(source, str) and source.lstrip().startswith("<")):
+        return None
+    if not isinstance(source, str | Path):
+        raise InputError(f"model() must give a path, MJCF text or a mujoco.MjSpec, not {type(source).__name__}.")
+    defining = next(base for base in owner.__mro__ if "model" in vars(base))
+    beside = Path(inspect.getfile(vars(defining)["model"])).parent
+    return (beside if beside.is_dir() else Path()) / source
+
+
+def load_spec(source: Any, owner: type) -> mujoco.MjSpec:
+    """A fresh, editable description of a task's model."""
+    if isinstance(source, mujoco.MjSpec):
+        return source.copy()
+    path = model_path(source, owner)
+    if path and not path.is_file():
+        raise InputError(f"The model {path} does not exist. A relative path starts at the task's file.")
+    try:
+        return mujoco.MjSpec.from_file(str(path.absolute())) if path else mujoco.MjSpec.from_string(source)
+    except ValueError as error:
+        raise InputError(f"MuJoCo cannot read {path or 'the model'}: {' '.join(str(error).split())}") from None
+
+
+def compile_spec(spec: mujoco.MjSpec) -> mujoco.MjModel:
+    try:
+        return spec.compile()
+    except ValueError as error:
+        raise InputError(f"MuJoCo cannot compile the model: {' '.join(str(error).split())}") from None

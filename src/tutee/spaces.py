@@ -1,0 +1,175 @@
+"""What a policy sees and does: one flattening of observations and one scaling of actions."""
+
+import functools
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import gymnasium
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from tutee.errors import InputError
+
+
+class Part(msgspec.Struct, frozen=True):
+    """One leaf of an observation. ``path`` holds its keys; one of ``choices`` becomes a one-hot row."""
+
+    path: tuple[str, ...]
+    shape: tuple[int, ...] = ()
+    choices: int = 0
+    first: int = 0
+
+    @property
+    def size(self) -> int:
+        return self.choices or math.prod(self.shape)
+
+    @property
+    def name(self) -> str:
+        return ".".join(self.path) or "observation"
+
+    def pick(self, observation: Any) -> NDArray[Any]:
+        for key in self.path:
+            if not isinstance(observation, Mapping) or key not in observation:
+                raise InputError(f"The observation has no entry {self.name!r}.")
+            observation = observation[key]
+        return np.asarray(observation)
+
+    def flatten(self, observation: Any) -> NDArray[Any]:
+        value = self.pick(observation)
+        batch = value.ndim - len(self.shape)
+        if batch < 0 or value.shape[batch:] != self.shape:
+            raise InputError(f"{self.name} has shape {value.shape}; expected {self.shape}, or a batch of those.")
+        if not self.choices:
+            return value.reshape(*value.shape[:batch], self.size)
+        one_hot: NDArray[Any] = value[..., None] == np.arange(self.first, self.first + self.choices)
+        if not one_hot.any(axis=-1).all():
+            raise InputError(
+                f"{self.name} must be a whole number from {self.first} to {self.first + self.choices - 1}."
+            )
+        return one_hot
+
+
+class Observations(msgspec.Struct, frozen=True):
+    """An observation's leaves, in the order in which they are flattened."""
+
+    parts: tuple[Part, ...]
+
+    @classmethod
+    def of(cls, space: gymnasium.Space[Any]) -> "Observations":
+        """Describe a Gymnasium space. Keys are sorted, so their order in the space does not matter."""
+        return cls(tuple(_parts(space, ())))
+
+    @property
+    def size(self) -> int:
+        return sum(part.size for part in self.parts)
+
+    def flatten(self, observation: Any) -> NDArray[np.float32]:
+        """A fresh float32 array, (..., size), from one raw observation or a batch."""
+        return np.concatenate([part.flatten(observation) for part in self.parts], axis=-1, dtype=np.float32)
+
+    def name(self, index: int) -> str:
+        """What the user calls one entry of the flat observation."""
+        return [f"{part.name}[{inner}]" for part in self.parts for inner in range(part.size)][index]
+
+
+def _parts(space: gymnasium.Space[Any], path: tuple[str, ...]) -> Iterator[Part]:
+    if isinstance(space, gymnasium.spaces.Dict):
+        for key in sorted(space.keys()):
+            yield from _parts(space[key], (*path, key))
+    elif isinstance(space, gymnasium.spaces.Discrete):
+        yield Part(path, choices=int(space.n), first=int(space.start))
+    elif isinstance(space, gymnasium.spaces.Box | gymnasium.spaces.MultiBinary):
+        yield Part(path, tuple(map(int, space.shape)))
+    else:
+        raise InputError(
+            f"{Part(path).name} is a {type(space).__name__} space. Observations must be Box, Discrete or a Dict "
+            "of those: convert it with a wrapper such as gymnasium.wrappers.FlattenObservation."
+        )
+
+
+class Actions(msgspec.Struct, frozen=True, dict=True):
+    """A box between ``low`` and ``high``, or one of ``choices`` counted from ``first``.
+
+    Learners work in *unit* actions: flat and in [−1, 1], or an index from zero.
+    """
+
+    low: tuple[float, ...] = ()
+    high: tuple[float, ...] = ()
+    shape: tuple[int, ...] = ()
+    choices: int = 0
+    first: int = 0
+    names: tuple[str, ...] = ()
+    units: tuple[str, ...] = ()
+
+    @classmethod
+    def box(cls, low: Any, high: Any, names: tuple[str, ...] = (), units: tuple[str, ...] = ()) -> "Actions":
+        """Continuous actions. Limits are never invented, so each must be finite."""
+        low, high = np.broadcast_arrays(np.asarray(low, np.float32), np.asarray(high, np.float32))
+        for index, (bottom, top) in enumerate(zip(low.flat, high.flat, strict=True)):
+            if not (np.isfinite(bottom) and np.isfinite(top) and bottom < top):
+                name = f" ({names[index]})" if names else ""
+                raise InputError(
+                    f"Action {index}{name} has the range [{bottom}, {top}]. Give it finite limits with "
+                    "low < high: the Box's bounds, or the actuator's ctrlrange in MJCF."
+                )
+        return cls(tuple(low.ravel().tolist()), tuple(high.ravel().tolist()), low.shape, names=names, units=units)
+
+    @classmethod
+    def of(cls, space: gymnasium.Space[Any]) -> "Actions":
+        """Describe a Gymnasium space."""
+        if isinstance(space, gymnasium.spaces.Discrete):
+            return cls(choices=int(space.n), first=int(space.start))
+        if isinstance(space, gymnasium.spaces.Box) and np.issubdtype(space.dtype, np.floating):
+            return cls.box(space.low, space.high)
+        raise InputError(f"Actions must be a Box of floats or Discrete, not {space}. Convert them in a wrapper.")
+
+    @property
+    def size(self) -> int:
+        """How many outputs a network needs."""
+        return self.choices or len(self.low)
+
+    @property
+    def space(self) -> gymnasium.Space[Any]:
+        if self.choices:
+            return gymnasium.spaces.Discrete(self.choices, start=self.first)
+        low, high = self._limits[:2]
+        return gymnasium.spaces.Box(low.reshape(self.shape), high.reshape(self.shape))
+
+    @functools.cached_property
+    def _limits(self) -> tuple[NDArray[np.float32], ...]:
+        low, high = np.array(self.low, np.float32), np.array(self.high, np.float32)
+        return low, high, (high + low) / 2, (high - low) / 2
+
+    def physical(self, unit: Any, xp: Any = np) -> Any:
+        """From unit actions, (..., size), to flat physical ones inside the limits."""
+        if self.choices:
+            return unit + self.first
+        low, high, centre, half = self._limits
+        return xp.minimum(xp.maximum(unit * half + centre, low), high)
+
+    def unit(self, physical: Any) -> Any:
+        """From flat physical actions to unit ones."""
+        if self.choices:
+            return physical - self.first
+        _, _, centre, half = self._limits
+        return (physical - centre) / half
+
+
+class Spaces(msgspec.Struct, frozen=True):
+    """A task's observations and actions, and the seconds between actions if it knows them."""
+
+    observations: Observations
+    actions: Actions
+    period: float | None = None
+
+    def require(self, other: "Spaces", what: str) -> None:
+        """Refuse ``what``, which was made for ``other``, unless it sees and acts as this task does."""
+        ours, theirs = self._outline(), other._outline()
+        if ours != theirs:
+            raise InputError(f"{what} was made for {theirs}, but this task has {ours}.")
+
+    def _outline(self) -> str:
+        seen = ", ".join(f"{part.name} {part.choices or part.shape}" for part in self.observations.parts)
+        return f"{seen} and {self.actions.size} {'discrete' if self.actions.choices else 'continuous'} actions"

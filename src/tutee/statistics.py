@@ -1,0 +1,74 @@
+"""Means with 95% intervals."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+_NORMAL_QUANTILE = 1.959963984540054
+
+
+class Estimate(NamedTuple):
+    """A value with its 95% interval. The ends are NaN where the samples are too few to give one."""
+
+    mean: float
+    low: float
+    high: float
+
+    def __str__(self) -> str:
+        if math.isnan(self.low):
+            return number(self.mean)
+        return f"{number(self.mean)} [{number(self.low)}, {number(self.high)}]"
+
+
+def number(value: float) -> str:
+    """Three significant digits, and no exponent for large values."""
+    if math.isnan(value):
+        return "n/a"
+    return f"{value:,.0f}" if abs(value) >= 999.5 else f"{value:.3g}"
+
+
+def estimate(samples: ArrayLike) -> Estimate:
+    """The mean, with Wilson's interval for Booleans and Student's for numbers. NaN samples are skipped."""
+    values = np.asarray(samples)
+    if values.dtype == bool and values.size:
+        return _wilson(int(values.sum()), values.size)
+    values = _defined(values)
+    if values.size < 2:
+        return Estimate(float(values[0]) if values.size else math.nan, math.nan, math.nan)
+    return _student(values.mean(), values.std(ddof=1) / math.sqrt(values.size), values.size - 1)
+
+
+def interquartile_mean(samples: ArrayLike) -> Estimate:
+    """The mean of the middle half, with Tukey and McLaughlin's interval from the winsorised variance.
+
+    A percentile bootstrap covers far less than it claims with few seeds; this interval holds its level.
+    """
+    values = np.sort(_defined(samples))
+    cut = values.size // 4
+    if cut == 0:
+        return estimate(values)
+    middle = values[cut:-cut]
+    squares = np.clip(values, middle[0], middle[-1]).var() * values.size
+    return _student(middle.mean(), math.sqrt(squares / (middle.size * (middle.size - 1))), middle.size - 1)
+
+
+def _defined(samples: ArrayLike) -> NDArray[Any]:
+    values = np.asarray(samples, float).ravel()
+    return np.compress(~np.isnan(values), values)
+
+
+def _student(centre: float, error: float, freedom: int) -> Estimate:
+    from scipy.special import stdtrit
+
+    half = float(stdtrit(freedom, 0.975) * error)
+    return Estimate(float(centre), float(centre - half), float(centre + half))
+
+
+def _wilson(successes: int, trials: int) -> Estimate:
+    square = _NORMAL_QUANTILE**2
+    centre = (successes + square / 2) / (trials + square)
+    half = math.sqrt(square * (successes * (trials - successes) / trials + square / 4)) / (trials + square)
+    mean = successes / trials
+    return Estimate(mean, min(max(centre - half, 0.0), mean), max(min(centre + half, 1.0), mean))

@@ -1,0 +1,1 @@
+"""The built-in tasks, each written as a user would write one."""

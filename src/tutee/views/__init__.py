@@ -1,0 +1,1 @@
+"""Drawing what other packages describe: pages, charts, tables, videos and the live view."""

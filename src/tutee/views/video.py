@@ -1,0 +1,95 @@
+"""Replays as GIF, WebP or MP4, encoded a frame at a time."""
+
+import contextlib
+import io
+from collections.abc import Callable
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+from PIL import GifImagePlugin, Image
+from threadpoolctl import threadpool_limits
+
+from tutee.errors import InputError, import_extra
+from tutee.figures import Picture, Replay
+from tutee.runs import storage
+from tutee.settings import Settings, setting
+
+LONGEST_IN_A_PAGE = 150
+"""Frames."""
+
+
+class Video(Settings):
+    episodes: int = setting(3, "episodes in the video", low=1, high=1000)
+    width: int = setting(640, "width of the video, in pixels", low=32, high=3840)
+
+    def writer(self, path: Path) -> Callable[[Replay], None]:
+        """Check the file's name now, and give the function that writes a replay to it."""
+        encode = {".gif": _gif, ".webp": _webp, ".mp4": _mp4}.get(path.suffix.lower())
+        if encode is None:
+            raise InputError(f"A video's name must end in .gif, .webp or .mp4, unlike {path}.")
+        if path.exists():
+            raise InputError(f"{path} already exists, and is never overwritten. Choose another name.")
+        if encode is _mp4:
+            import_extra("imageio_ffmpeg", "mp4")
+
+        def write(replay: Replay) -> None:
+            with storage.replacing(path) as temporary, threadpool_limits(1, "blas"):
+                encode(replay, temporary)
+
+        return write
+
+
+def moving_picture(title: str, replay: Replay, caption: str = "", whole: bool = False) -> Picture:
+    """A replay for a page: its start, or the whole."""
+    frames = replay.frames if whole else min(replay.frames, LONGEST_IN_A_PAGE)
+    if frames < replay.frames:
+        caption += f" Cut after {LONGEST_IN_A_PAGE * replay.period:.0f} s; `tutee play --video` gives it all."
+    encoded = io.BytesIO()
+    with threadpool_limits(1, "blas"):
+        _webp(Replay(frames, replay.period, replay.draw), encoded)
+    return Picture(title, encoded.getvalue(), "webp", caption.strip())
+
+
+class _Reel(Image.Image):
+    """An animation that draws each frame when Pillow seeks it; a list of frames would all be held at once."""
+
+    def __init__(self, replay: Replay):
+        super().__init__()
+        self._replay, self.n_frames, self._index = replay, replay.frames, -1
+        self.seek(0)
+
+    def seek(self, frame: int) -> None:
+        # Pillow rewinds when it has finished, which needs no picture.
+        if frame > self._index:
+            image = Image.fromarray(self._replay.draw(frame))
+            self.im, self._mode, self._size, self._index = image.im, image.mode, image.size, frame
+
+    def tell(self) -> int:
+        return self._index
+
+
+def _webp(replay: Replay, target: Path | IO[bytes]) -> None:
+    _Reel(replay).save(target, "webp", save_all=True, duration=round(1000 * replay.period), quality=88, method=0)
+
+
+def _gif(replay: Replay, path: Path) -> None:
+    with path.open("wb") as file:
+        for index in range(replay.frames):
+            frame = Image.fromarray(replay.draw(index)).quantize(256, Image.Quantize.MAXCOVERAGE)
+            if index == 0:
+                file.writelines(GifImagePlugin.getheader(frame, info={"loop": 0})[0])
+            # GIF counts hundredths of a second; rounding the running total keeps the speed true.
+            duration = 10 * (round(100 * replay.period * (index + 1)) - round(100 * replay.period * index))
+            file.writelines(GifImagePlugin.getdata(frame, duration=duration, include_color_table=True))
+        file.write(b";")
+
+
+def _mp4(replay: Replay, path: Path) -> None:
+    frame = replay.draw(0)
+    ffmpeg = import_extra("imageio_ffmpeg", "mp4")
+    stream = ffmpeg.write_frames(path.absolute(), frame.shape[1::-1], fps=1 / replay.period, macro_block_size=2)
+    with contextlib.closing(stream):
+        stream.send(None)
+        for index in range(replay.frames):
+            stream.send(np.ascontiguousarray(replay.draw(index) if index else frame))
