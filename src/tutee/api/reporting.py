@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from tutee import catalog
 from tutee.api.comparison import MANIFEST, Sweep
 from tutee.api.run import Run
 from tutee.errors import InputError
@@ -24,9 +25,16 @@ def report(*sources: str | os.PathLike[str], out: str | os.PathLike[str] | None 
     if out is not None and Path(out).suffix.lower() not in (".html", ".htm"):
         raise InputError(f"A report's name must end in .html, unlike {out}.")
     path = Path(out or (Path(sources[0], "report.html") if len(sources) == 1 else "comparison.html"))
-    if len(sources) == 1 and not Path(sources[0], MANIFEST).exists():
+    # Folders that are not runs, such as recordings, are known by a file that the catalog lists.
+    markers = [name for name in catalog.entries("page") if all(Path(one, name).exists() for one in sources)]
+    if markers:
+        page = catalog.find("page", markers[0])([Path(one) for one in sources])
+    elif len(sources) > 1:
+        page = Sweep.gather(sources).page()
+    elif Path(sources[0], MANIFEST).exists():
+        page = Sweep.open(sources[0]).page()
+    else:
         return write_page(_run_page(Run(sources[0])), path)
-    page = (Sweep.open(sources[0]) if len(sources) == 1 else Sweep.gather(sources)).page()
     write_tables(page, path.with_name(f"{path.stem}-tables"))
     return write_page(page, path)
 

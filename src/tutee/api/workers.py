@@ -108,9 +108,9 @@ class LocalWorkers(Workers):
     def _worker(self) -> tuple[Any, psutil.Process]:
         with contextlib.suppress(queue.Empty):
             return self._idle.get_nowait()
-        executor = loky.ProcessPoolExecutor(
-            1, initializer=_serve, initargs=(os.getpid(),), env=thread_limits(self._cores)
-        )
+        # loky would take JAX's own memory for a leak, and replace the worker with one that must compile again.
+        variables = thread_limits(self._cores) | {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"}
+        executor = loky.ProcessPoolExecutor(1, initializer=_serve, initargs=(os.getpid(),), env=variables)
         return executor, psutil.Process(executor.submit(os.getpid).result())
 
     def stop(self) -> None:

@@ -12,7 +12,7 @@ from typing import Any, Literal, NamedTuple
 
 from tutee.errors import unknown
 
-Section = Literal["task", "method", "kind", "input", "study", "template", "command", "export"]
+Section = Literal["task", "method", "kind", "input", "study", "template", "command", "page", "export"]
 
 
 class Entry(NamedTuple):
