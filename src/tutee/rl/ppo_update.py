@@ -86,7 +86,7 @@ def likelihood(actor: ActorWeights, inputs: Any, action: Any) -> tuple[Any, Any]
         logs = jax.nn.log_softmax(outputs)
         return jnp.take_along_axis(logs, action[:, None], axis=1)[:, 0], -(jnp.exp(logs) * logs).sum(axis=1)
     entropy = actor.log_deviation.sum()
-    return -0.5 * jnp.square((action - outputs) * jnp.exp(-actor.log_deviation)).sum(axis=1) - entropy, entropy
+    return jnp.square(action - outputs) @ (-0.5 * jnp.exp(-2 * actor.log_deviation)) - entropy, entropy
 
 
 @jax.jit

@@ -2,7 +2,8 @@
 
 import contextlib
 import copy
-from collections.abc import Callable, Mapping, Sequence
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import gymnasium
@@ -17,6 +18,8 @@ from tutee.sim.environment import Environment, Step
 from tutee.spaces import Actions, Observations, Spaces
 
 Maker = Callable[[], gymnasium.Env[Any, Any] | VectorEnv[Any, Any, Any]]
+
+_already_said: set[str] = set()
 
 
 class GymnasiumTask(ControlTask):
@@ -143,12 +146,30 @@ class GymnasiumEnvironment(Environment):
             self.vector.close()
 
 
+@contextlib.contextmanager
+def _warning_once() -> Iterator[None]:
+    """MuJoCo prints a model's warnings for every copy, and logs them to a file. Python shows each once."""
+    import mujoco
+
+    heard: list[str] = []
+    before = mujoco.get_mju_user_warning()
+    mujoco.set_mju_user_warning(heard.append)
+    try:
+        yield
+    finally:
+        mujoco.set_mju_user_warning(before)
+    for message in set(heard) - _already_said:
+        _already_said.add(message)
+        warnings.warn(f"MuJoCo: {message}", stacklevel=1)
+
+
 def registered(name: str) -> GymnasiumTask:
     """The task for a Gymnasium id."""
 
     def make() -> gymnasium.Env[Any, Any]:
         try:
-            return gymnasium.make(name, disable_env_checker=True)
+            with _warning_once():
+                return gymnasium.make(name, disable_env_checker=True)
         except (gymnasium.error.Error, ImportError) as error:
             raise InputError(f"Gymnasium cannot make {name!r}: {error}") from error
 

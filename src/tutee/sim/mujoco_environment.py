@@ -33,7 +33,6 @@ class MujocoEnvironment(Environment):
             raise unknown("keyframe", task.keyframe, keyframes)
         self.sim.reset(None, -1 if task.keyframe is None else keyframes.index(task.keyframe))
         self._start = self.sim.state[0].copy()
-        self._never = np.zeros(size, bool)
         self._restart(np.arange(size))
         parts = [Part(path, values.shape[1:]) for path, values in self._observed().items()]
         self.spaces = Spaces(Observations(tuple(parts)), task.actions(model), model.opt.timestep * task.substeps)
@@ -50,28 +49,30 @@ class MujocoEnvironment(Environment):
 
     def step(self, action: Array) -> Step:
         sim, task = self.sim, self.task
-        sim.warning[:] = 0
         sim.steps += 1
         task.advance(sim, action)
-        valid = ~sim.warning[:, _DIVERGENCE, 1].any(axis=1)
-        terms = self._rows("rewards", task.rewards(sim, action))
-        ending = task.terminated(sim)
-        terminated = valid & (self._never if ending is None else self._flags("terminated", ending))
-        truncated = ~terminated & (~valid | (sim.steps >= self.horizon))
-        if not valid.all():
+        terms = self._terms(task.rewards(sim, action))
+        terminated = self._flags("terminated", task.terminated(sim))
+        truncated, valid = sim.steps >= self.horizon, np.ones(self.size, bool)
+        if is_troubled := sim.warning.any():
+            valid = ~sim.warning[:, _DIVERGENCE, 1].any(axis=1)
+            sim.warning[:] = 0
             terms = {name: np.where(valid, term, 0.0) for name, term in terms.items()}
+            terminated, truncated = terminated & valid, truncated | ~valid
+        truncated &= ~terminated
         observation = final = self._observe()
         if self.watch:
             self.watch()
         outcome: dict[str, Array] = {}
-        rows = np.flatnonzero(terminated | truncated)
+        (rows,) = (terminated | truncated).nonzero()
         if len(rows):
             success = task.success(sim)
             if success is not None:
                 outcome["success"] = valid & self._flags("success", success)
             outcome |= {name: np.array(values) for name, values in task.metrics(sim).items()}
             observation = self.restart(rows)
-            final[~valid] = observation[~valid]
+            if is_troubled:
+                final[~valid] = observation[~valid]
         reward = sum(terms.values(), np.zeros(self.size))
         return Step(observation, final, reward, terminated, truncated, valid, terms, outcome)
 
@@ -125,19 +126,20 @@ class MujocoEnvironment(Environment):
         return named
 
     def _observe(self) -> Array:
-        columns = [values.reshape(self.size, -1) for values in self._observed().values()]
-        return np.concatenate(columns, axis=1, dtype=np.float32)
+        seen = self.task.observe(self.sim)
+        if type(seen) is np.ndarray:
+            return seen.reshape(self.size, -1).astype(np.float32)
+        return np.concatenate([values.reshape(self.size, -1) for values in seen.values()], axis=1, dtype=np.float32)
 
-    def _rows(self, function: str, named: Mapping[str, Array]) -> dict[str, Array]:
+    def _terms(self, named: Mapping[str, Array]) -> dict[str, Array]:
         if not isinstance(named, Mapping):
-            raise InputError(f'{function}() must give named arrays, such as {{"distance": -distance}}.')
-        for name, values in named.items():
-            if np.shape(values) != (self.size,):
-                raise InputError(
-                    f"{function}() gave {name!r} the shape {np.shape(values)}; it needs one number for each "
-                    f"simulation, ({self.size},)."
-                )
-        return {name: np.array(values, float) for name, values in named.items()}
+            raise InputError('rewards() must give named arrays, such as {"distance": -distance}.')
+        return {name: self._column(f"The reward {name!r}", np.array(values, float)) for name, values in named.items()}
 
-    def _flags(self, function: str, values: Array) -> Array:
-        return self._rows(function, {function: values})[function].astype(bool)
+    def _flags(self, function: str, values: Array | None) -> Array:
+        return np.zeros(self.size, bool) if values is None else self._column(f"{function}()", np.array(values, bool))
+
+    def _column(self, what: str, values: Array) -> Array:
+        if values.shape != (self.size,):
+            raise InputError(f"{what} has the shape {values.shape}; it needs one value a simulation, ({self.size},).")
+        return values

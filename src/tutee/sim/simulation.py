@@ -33,18 +33,19 @@ class Simulation(Batch):  # type: ignore[misc]
         self.memory = {name: np.zeros((size, *shape)) for name, shape in memory.items()}
         self.rng = np.random.default_rng(0)
         self.derived: list[str] = []
-        self._views: dict[str, Array] = {}
         self._changed: dict[str, Array] = {}
         self._sets_constants = False
 
     def bind(self, name: str) -> Array:
         """As in ``Batch``, except that a derived field is right from its first use, rather than zero."""
-        if name not in self._views:
-            self._views[name] = super().bind(name)
-            if not self._views[name].flags.writeable:
+        # Kept as an attribute, so that later uses of sim.qpos cost no call.
+        views: dict[str, Array] = vars(self)
+        if name not in views:
+            views[name] = super().bind(name)
+            if not views[name].flags.writeable:
                 self.derived.append(name)
                 self.forward()
-        return self._views[name]
+        return views[name]
 
     def expand(self, name: str) -> Array:
         """As in ``Batch``: a model field with a value per simulation. These are saved with the run."""

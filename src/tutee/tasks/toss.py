@@ -64,7 +64,7 @@ class Toss(MujocoTask):
     def advance(self, sim: Simulation, action: Array) -> None:
         super().advance(sim, action)
         # The floor is not solid, so wind each fallen object back along its parabola to where it touched.
-        rows = np.flatnonzero(self.terminated(sim))
+        (rows,) = self.terminated(sim).nonzero()
         if len(rows):
             position, velocity = sim.qpos[rows, OBJECT], sim.qvel[rows, OBJECT]
             speed = np.sqrt(np.maximum(velocity[:, 2] ** 2 + 2 * GRAVITY * (position[:, 2] - RADIUS), 0))
