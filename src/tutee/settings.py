@@ -25,14 +25,15 @@ def setting(
     high: float | None = None,
     above: float | None = None,
     path: bool = False,
+    alias: str = "",
 ) -> T:
     """Declare a field with its help line and limits: ``low <= value <= high`` and ``value > above``.
 
     With ``path``, a value that names a file or folder is made absolute, and a sweep sends it to other machines.
+    An ``alias`` is a second name for the flag, the config key and ``train``'s keyword.
     """
-    return dataclasses.field(
-        default=default, metadata={"help": help, "low": low, "high": high, "above": above, "path": path}
-    )
+    metadata = {"help": help, "low": low, "high": high, "above": above, "path": path, "alias": alias}
+    return dataclasses.field(default=default, metadata=metadata)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,6 +48,7 @@ class Declared:
     high: float | None = None
     above: float | None = None
     path: bool = False
+    alias: str = ""
 
     @property
     def flag(self) -> str:

@@ -69,9 +69,35 @@ class Observations(msgspec.Struct, frozen=True):
         """A fresh float32 array, (..., size), from one raw observation or a batch."""
         return np.concatenate([part.flatten(observation) for part in self.parts], axis=-1, dtype=np.float32)
 
+    def unflatten(self, flat: NDArray[Any]) -> Any:
+        """Fresh raw observations, as :attr:`space` describes them, from flat ones, (..., size)."""
+        leaves, start = [], 0
+        for part in self.parts:
+            values, start = flat[..., start : start + part.size], start + part.size
+            shaped = values.argmax(-1) + part.first if part.choices else values.reshape(flat.shape[:-1] + part.shape)
+            leaves.append((part.path, shaped.copy()))
+        return _nested(leaves, dict)
+
+    @property
+    def space(self) -> Any:
+        """A Gymnasium space of this layout, with unbounded float32 boxes."""
+        box, discrete = gymnasium.spaces.Box, gymnasium.spaces.Discrete
+        leaves = [
+            (p.path, discrete(p.choices, start=p.first) if p.choices else box(-np.inf, np.inf, p.shape))
+            for p in self.parts
+        ]
+        return _nested(leaves, gymnasium.spaces.Dict)
+
     def name(self, index: int) -> str:
         """What the user calls one entry of the flat observation."""
         return [f"{part.name}[{inner}]" for part in self.parts for inner in range(part.size)][index]
+
+
+def _nested(leaves: list[tuple[tuple[str, ...], Any]], branch: Any) -> Any:
+    if not leaves[0][0]:
+        return leaves[0][1]
+    keys = dict.fromkeys(path[0] for path, _ in leaves)
+    return branch({key: _nested([(path[1:], x) for path, x in leaves if path[0] == key], branch) for key in keys})
 
 
 def _parts(space: gymnasium.Space[Any], path: tuple[str, ...]) -> Iterator[Part]:

@@ -33,6 +33,9 @@ class Plan:
         _require_fit(found_task, found_method)
         owners = [declared(Options), declared(type(found_task.value)), declared(type(found_method.value))]
         names = [name for owner in owners for name in owner]
+        aliases = {one.alias: name for owner in owners for name, one in owner.items() if one.alias}
+        # Later sources outrank earlier ones, under either name.
+        settings = {aliases.get(name, name): value for name, value in settings.items()}
         for name in [*names, "method", "out", "config", "task"]:
             if [*names, "method", "out", "config", "task"].count(name) > 1:
                 raise InputError(f"The setting {name!r} of {found_task.name} is already taken. Rename it.")

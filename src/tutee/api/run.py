@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from tutee import catalog
-from tutee.contracts import Evaluation, Model, Task
+from tutee.contracts import Evaluation, Method, Model, Task
 from tutee.errors import InputError
 from tutee.runs import storage
 from tutee.runs.folder import Folder, Row
@@ -15,11 +15,12 @@ from tutee.settings import declared
 
 
 class Run(os.PathLike[str]):
-    """A run folder. Give ``task`` if it was your own: the folder never chooses code to import."""
+    """A run folder. Give ``task`` and ``method`` if they were your own: the folder never chooses code to import."""
 
-    def __init__(self, path: str | os.PathLike[str], task: Any = None):
+    def __init__(self, path: str | os.PathLike[str], task: Any = None, method: Any = None):
         self.folder = Folder.open(path)
         self._task: Any = path._task if task is None and isinstance(path, Run) else task
+        self._method: Any = path._method if method is None and isinstance(path, Run) else method
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -61,7 +62,11 @@ class Run(os.PathLike[str]):
         model = self.folder.model()
         if task is None and catalog.find("kind", model.kind).needs_task:
             task = self.task()
-        return revive(model, task)
+        if self._method is None:
+            return revive(model, task)
+        from tutee.api.resolving import find_method
+
+        return revive(model, task, find_method(self._method).value)
 
     def evaluate(self, episodes: int | None = None, seed: int | None = None, **settings: Any) -> Evaluation:
         """Score fresh episodes: by default those of the closing evaluation. Keywords change the task's settings."""
@@ -109,11 +114,14 @@ class Run(os.PathLike[str]):
         return report(self, out=out)
 
 
-def revive(model: Model, task: Task | None) -> Any:
-    """The object that a stored model describes."""
-    return catalog.find("kind", model.kind).from_model(model, task)
+def revive(model: Model, task: Task | None, method: Method | None = None) -> Any:
+    """The object that a stored model describes. A kind with ``needs_method`` goes on running the method's code."""
+    kind = catalog.find("kind", model.kind)
+    return (
+        kind.from_model(model, task, method) if getattr(kind, "needs_method", False) else kind.from_model(model, task)
+    )
 
 
-def load(path: str | os.PathLike[str], task: Any = None) -> Any:
-    """What a run learned. ``task`` is needed only where that calls your own functions; a policy never does."""
-    return Run(path, task).learned()
+def load(path: str | os.PathLike[str], task: Any = None, method: Any = None) -> Any:
+    """What a run learned. ``task`` and ``method`` are needed only where that calls your own code; never a policy."""
+    return Run(path, task, method).learned()

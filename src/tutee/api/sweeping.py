@@ -13,7 +13,7 @@ from typing import Any
 import msgspec
 
 from tutee.api.comparison import MANIFEST, Cell, Group, Manifest, Sweep
-from tutee.api.planning import Plan, read_config
+from tutee.api.planning import GIVEN_IN_PYTHON, Plan, read_config
 from tutee.api.reporting import report
 from tutee.api.resolving import find_task
 from tutee.api.workers import LocalWorkers, Order, Workers
@@ -64,7 +64,8 @@ def sweep(
     grid = _table(from_file.pop("vary", {}), "vary") | _table(vary or {}, "vary")
     common = from_file | {name: value for name, value in given.items() if value is not None} | settings
     spread = Spread(**{name: common.pop(name) for name in ("seeds", "workers") if name in common})
-    configurations = _configurations(common.pop("variants", {}), grid, spread.seeds)
+    named = common.pop("variants", {})
+    configurations = _configurations(named, grid, spread.seeds)
 
     orders, groups, found = {}, [], {}
     for index, (name, changes) in enumerate(configurations.items(), start=1):
@@ -73,8 +74,12 @@ def sweep(
         if id(order.task) not in found:
             found[id(order.task)] = find_task(order.task)
         plan = Plan.make(found[id(order.task)], order.method, order.settings)
+        if plan.options.init:
+            Folder.open(plan.options.init)
         groups.append(Group(name or f"{plan.task.name} with {plan.method.name}", _slug(index, name), plan.record()))
         orders[groups[-1].name] = order, plan
+    if not named:
+        _require_distinct(groups)
     first = groups[0].record.seed
     manifest = Manifest(storage.FORMAT, list(range(first, first + spread.seeds)), groups)
 
@@ -126,6 +131,14 @@ def _identity(record: Record) -> dict[str, Any]:
     options = {name: record.options[name] for name in ("init", "episodes", "evaluate_every")}
     named = {"task": Path(record.task.name).name, "method": Path(record.method.name).name}
     return named | record.settings | options | record.fingerprints
+
+
+def _require_distinct(groups: Sequence[Group]) -> None:
+    names: dict[bytes, str] = {}
+    for group in groups:
+        twin = names.setdefault(storage.encode(_identity(group.record)), group.name)
+        if twin != group.name and GIVEN_IN_PYTHON not in group.record.settings.values():
+            raise InputError(f"{twin} and {group.name} have the same settings. Leave one out.")
 
 
 def _merged(manifest: Manifest, path: Path) -> Manifest:

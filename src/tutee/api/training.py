@@ -58,7 +58,7 @@ def train(
 
 def resume(path: str | os.PathLike[str], task: Any = None, method: Any = None, *, progress: bool = True) -> Run:
     """Finish a run from its last checkpoint. ``task`` and ``method`` are needed only if they were your own."""
-    run = Run(path, task)
+    run = Run(path, task, method)
     record = run.record
     if record.status == "done":
         Display(progress).say(f"{run.path} is already finished. To train further, start a run with --init {run.path}")
@@ -66,7 +66,7 @@ def resume(path: str | os.PathLike[str], task: Any = None, method: Any = None, *
     settings = record.options | stored_settings(record.task) | stored_settings(record.method)
     named = (
         recorded(record.task, run._task, "task", run.path),
-        recorded(record.method, method, "method", run.path),
+        recorded(record.method, run._method, "method", run.path),
     )
     return carry_out(Plan.make(*named, settings), run.path, Display(progress), fresh=False)
 
@@ -97,7 +97,7 @@ def carry_out(plan: Plan, path: Path, display: Display, fresh: bool, claimed: bo
                 with contextlib.suppress(OSError):
                     path.rmdir()
         raise
-    return Run(path, plan.task.value)
+    return Run(path, plan.task.value, plan.method.value)
 
 
 def _require_room(folder: Folder, fresh: bool) -> bool:
@@ -135,13 +135,15 @@ def _finish(plan: Plan, folder: Folder, record: Record, display: Display) -> Non
         with jax.enable_x64(method.float64), contextlib.closing(method.trainer(job)) as trainer:
             loop = Loop(trainer, folder, record, options, display)
             _announce(record, getattr(method, "steps", None), folder, display)
-            loop.run(lambda model: task.evaluate(revive(model, task), min(episodes, INTERIM_EPISODES), options.seed))
+            loop.run(
+                lambda model: task.evaluate(revive(model, task, method), min(episodes, INTERIM_EPISODES), options.seed)
+            )
         if record.total:
             seconds = record.seconds
             display.say(f"Trained in {seconds['training']:.1f} s, after {seconds['compiling']:.1f} s of compiling.")
-        folder.write_evaluation(task.evaluate(revive(folder.model(), task), episodes, options.seed))
+        folder.write_evaluation(task.evaluate(revive(folder.model(), task, method), episodes, options.seed))
     if options.report:
-        Run(folder.path, task).report()
+        Run(folder.path, task, method).report()
 
 
 def _announce(record: Record, asked: int | None, folder: Folder, display: Display) -> None:

@@ -50,17 +50,18 @@ def open_run(parser: Parser, arguments: Sequence[str]) -> tuple[Run, dict[str, A
     """The run named on the command line, and every other value, the flags of its task included."""
     parser.add_argument("run", nargs="?", metavar="RUN", help="a run's folder")
     parser.add_argument("--task", metavar="TASK", help=OWN_TASK)
+    parser.add_argument("--method", help="your own method again, if what it learned runs its code")
     early = parser.peek(arguments)
     if isinstance(early.get("run"), str):
-        run = Run(early["run"], early.get("task"))
+        run = Run(early["run"], early.get("task"), early.get("method"))
         parser.add_settings("the task, to test another condition", run.task())
     given = parser.read(arguments, "run")
-    return run, {name: value for name, value in given.items() if name not in ("run", "task")}
+    return run, {name: value for name, value in given.items() if name not in ("run", "task", "method")}
 
 
 def command_for(command: str, path: Path, record: Record, *more: str) -> str:
     """A command on a run, with the user's own code named again where it is needed."""
-    parts = {"--task": record.task} | ({"--method": record.method} if command == "resume" else {})
+    parts = {"--task": record.task, "--method": record.method}
     own = [word for flag, part in parts.items() if part.origin == "user" for word in (flag, part.name)]
     return command_line("tutee", command, f"./{path}" if str(path).startswith("-") else path, *own, *more)
 

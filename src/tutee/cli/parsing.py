@@ -48,7 +48,8 @@ class Parser(argparse.ArgumentParser):
                 group.add_argument(one.flag, action=argparse.BooleanOptionalAction, help=line)
             else:
                 kind = "PATH" if one.path else {int: "N", float: "X"}.get(one.alternatives[0], "VALUE")
-                group.add_argument(one.flag, metavar="|".join(one.choices) or kind, help=line)
+                flags = [one.flag, f"--{one.alias}"] if one.alias else [one.flag]
+                group.add_argument(*flags, metavar="|".join(one.choices) or kind, help=line)
 
     def peek(self, arguments: Sequence[str]) -> dict[str, Any]:
         """The values of the flags declared so far, which decide what other flags there are."""

@@ -35,7 +35,7 @@ class PPO(Method):
     entropy: float = setting(0.0, "weight of the entropy bonus", low=0)
     gradient_norm: float = setting(0.5, "largest norm of each network's gradient", above=0)
     hidden: tuple[int, ...] = setting((64, 64), "widths of the hidden layers", low=1, high=4096)
-    exploration: float = setting(0.6, "first deviation of continuous actions, in half-ranges", above=0)
+    exploration: float = setting(1.0, "first deviation of continuous actions, in half-ranges", above=0)
     deviation_floor: float = setting(0.01, "least deviation by which an observation is divided", above=0)
     curriculum: curricula.Curriculum = setting(
         "none", "full difficulty; three fixed stages; harder with success; or all levels at once"

@@ -2,7 +2,7 @@
 
 import contextlib
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -22,10 +22,16 @@ class ControlTask(Task):
     default_method = "ppo"
     evaluation_batch: ClassVar[int] = 250
     """How many episodes are evaluated at once. The result does not depend on it."""
+    action_groups: ClassVar[Mapping[str, Sequence[int]]] = {}
+    """Two named groups of action indices, such as base and arm, between which SAC may put a gate."""
 
     @abstractmethod
     def environment(self, size: int, threads: int = 0) -> Environment:
         """``size`` copies of the task, stepped on ``threads`` cores (0 for all)."""
+
+    def demonstrator(self, environment: Any) -> Callable[[Array], Array] | None:
+        """The task's scripted teacher for one of its environments: from flat observations to physical actions."""
+        return None
 
     def painter(self, width: int) -> Callable[[Array], Array]:
         """The function from an environment's pose to RGB pixels."""

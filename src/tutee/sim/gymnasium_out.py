@@ -26,21 +26,9 @@ class _Exported:
         self.environment = self.task.environment(size)
         spaces = self.environment.spaces
         self.action_space = spaces.actions.space
-        boxes: dict[str, Any] = {
-            p.name: gymnasium.spaces.Box(-np.inf, np.inf, p.shape, np.float32) for p in spaces.observations.parts
-        }
-        self._named = bool(spaces.observations.parts[0].path)
-        self.observation_space = gymnasium.spaces.Dict(boxes) if self._named else boxes["observation"]
+        self.observation_space, self.raw = spaces.observations.space, spaces.observations.unflatten
         self.metadata = {"render_modes": ["rgb_array"], "render_fps": round(1 / (spaces.period or 0.04))}
         self._draw: Any = None
-
-    def raw(self, flat: Array) -> Any:
-        """Flat observations, (..., size), in the form that the observation space describes."""
-        named, start = {}, 0
-        for part in self.environment.spaces.observations.parts:
-            named[part.name] = flat[..., start : start + part.size].reshape(flat.shape[:-1] + part.shape).copy()
-            start += part.size
-        return named if self._named else named["observation"]
 
     def step(self, action: Any) -> Step:
         actions, size = self.environment.spaces.actions, self.environment.size
