@@ -28,7 +28,7 @@ class Plan:
     @classmethod
     def make(cls, task: Any, method: Any, settings: Mapping[str, Any]) -> "Plan":
         """Sort settings to their owners. Given values outrank the task's tuned ones, which outrank defaults."""
-        found_task = task if isinstance(task, Found) else find_task(task)
+        found_task = find_task(task)
         found_method = find_method(method or found_task.value.default_method)
         _require_fit(found_task, found_method)
         owners = [declared(Options), declared(type(found_task.value)), declared(type(found_method.value))]

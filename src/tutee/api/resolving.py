@@ -49,6 +49,8 @@ class Found(Generic[T]):
 
 
 def find_task(source: Any) -> Found[Task]:
+    if isinstance(source, Found):
+        return source
     if not isinstance(source, str):
         return _describe("task", _as_task(source), source)
     if source in catalog.entries("task"):

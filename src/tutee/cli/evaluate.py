@@ -1,11 +1,9 @@
 """``tutee eval``."""
 
-import contextlib
-import sys
 from collections.abc import Sequence
 
 from tutee.cli.opening import open_run
-from tutee.cli.parsing import Parser, print_json
+from tutee.cli.parsing import Parser, clean_output, print_json
 
 
 def run(arguments: Sequence[str]) -> None:
@@ -13,8 +11,7 @@ def run(arguments: Sequence[str]) -> None:
     parser.add_argument("--episodes", metavar="N", help="how many (default: as in the closing evaluation)")
     parser.add_argument("--seed", metavar="N", help="which episodes (default: the run's seed)")
     parser.add_argument("--json", action="store_true", help="print one JSON object and nothing else")
-    # Whatever the user's task prints must not spoil the JSON.
-    with contextlib.redirect_stdout(sys.stderr if "--json" in arguments else sys.stdout):
+    with clean_output(arguments):
         opened, given = open_run(parser, arguments)
         wants_json = given.pop("json", False)
         evaluation = opened.evaluate(**given)

@@ -18,8 +18,11 @@ from tutee.settings import declared
 OWN_TASK = "your own task again, as file.py:name; a run folder never chooses code to import"
 
 
-def add_training_flags(parser: Parser, arguments: Sequence[str], options: Options, method: str | None = None) -> None:
-    """The task, the method, and the flags of both. The task comes first, since it decides the others."""
+def add_training_flags(parser: Parser, arguments: Sequence[str], options: Options, method: str | None = None) -> Any:
+    """The task, the method, and the flags of both. The task comes first, since it decides the others.
+
+    Gives the task as found, or None if none was named.
+    """
     parser.add_argument(
         "task", nargs="?", metavar="TASK", help="a name from `tutee list`, a Gymnasium id, or file.py:name"
     )
@@ -30,7 +33,7 @@ def add_training_flags(parser: Parser, arguments: Sequence[str], options: Option
     limit_threads(Options(threads=given.get("threads")).threads)
     if not isinstance(given.get("task"), str):
         parser.epilog = f"Each task and method has flags of its own: see `{parser.prog} toss --help`."
-        return
+        return None
     from_file = read_config(given["config"]) if "config" in given else {}
     task = find_task(given["task"])
     parser.add_settings(f"task {task.name}", task.value)
@@ -38,6 +41,7 @@ def add_training_flags(parser: Parser, arguments: Sequence[str], options: Option
     chosen = {k: v for k, v in (from_file | parser.peek(arguments)).items() if k in declared(type(task.value))}
     found = Plan.make(task, method or given.get("method", from_file.get("method")), chosen).method
     parser.add_settings(f"method {found.name}", found.value)
+    return task
 
 
 def limit_threads(threads: int | None) -> None:

@@ -1,10 +1,12 @@
 """Flags from declared settings. Values stay text here; :class:`Settings` converts and checks them."""
 
 import argparse
+import contextlib
 import os
 import re
 import shlex
 import subprocess
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
@@ -82,6 +84,11 @@ class Parser(argparse.ArgumentParser):
 def take(given: dict[str, Any], owner: type[Settings]) -> Mapping[str, Any]:
     """Remove and return the values that belong to one class of settings."""
     return {name: given.pop(name) for name in declared(owner) if name in given}
+
+
+def clean_output(arguments: Sequence[str]) -> contextlib.AbstractContextManager[Any]:
+    """With ``--json``, whatever the user's task prints goes to standard error."""
+    return contextlib.redirect_stdout(sys.stderr if "--json" in arguments else sys.stdout)
 
 
 def print_json(value: Any) -> None:

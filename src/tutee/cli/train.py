@@ -3,11 +3,12 @@
 import contextlib
 import sys
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import tutee
 from tutee.api.run import Run
 from tutee.cli.opening import add_training_flags, command_for, show_page
-from tutee.cli.parsing import Parser, command_line, print_json
+from tutee.cli.parsing import Parser, clean_output, command_line, print_json
 from tutee.runs.interruption import Interrupted
 from tutee.runs.record import Options
 
@@ -17,10 +18,10 @@ def run(arguments: Sequence[str]) -> None:
     parser.add_argument("--out", metavar="DIR", help="a new folder for the run (default: the next under runs/)")
     parser.add_argument("--open", action="store_true", help="open the report in a browser at the end")
     parser.add_argument("--json", action="store_true", help="print the evaluation as one JSON object")
-    add_training_flags(parser, arguments, Options())
-    given = parser.read(arguments, "task")
-    wants_page, wants_json = given.pop("open", False), given.pop("json", False)
-    with resumable(), contextlib.redirect_stdout(sys.stderr if wants_json else sys.stdout):
+    with resumable(), clean_output(arguments):
+        task = add_training_flags(parser, arguments, Options())
+        given: dict[str, Any] = parser.read(arguments, "task") | {"task": task}
+        wants_page, wants_json = given.pop("open", False), given.pop("json", False)
         finished = tutee.train(**given)
     if wants_json and finished.evaluation:
         print_json(finished.evaluation.summary() | {"run": str(finished.path)})

@@ -11,6 +11,8 @@ from tutee.policy import Layer, forward
 
 # The rate is applied outside, so that it is data and a schedule does not recompile.
 _ADAM = optax.flatten(optax.scale_by_adam(eps=1e-5))
+OVERSHOOT = 0.1
+"""The cost of a mean beyond the action limits. Out there all actions clip alike, and nothing else brings it back."""
 
 
 class ActorWeights(NamedTuple):
@@ -79,31 +81,31 @@ def prepare(critic: tuple[Layer, ...], normaliser: Any, rollout: Any, rates: Rat
     return Batch(*(field.reshape(-1, *field.shape[2:]) for field in batch))
 
 
-def likelihood(actor: ActorWeights, inputs: Any, action: Any) -> tuple[Any, Any]:
-    """Each action's log-probability and the policy's entropy, both up to a constant."""
+def likelihood(actor: ActorWeights, inputs: Any, action: Any) -> tuple[Any, Any, Any]:
+    """Each action's log-probability and the entropy, both up to a constant; and the means' squared overshoot."""
     outputs = forward(actor.layers, inputs, "tanh", jnp)
     if jnp.issubdtype(action.dtype, jnp.integer):
         logs = jax.nn.log_softmax(outputs)
-        return jnp.take_along_axis(logs, action[:, None], axis=1)[:, 0], -(jnp.exp(logs) * logs).sum(axis=1)
-    entropy = actor.log_deviation.sum()
-    return jnp.square(action - outputs) @ (-0.5 * jnp.exp(-2 * actor.log_deviation)) - entropy, entropy
+        return jnp.take_along_axis(logs, action[:, None], axis=1)[:, 0], -(jnp.exp(logs) * logs).sum(axis=1), 0.0
+    entropy, overshoot = actor.log_deviation.sum(), jnp.square(outputs - jnp.clip(outputs, -1, 1)).sum(axis=1)
+    return jnp.square(action - outputs) @ (-0.5 * jnp.exp(-2 * actor.log_deviation)) - entropy, entropy, overshoot
 
 
 @jax.jit
 def improve_actor(actor: Learner, batch: Batch, order: Any, rates: Rates) -> tuple[Learner, Any]:
     """Descend the clipped surrogate over the minibatches in ``order``. Also gives the mean KL divergence."""
-    before, _ = likelihood(actor.weights, batch.inputs, batch.action)
+    before = likelihood(actor.weights, batch.inputs, batch.action)[0]
 
     def loss(weights: ActorWeights, rows: Any) -> tuple[Any, Any]:
         share, advantage = _shares(batch.weight[rows]), batch.advantage[rows]
         advantage = advantage - share @ advantage
         advantage = advantage / (jnp.sqrt(share @ advantage**2) + 1e-8)
-        now, entropy = likelihood(weights, batch.inputs[rows], batch.action[rows])
+        now, entropy, overshoot = likelihood(weights, batch.inputs[rows], batch.action[rows])
         # Bounded, because an overflowed ratio times a zero gradient is NaN.
         change = jnp.clip(now - before[rows], -20.0, 20.0)
         ratio = jnp.exp(change)
         gain = jnp.minimum(ratio * advantage, jnp.clip(ratio, 1 - rates.clip, 1 + rates.clip) * advantage)
-        return -share @ (gain + rates.entropy * entropy), share @ (ratio - 1 - change)
+        return -share @ (gain + rates.entropy * entropy - OVERSHOOT * overshoot), share @ (ratio - 1 - change)
 
     return _descend(loss, actor, order, rates)
 

@@ -39,7 +39,7 @@ class Simulation(Batch):  # type: ignore[misc]
     def bind(self, name: str) -> Array:
         """As in ``Batch``, except that a derived field is right from its first use, rather than zero."""
         # Kept as an attribute, so that later uses of sim.qpos cost no call.
-        views: dict[str, Array] = vars(self)
+        views: dict[str, Array] = self.__dict__
         if name not in views:
             views[name] = super().bind(name)
             if not views[name].flags.writeable:
