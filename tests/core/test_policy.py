@@ -62,7 +62,7 @@ def test_dict_observations_have_one_order_everywhere():
         flat = np.float32([[0, *np.eye(3)[cue - 5], 0, 0, 0, 0]])
         assert policy({"noise": np.zeros((2, 2)), "clock": {"ticks": 0}, "cue": cue}) == cue - 4
         assert session.run(None, {"observation": flat})[0].tolist() == [cue - 4]
-    with pytest.raises(tutee.InputError, match="no entry 'clock.ticks'"):
+    with pytest.raises(tutee.InputError, match=r"no entry 'clock\.ticks'"):
         policy({"cue": 5})
     with pytest.raises(tutee.InputError, match="from 5 to 7"):
         policy({"noise": np.zeros((2, 2)), "clock": {"ticks": 0}, "cue": 1})

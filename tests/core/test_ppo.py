@@ -64,7 +64,7 @@ def test_likelihood_is_the_gaussian_one():
 
 
 def test_actions_with_odd_bounds_are_found_inside_the_box():
-    policy = tutee.train(toys.OddBounds, steps=6000, learning_rate=0.003, **SMALL, **QUIET).learned()
+    policy = tutee.train(toys.OddBounds, steps=50_000, **QUIET).learned()
     assert np.all(np.abs(policy([0.0]) - [0.8, -30]) < [0.04, 2.5])
 
 

@@ -1,7 +1,6 @@
 import contextlib
 import csv
 import json
-import os
 import shutil
 import signal
 import socket
@@ -38,7 +37,7 @@ class Troubled(Toss):
         marker = pathlib.Path({log!r} + self.trouble)
         if sim.calls == 40 and self.trouble == "raises":
             raise ValueError("<b>bad</b> luck")
-        if sim.calls == 10 and self.trouble == "always dies" or sim.calls == 40 and self.trouble == "dies" and not marker.exists():
+        if (sim.calls, self.trouble) in [(10, "always dies"), (40, "" if marker.exists() else "dies")] and self.trouble:
             marker.touch()
             os.kill(os.getpid(), signal.SIGKILL)
 """
@@ -182,8 +181,8 @@ def test_dask_gives_the_same_weights_without_a_shared_disk(cluster, robot, troub
     # Once packed, the user's files go away until the runs have come back.
     pack, unpack = module._pack, module._unpack_run
     with monkeypatch.context() as patch:
-        patch.setattr(module, "_pack", lambda plan: (pack(plan), os.rename("lab", "hidden"))[0])
-        patch.setattr(module, "_unpack_run", lambda *given: (os.rename("hidden", "lab"), unpack(*given)))
+        patch.setattr(module, "_pack", lambda plan: (pack(plan), Path("lab").rename("hidden"))[0])
+        patch.setattr(module, "_unpack_run", lambda *given: (Path("hidden").rename("lab"), unpack(*given)))
         sweep = tutee.sweep(robot, out="sweep", seeds=1, seed=1, init="start", scheduler=cluster, **SHORT)
     assert weights(sweep.cells[0].path) == weights("single")
     assert sweep.cells[0].record.task.name == robot
@@ -239,7 +238,8 @@ def test_names_stay_text_in_every_table_format():
 
 
 def test_a_sweep_reads_its_grid_from_a_file(cli):
-    text = 'seeds = 1\nworkers = 1\nsteps = 64\n[vary]\nhidden = [[4], [4, 4]]\n[variants."=a-b <i>"]\nlearning-rate = 0.1\n'
+    text = "seeds = 1\nworkers = 1\nsteps = 64\n[vary]\nhidden = [[4], [4, 4]]\n"
+    text += '[variants."=a-b <i>"]\nlearning-rate = 0.1\n'
     Path("grid.toml").write_text(text)
     assert cli("sweep", "CartPole-v1", "--config", "grid.toml", *flags(SMALL), "--out", "sweep").status == 0
     sweep = tutee.Sweep.open("sweep")
