@@ -25,7 +25,7 @@ benchmark: .venv/runtime
 
 lock: .venv/installer
 	$(BIN)/uv pip compile pyproject.toml --quiet --universal --python-version 3.11 --all-extras --group dev \
-		--no-emit-package tutee --no-annotate --custom-compile-command "make lock" --output-file requirements.lock
+		--no-annotate --custom-compile-command "make lock" --output-file requirements.lock
 
 .venv/installer:
 	$(PYTHON) -m venv .venv

@@ -1,4 +1,5 @@
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import NamedTuple
 import pytest
 
 from tutee.cli import main
+from tutee.runs.display import Display
 
 
 class Outcome(NamedTuple):
@@ -65,3 +67,17 @@ def shared():
     if not folder.is_dir():
         pytest.skip("the public test data is not beside this checkout")
     return folder
+
+
+@pytest.fixture
+def press_ctrl_c(monkeypatch):
+    """Have the next run in this process interrupted when it reaches a step."""
+
+    def at(step):
+        def advance(self, done, *_):
+            if done == step:
+                signal.raise_signal(signal.SIGINT)
+
+        monkeypatch.setattr(Display, "advance", advance)
+
+    return at

@@ -13,25 +13,12 @@ from toys import QUIET, SMALL, SMALL_TOSS, flags
 import tutee
 from tutee.contracts import Model, Progress, Trainer
 from tutee.runs import storage
-from tutee.runs.display import Display
 from tutee.runs.folder import sole_writer
 from tutee.tasks.toss import Toss
 
 
 def results(path):
     return [Path(path, name).read_bytes() for name in ("model.safetensors", "metrics.jsonl", "evaluation.json")]
-
-
-@pytest.fixture
-def press_ctrl_c(monkeypatch):
-    def at(step):
-        def advance(self, done, *_):
-            if done == step:
-                signal.raise_signal(signal.SIGINT)
-
-        monkeypatch.setattr(Display, "advance", advance)
-
-    return at
 
 
 class Heavy(Toss):

@@ -82,7 +82,16 @@ def test_a_cell_that_always_kills_its_worker_is_given_up(troubled):
 @pytest.mark.slow
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
 def test_a_killed_parent_is_finished_by_the_same_command(spawn, how):
-    words = ["sweep", "toss", *flags(SHORT | {"steps": 12_800}), "--seeds", 5, "--workers", 2, "--out"]
+    words = [
+        "sweep",
+        "toss",
+        *flags(SHORT | {"steps": 12_800, "save_every": 2560}),
+        "--seeds",
+        5,
+        "--workers",
+        2,
+        "--out",
+    ]
     parent = spawn(*words, "sweep")
     while not Path("sweep/1/seed-2/checkpoint.safetensors").exists():
         assert parent.poll() is None

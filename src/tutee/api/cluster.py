@@ -124,7 +124,8 @@ def _portable(order: Order, plan: Plan) -> Order:
 
 
 def _pack(plan: Plan) -> Parcel:
-    paths = [asset for asset in plan.task.value.assets() if plan.task.origin == "user"]
+    package = Path(__file__).resolve().parents[1]
+    paths = [asset for asset in plan.task.value.assets() if not asset.resolve().is_relative_to(package)]
     for found in (plan.task, plan.method):
         if found.file and _is_named_file(found):
             paths += [found.file, *found.neighbours]

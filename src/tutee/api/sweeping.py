@@ -177,7 +177,9 @@ def _train_missing(
     )
     total, failed = len(whole.cells), 0
     done = total - len(waiting)
-    display.say(f"{total:,} runs in {whole.path}" + (f", of which {done:,} are finished." if done else "."))
+    display.say(
+        f"{total:,} run{'s' * (total > 1)} in {whole.path}" + (f", of which {done:,} are finished." if done else ".")
+    )
     running: dict[concurrent.futures.Future[Any], tuple[str, Cell]] = {}
     with display:
         while waiting or running:

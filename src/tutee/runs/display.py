@@ -16,7 +16,7 @@ class Display:
     """Shows nothing unless ``shown``. Use it as a context manager."""
 
     def __init__(self, shown: bool):
-        self._shown, self._last = shown, time.monotonic()
+        self._shown, self._last, self._done = shown, time.monotonic(), 0
         self._bar: Any = None
 
     def say(self, line: str) -> None:
@@ -33,8 +33,8 @@ class Display:
                 self._bar = tqdm(total=total, initial=done, bar_format=layout, dynamic_ncols=True)
             self._bar.set_postfix_str(leading, refresh=False)
             self._bar.update(done - self._bar.n)
-        elif done >= total or time.monotonic() - self._last > SECONDS_BETWEEN_LINES:
-            self._last = time.monotonic()
+        elif done > self._done and (done >= total or time.monotonic() - self._last > SECONDS_BETWEEN_LINES):
+            self._last, self._done = time.monotonic(), done
             self.say(f"{done:,} of {total:,} {unit}" + (f": {leading}" if leading else ""))
 
     def __enter__(self) -> "Display":

@@ -1,5 +1,6 @@
 """The batch of MuJoCo simulations that a task's functions read and write."""
 
+import hashlib
 import inspect
 from pathlib import Path
 from typing import Any
@@ -39,13 +40,14 @@ class Simulation(Batch):  # type: ignore[misc]
     def bind(self, name: str) -> Array:
         """As in ``Batch``, except that a derived field is right from its first use, rather than zero."""
         # Kept as an attribute, so that later uses of sim.qpos cost no call.
-        views: dict[str, Array] = self.__dict__
+        views: Any = vars(self)
         if name not in views:
             views[name] = super().bind(name)
             if not views[name].flags.writeable:
                 self.derived.append(name)
                 self.forward()
-        return views[name]
+        view: Array = views[name]
+        return view
 
     def expand(self, name: str) -> Array:
         """As in ``Batch``: a model field with a value per simulation. These are saved with the run."""
@@ -80,6 +82,17 @@ def actuator_limits(model: mujoco.MjModel, units: str = "") -> Actions:
     low, high = np.where(limited, model.actuator_ctrlrange, [-np.inf, np.inf]).T
     names = tuple(model.actuator(index).name or f"actuator {index}" for index in range(model.nu))
     return Actions.box(low, high, names, (units,) * model.nu if units else ())
+
+
+def model_digest(model: mujoco.MjModel) -> str:
+    """A digest of everything that was compiled, includes and meshes too, but not of where the files lie."""
+    digest = hashlib.sha256()
+    for owner in (model, model.opt):
+        for name in dir(owner):
+            value = None if name.startswith("_") or "path" in name else getattr(owner, name)
+            if isinstance(value, np.ndarray) or (owner is not model and isinstance(value, int | float)):
+                digest.update(np.asarray(value).tobytes())
+    return digest.hexdigest()
 
 
 def model_path(source: Any, owner: type) -> Path | None:
