@@ -38,6 +38,11 @@ class Symbol:
     def __matmul__(self, other: Any) -> "Symbol":
         return self.graph.node("MatMul", self, other)
 
+    def __getitem__(self, index: tuple[Any, slice]) -> "Symbol":
+        """Only ``[..., start:stop]``."""
+        limits = (index[1].start or 0, index[1].stop, -1)
+        return self.graph.node("Slice", self, *(self.graph.constant([limit], np.int64) for limit in limits))
+
 
 class Tracer:
     """The few NumPy functions that policies use, as ONNX nodes."""
@@ -47,16 +52,14 @@ class Tracer:
         self.constants: list[onnx.TensorProto] = []
 
     def node(self, operator: str, first: Symbol, *others: Any, dtype: Any = None, **attributes: Any) -> Symbol:
-        names = [first.name, *(self._name(other, first.dtype) for other in others)]
+        names = [(x if isinstance(x, Symbol) else self.constant(x, first.dtype)).name for x in (first, *others)]
         result = Symbol(self, f"{operator}_{len(self.nodes)}", dtype or first.dtype)
         self.nodes.append(helper.make_node(operator, names, [result.name], **attributes))
         return result
 
-    def _name(self, value: Any, dtype: Any) -> str:
-        if isinstance(value, Symbol):
-            return value.name
+    def constant(self, value: Any, dtype: Any) -> Symbol:
         self.constants.append(numpy_helper.from_array(np.asarray(value, dtype), f"constant_{len(self.constants)}"))
-        return self.constants[-1].name
+        return Symbol(self, self.constants[-1].name, dtype)
 
     def tanh(self, value: Symbol) -> Symbol:
         return self.node("Tanh", value)

@@ -27,6 +27,14 @@ def orthogonal_layers(rng: np.random.Generator, sizes: Sequence[int], last_gain:
     return tuple(layers)
 
 
+def uniform_layers(rng: np.random.Generator, sizes: Sequence[int]) -> tuple[Layer, ...]:
+    """Weights uniform within ±1/√inputs, and zero biases."""
+    return tuple(
+        Layer(rng.uniform(-1, 1, (inputs, outputs)).astype(np.float32) / inputs**0.5, np.zeros(outputs, np.float32))
+        for inputs, outputs in itertools.pairwise(sizes)
+    )
+
+
 def forward(layers: Sequence[Layer], inputs: Any, activation: Activation, xp: Any = np) -> Any:
     """Apply the layers, with no activation after the last."""
     for weight, bias in layers[:-1]:

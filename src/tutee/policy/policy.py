@@ -15,14 +15,26 @@ from tutee.spaces import Spaces
 
 
 class Actor(msgspec.Struct, frozen=True):
-    """How a network's layers give a unit action. With ``squash`` they pass through tanh, else are clipped."""
+    """How a network's layers give a unit action. With ``squash`` they pass through tanh, else are clipped.
+
+    With a ``gate``, the network has one more output, whose sigmoid is g. The gate holds a number for each action:
+    1 multiplies it by g, −1 by 1 − g, and 0 leaves it alone.
+    """
 
     activation: Activation = "tanh"
     squash: bool = False
+    gate: tuple[int, ...] = ()
 
     def __call__(self, layers: Sequence[Layer], inputs: Any, xp: Any = np) -> Any:
         outputs = forward(layers, inputs, self.activation, xp)
+        if self.gate:
+            outputs = outputs[..., : len(self.gate)] * self.openings(outputs, xp)
         return xp.tanh(outputs) if self.squash else outputs
+
+    def openings(self, outputs: Any, xp: Any = np) -> Any:
+        """What the gate multiplies each action by. It uses sigmoid(x) = (1 + tanh(x / 2)) / 2."""
+        sides, size = np.array(self.gate, np.float32) / 2, len(self.gate)
+        return xp.tanh(outputs[..., size : size + 1] * 0.5) * sides + (1 - np.abs(sides))
 
 
 @dataclass(frozen=True, eq=False)

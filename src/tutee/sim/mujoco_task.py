@@ -81,6 +81,10 @@ class MujocoTask(ControlTask):
         sim.ctrl[:] = action
         sim.advance(self.substeps)
 
+    def demonstrate(self, sim: Simulation) -> Array:
+        """A scripted teacher's physical actions, which may draw on ``sim.rng`` and keep state in ``sim.memory``."""
+        raise NotImplementedError
+
     def dress(self, spec: mujoco.MjSpec) -> None:
         """Add what only pictures need. It must add no joints or mocap bodies, and never slows training."""
 
@@ -103,6 +107,10 @@ class MujocoTask(ControlTask):
 
     def environment(self, size: int, threads: int = 0) -> MujocoEnvironment:
         return MujocoEnvironment(self, size, threads)
+
+    def demonstrator(self, environment: MujocoEnvironment) -> Callable[[Array], Array] | None:
+        scripted = type(self).demonstrate is not MujocoTask.demonstrate
+        return (lambda _: self.demonstrate(environment.sim)) if scripted else None
 
     def fingerprints(self) -> Mapping[str, str]:
         # The compiled form covers every include and mesh.

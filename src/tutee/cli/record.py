@@ -1,0 +1,35 @@
+"""``tutee record``."""
+
+from collections.abc import Sequence
+
+from tutee.api.recording import Recording, find_source, record
+from tutee.cli.opening import OWN_TASK
+from tutee.cli.parsing import Parser, command_line
+from tutee.settings import declared
+
+
+def run(arguments: Sequence[str]) -> None:
+    parser = Parser("record", "SOURCE --episodes N --out DIR [task settings]")
+    parser.add_argument("source", nargs="?", metavar="SOURCE", help="a task that has a demonstrator, or a trained run")
+    parser.add_argument("--out", metavar="DIR", help="a new folder for the dataset")
+    parser.add_argument("--task", metavar="TASK", help=OWN_TASK)
+    parser.add_settings("recording", Recording())
+    early = parser.peek(arguments)
+    if isinstance(early.get("source"), str):
+        found, _ = find_source(early["source"], early.get("task"))
+        parser.add_settings(f"task {found.name}", found.value)
+    given = parser.read(arguments, "source", "--out")
+    demos = record(**given)
+    print(f"Wrote {given['out']}: {demos}.")
+    if not demos.spaces.actions.choices:
+        task = found.value.replace({k: v for k, v in given.items() if k in declared(type(found.value))})
+        changed = [(one, getattr(task, name)) for name, one in declared(type(task)).items()]
+        flags = [word for one, value in changed if value != one.default for word in _flag(one.flag, value)]
+        words = ("train", given.get("task", found.name), *flags, "--method", "sac", "--demos", given["out"])
+        print(f"Next:\n  {command_line('tutee', *words)}")
+
+
+def _flag(flag: str, value: object) -> list[str]:
+    if isinstance(value, bool):
+        return [flag if value else flag.replace("--", "--no-", 1)]
+    return [flag, ",".join(map(str, value)) if isinstance(value, tuple) else str(value)]

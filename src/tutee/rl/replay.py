@@ -1,0 +1,183 @@
+"""The replay buffer: demonstrations first, then a ring of the learner's own steps, drawn in one of three ways.
+
+It lives in NumPy, outside compiled code, so that neither compilation nor an update depends on its size.
+"""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from tutee.contracts import Array
+from tutee.rl.collect import Rollout
+from tutee.sim.demonstrations import Demonstrations
+from tutee.spaces import Spaces
+
+Sampling = Literal["priority", "half", "uniform"]
+MOST_ROOTS = 1024
+
+
+class SumTree:
+    """Draws leaves in proportion to their masses: binary trees, whose roots are searched by running sum."""
+
+    def __init__(self, size: int):
+        depth = ((size - 1) // MOST_ROOTS).bit_length()
+        roots = -(-size // 2**depth)
+        self._levels = [np.zeros(roots << level) for level in range(depth + 1)]
+        self.masses = self._levels[-1]
+
+    def set(self, leaves: Array, masses: Array | float) -> None:
+        # Parents are summed afresh, so that a repeated leaf does no harm and rounding cannot build up.
+        self.masses[leaves] = masses
+        for children, parents in zip(self._levels[:0:-1], self._levels[-2::-1], strict=True):
+            left, leaves = leaves & ~1, leaves >> 1
+            parents[leaves] = children[left] + children[left + 1]
+
+    def find(self, shares: Array) -> Array:
+        """The leaf at each share, in [0, 1], of the whole mass; never one without mass."""
+        ends = np.cumsum(self._levels[0])
+        remaining = np.minimum(shares * ends[-1], np.nextafter(ends[-1], 0))
+        nodes: Array = np.searchsorted(ends, remaining, "right")
+        remaining -= ends[nodes] - self._levels[0][nodes]
+        for level in self._levels[1:]:
+            nodes *= 2
+            left = level[nodes]
+            right = (remaining >= left) & (level[nodes + 1] > 0) | (left == 0)
+            remaining -= left * right
+            nodes += right
+        return nodes
+
+
+class Batch(NamedTuple):
+    """Transitions: raw observations, unit actions, and the return up to ``final``, whose value counts ``discount``."""
+
+    observation: Array
+    action: Array
+    reward: Array
+    discount: Array
+    final: Array
+    demonstrated: Array
+    weight: Array
+
+
+class Stored(NamedTuple):
+    """The filled part of a buffer, for a checkpoint."""
+
+    rows: Array
+    successors: Array
+    priorities: Array
+    latest: Array
+    added: int
+    highest: float
+
+
+class Buffer:
+    """Rows of (observation, action, reward, 1 − terminated), each linked to the next step of its episode.
+
+    With ``keep``, the ring skips the demonstrations. They never take more than half of ``capacity`` from the ring.
+    """
+
+    def __init__(self, spaces: Spaces, demos: Demonstrations | None, capacity: int, keep: bool = True):
+        self._seen, self._acted = spaces.observations.size, spaces.actions.size
+        self.demos = demos.steps if demos else 0
+        self.capacity = max(capacity, self.demos + capacity // 2)
+        self._fixed = self.demos if keep else 0
+        self.rows = np.zeros((self.capacity, 2 * self._seen + self._acted + 2), np.float32)
+        self.successors = np.full(self.capacity, -1, np.int32)
+        self.tree = SumTree(self.capacity)
+        self.added, self.highest = 0, 1.0
+        self._latest = np.zeros(0, np.int32)
+        """Each environment's last row, while its episode goes on."""
+        for seen, actions, rewards, terminated, _ in demos.episodes if demos else ():
+            assert rewards is not None
+            places = np.arange(self.added, self.added + len(actions))
+            goes_on = (places < places[-1]) | (not terminated)
+            self.rows[places] = np.column_stack([seen[:-1], spaces.actions.unit(actions), seen[1:], rewards, goes_on])
+            self.successors[places[:-1]] = places[1:]
+            self.added += len(places)
+        self.tree.set(np.arange(self.demos), 1.0)
+
+    @property
+    def size(self) -> int:
+        return min(self.added, self.capacity)
+
+    @property
+    def observations(self) -> Array:
+        return self.rows[: self.size, : self._seen]
+
+    def add(self, rollout: Rollout, prioritised: bool) -> None:
+        """Store a rollout's valid steps, at the highest priority so far."""
+        if not len(self._latest):
+            self._latest = np.full(rollout.valid.shape[1], -1, np.int32)
+        valid, ending = rollout.valid, np.stack([rollout.reward, ~rollout.terminated], axis=-1)
+        fresh = self._places(self.added, self.added + int(valid.sum()))
+        self.rows[fresh] = np.concatenate([rollout.observation, rollout.action, rollout.final, ending], axis=-1)[valid]
+        places = np.full(valid.shape, -1, np.int32)
+        places[valid] = fresh
+        going = np.vstack([self._latest, np.where(rollout.terminated | rollout.truncated, -1, places)])
+        self.successors[fresh] = -1
+        self.successors[going[:-1][going[:-1] >= 0]] = places[going[:-1] >= 0]
+        self._latest, self.added = going[-1], self.added + len(fresh)
+        if prioritised:
+            self.tree.set(fresh, self.highest)
+
+    def break_episodes(self) -> None:
+        """The next rollout does not continue the last."""
+        self._latest[:] = -1
+
+    def _places(self, start: int, stop: int) -> Array:
+        return self._fixed + (np.arange(start, stop) - self._fixed) % (self.capacity - self._fixed)
+
+    @property
+    def _evicted(self) -> int:
+        return 0 if self._fixed else min(max(self.added - self.capacity, 0), self.demos)
+
+    def draw(self, rng: np.random.Generator, shape: tuple[int, ...], sampling: Sampling) -> Array:
+        """The places of batches, which lie along the last axis."""
+        if sampling == "priority":
+            return self.tree.find((np.arange(shape[-1]) + rng.random(shape)) / shape[-1])
+        kept = self.demos - self._evicted
+        if sampling == "uniform" or kept in (0, self.size):
+            return rng.integers(self.size, size=shape)
+        places = (self.demos + rng.integers(self.size - kept, size=shape)) % self.capacity
+        places[..., ::2] = rng.integers(self._evicted, self.demos, places[..., ::2].shape)
+        return places
+
+    def batch(self, places: Array, discount: float, lookahead: int = 1, correction: float = 0.0) -> Batch:
+        """Transitions of up to ``lookahead`` steps, weighted by (least priority / priority) ** ``correction``."""
+        rows, last = self.rows.take(places, axis=0), places
+        reward, later = rows[..., -2], discount * rows[..., -1]
+        for _ in range(lookahead - 1):
+            following = self.successors[last]
+            goes_on = following >= 0
+            last = np.where(goes_on, following, last)
+            reward = reward + later * goes_on * self.rows[last, -2]
+            later = np.where(goes_on, later * discount * self.rows[last, -1], later)
+        acted = self._seen + self._acted
+        final = (self.rows.take(last, axis=0) if lookahead > 1 else rows)[..., acted:-2]
+        weight = np.ones(places.shape, np.float32)
+        if correction:
+            priorities = self.tree.masses[places]
+            weight[:] = (priorities.min(axis=-1, keepdims=True) / priorities) ** correction
+        action = rows[..., self._seen : acted]
+        return Batch(rows[..., : self._seen], action, reward, later, final, self.demonstrated(places), weight)
+
+    def demonstrated(self, places: Array) -> Array:
+        return (places >= self._evicted) & (places < self.demos)
+
+    def reprioritise(self, places: Array, priorities: Array, drawn_at: int) -> None:
+        """Set the priorities of rows that were drawn when ``added`` was ``drawn_at``, unless replaced since."""
+        self.highest = max(self.highest, float(priorities.max()))
+        self.tree.set(
+            np.append(places, replaced := self._places(drawn_at, self.added)),
+            np.append(priorities, self.tree.masses[replaced]),
+        )
+
+    def stored(self) -> Stored:
+        """Views, not copies: they change with the buffer."""
+        arrays = (values[: self.size] for values in (self.rows, self.successors, self.tree.masses))
+        return Stored(*arrays, self._latest, self.added, self.highest)  # type: ignore[call-arg,arg-type]
+
+    def restore(self, stored: Stored) -> None:
+        self._latest, self.added, self.highest = stored.latest, stored.added, stored.highest
+        self.rows[: self.size], self.successors[: self.size] = stored.rows, stored.successors
+        self.tree.set(np.arange(self.size), stored.priorities)
