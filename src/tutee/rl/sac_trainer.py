@@ -109,7 +109,8 @@ class SACTrainer(Trainer[State]):
         settings, rng = self.settings, np.random.default_rng(seed_stream(self.job.seed, f"round {state.rounds}"))
         agent, observations, _, position, first = state
         rounds = min(first + -(-STRIDE // self._rows), self.total // self._rows)
-        actor, pending, episodes, measures = agent.policing.weights.actor, None, [], []
+        pending: Update | None = None
+        actor, episodes, measures = agent.policing.weights.actor, [], []
         normaliser = observations.normaliser(settings.deviation_floor)
         for index in range(first, rounds):
             noise = rng.standard_normal((self._length, self.environment.size, self.spaces.actions.size), np.float32)
@@ -121,9 +122,10 @@ class SACTrainer(Trainer[State]):
             observations = observations.add(rollout.observation[rollout.valid])
             normaliser = observations.normaliser(settings.deviation_floor)
             if (index + 1) * self._rows >= self._warmup and self.buffer.size:
-                earlier, pending = pending, self._start_update(agent, normaliser, rng)
-                actor, agent = agent.policing.weights.actor, pending.agent
-                measures += [self._finish_update(earlier)] if earlier else []
+                update = self._start_update(agent, normaliser, rng)
+                if pending:
+                    measures.append(self._finish_update(pending))
+                actor, agent, pending = agent.policing.weights.actor, update.agent, update
         metrics = _pooled(episodes) | ({"diverged": position.diverged} if position.diverged else {})
         if pending:
             means = np.mean([*measures, self._finish_update(pending)], axis=0)

@@ -150,7 +150,7 @@ def _episodes(fields: Mapping[str, Any], spaces: Spaces) -> list[Episode]:
         )
     episodes = []
     for start, stop in zip([0, *stops[:-1]], stops, strict=True):
-        last = observations[count:] if len(observations) > count else columns.get("next_observations", [])[stop - 1 :]
+        last: Any = observations[count:] if len(observations) > count else columns.get("next_observations", [])[stop - 1 :]
         rewards = columns["rewards"][start:stop] if "rewards" in columns else None
         terminated = None if terminations is None else bool(terminations[stop - 1])
         episodes.append(
@@ -182,7 +182,8 @@ def require_continuous(spaces: Spaces, what: str) -> None:
 def perform(environment: Environment, teach: Callable[[Array], Array], seeds: Sequence[int]) -> list[Episode]:
     """Each row's first episode under a teacher, whose actions are clipped. Diverged episodes are left out."""
     spaces, observation = environment.spaces, environment.reset(seeds)
-    seen, actions, rewards = [observation], [], []
+    actions: list[Array] = []
+    seen, rewards = [observation], []
     running, episodes = np.ones(environment.size, bool), {}
     while running.any():
         if len(actions) == LONGEST_EPISODE:

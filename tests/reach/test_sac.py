@@ -1,0 +1,176 @@
+from pathlib import Path
+
+import jax
+import numpy as np
+import onnxruntime
+import pytest
+import toys
+from scipy import stats
+from toys import QUIET
+
+import tutee
+from tutee.policy import Actor, Layer, Normaliser, Policy, uniform_layers
+from tutee.rl import adam
+from tutee.rl import sac_update as sac
+from tutee.rl.replay import Batch
+from tutee.spaces import Actions, Observations, Part, Spaces
+
+RATES = sac.Rates(1e-3, 0.01, 1.0, -1.0, 0.4, True, True)
+PLAIN = sac.Design(Actor("relu", True))
+TOY = QUIET | {"episodes": 2, "hidden": (16,), "batch": 32, "warmup": 100, "learning_rate": 0.01}
+REACH = QUIET | {"episodes": 2, "demo_episodes": 3, "hidden": (16,), "batch": 32}
+
+
+def constant(inputs, outputs):
+    return (Layer(np.zeros((inputs, len(outputs)), np.float32), np.float32(outputs)),)
+
+
+def transitions(**fields):
+    seen, ones = np.zeros((4, 1), np.float32), np.ones(4, np.float32)
+    return Batch(seen, seen, ones, ones, seen, ones > 0, ones)._replace(**fields)
+
+
+def test_the_density_is_that_of_a_squashed_gaussian():
+    noise = np.linspace(-2, 2, 9, dtype=np.float32)[:, None]
+    drawn = sac.draw(PLAIN, constant(1, [0.3, 0.5]), 0 * noise, noise)
+    action, normal = np.float64(drawn.action[:, 0]), stats.norm(0.3, np.exp(0.5 - 1))
+    slope = (normal.cdf(np.arctanh(action + 1e-6)) - normal.cdf(np.arctanh(action - 1e-6))) / 2e-6
+    np.testing.assert_allclose(drawn.log_density, np.log(slope), atol=1e-4)
+
+
+def test_critics_normalise_their_layers():
+    rng = np.random.default_rng(0)
+    first, last = uniform_layers(rng, [3, 8, 1])
+    first, inputs = first._replace(bias=rng.normal(size=8)), rng.normal(size=(5, 3))
+    expected = np.maximum(stats.zscore(inputs @ first.weight + first.bias, axis=1), 0) @ last.weight
+    np.testing.assert_allclose(sac.worth(PLAIN, (first, last), inputs), expected[:, 0], atol=1e-4)
+
+
+def test_the_target_takes_the_lower_critic_at_the_final_observation():
+    critics = ((Layer(np.float32([[2], [0]]), np.float32([1])),), (Layer(np.float32([[1], [0]]), np.float32([3])),))
+    policing = adam.start(sac.Policing(constant(1, [0, 1]), np.log(np.float32(0.5)), ()))
+    batch = transitions(final=np.float32([[0], [5], [5], [5]]), discount=np.float32([0.9, 0.9, 0, 0.81]))
+    for backup in (0, 1):
+        rates = RATES._replace(entropy_backup=backup)
+        wanted = sac.target(PLAIN, sac.Agent(policing, None, critics), batch, np.zeros((4, 1)), rates)
+        later = np.array([1, 8, 8, 8]) - backup * 0.5 * stats.norm.logpdf(0)
+        np.testing.assert_allclose(wanted, 1 + batch.discount * later, rtol=1e-5)
+
+
+def test_cloning_is_filtered_and_annealed():
+    batch, mode = transitions(demonstrated=np.array([True, True, False, False])), np.float32([[1], [2], [3], [4]])
+
+    def loss(mode, better, **changes):
+        return sac.cloning_loss(batch, mode, np.array(better, bool), RATES._replace(**changes))
+
+    assert not jax.grad(loss)(mode, [0, 0, 1, 1]).any()
+    assert loss(mode, [0, 1, 1, 1]) == pytest.approx(0.4 * (2 / 4) * 4 / 2)
+    assert loss(mode, [0, 0, 0, 0], q_filter=False) == pytest.approx(0.4 * (2 / 4) * 5 / 2)
+    assert loss(mode, [1, 1, 1, 1], anneal=False) == pytest.approx(0.4 * 5 / 2)
+
+
+def test_the_gate_trades_one_group_for_the_other():
+    actor, g = Actor("relu", True, (1, -1, 0)), 1 / (1 + np.exp(-0.7))
+    layers = constant(1, [1, 2, 3, 0.7, -1, -1, -1])
+    for gated_deviation in (False, True):
+        mean, log_deviation = sac.spread(sac.Design(actor, gated_deviation), layers, np.zeros(1), np)
+        np.testing.assert_allclose(mean, [g, 2 * (1 - g), 3], rtol=1e-6)
+        np.testing.assert_allclose(log_deviation, -2 * np.array([g, 1 - g, 1]) ** gated_deviation, rtol=1e-6)
+    np.testing.assert_allclose(actor(constant(1, [1, 2, 3, 0.7]), np.zeros(1)), np.tanh(mean), rtol=1e-6)
+
+
+def test_a_gated_policy_is_the_same_in_numpy_jax_and_onnx():
+    rng, actions = np.random.default_rng(0), Actions.box([0, -50, -1], [1, 10, 1])
+    spaces, layers = Spaces(Observations((Part((), (4,)),)), actions), uniform_layers(rng, [4, 8, 4])
+    policy = Policy.from_model(Policy(spaces, Normaliser.identity(4), layers, Actor("relu", True, (1, -1, 0))).to_model())
+    seen = np.float32(rng.normal(size=(50, 4)) * 10 ** rng.uniform(0, 2, (50, 1)))
+    exported = onnxruntime.InferenceSession(policy.to_onnx()).run(None, {"observation": seen})[0]
+    for other in (exported, policy.act(seen, jax.numpy)):
+        np.testing.assert_allclose(actions.unit(other), actions.unit(policy(seen)), atol=1e-5)
+
+
+@pytest.mark.parametrize("value_network", [False, True])
+def test_a_time_limit_is_not_an_ending(value_network):
+    settings = TOY | {"steps": 3000, "discount": 0.9, "tracking": 0.1, "value_network": value_network}
+    assert tutee.train(toys.Endless, "sac", **settings).metrics[-1]["value"] == pytest.approx(10, abs=0.5)
+    assert tutee.train(toys.Toy, "sac", **settings).metrics[-1]["value"] == pytest.approx(1, abs=0.1)
+
+
+def test_odd_action_bounds_serve_warm_up_replay_and_demonstrations():
+    # The environment asserts that every action is inside its box.
+    best, seen = np.array([0.8, -30]), np.zeros(1)
+    alone = tutee.train(toys.OddBounds, "sac", steps=3000, entropy_target=-2, **TOY).learned()(seen)
+    taught = tutee.train(toys.OddBounds, "bc", demos=lambda _: best, steps=500, episodes=2, **QUIET).learned()(seen)
+    for action in (alone, taught):
+        assert (np.abs(action - best) < [0.08, 5]).all()
+
+
+def test_observations_far_from_zero_are_learned_from():
+    run = tutee.train(toys.FarFromZero, "sac", steps=3000, entropy_target=-2, **TOY)
+    np.testing.assert_allclose(run.learned()(np.float32([[999.7], [1000.3]]))[:, 0], [-0.3, 0.3], atol=0.12)
+
+
+def results(folder):
+    checkpoint = tutee.runs.storage.read_arrays(Path(folder, "checkpoint.safetensors"))[0]
+    files = [Path(folder, name).read_bytes() for name in ("model.safetensors", "metrics.jsonl", "evaluation.json")]
+    return files, {name: values.tobytes() for name, values in checkpoint.items()}
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        REACH | {"steps": 2000, "buffer": 600, "sampling": "priority", "lookahead": 3},
+        REACH | {"steps": 2000, "buffer": 600, "sampling": "half", "keep_demos": False},
+        REACH | {"steps": 1500, "method": "bc"},
+    ],
+)
+def test_resuming_changes_nothing(settings, press_ctrl_c):
+    tutee.train("reach", out="whole", **settings)
+    press_ctrl_c(1000)
+    with pytest.raises(KeyboardInterrupt):
+        tutee.train("reach", out="split", **settings)
+    assert tutee.Run("split").record.done == 1000
+    tutee.resume("split", progress=False)
+    assert results("split") == results("whole")
+
+
+def test_arrays_need_not_be_given_again_to_resume(press_ctrl_c):
+    episode = {"observations": np.zeros((2, 1)), "actions": [[0.5]], "rewards": [1], "terminations": [True]}
+    press_ctrl_c(500)
+    with pytest.raises(KeyboardInterrupt):
+        tutee.train(toys.Toy, "sac", demos=[episode], steps=1000, out="run", **TOY)
+    assert tutee.resume("run", toys.Toy, progress=False).metrics[-1]["demonstrated share"] == 0.5
+
+
+def test_one_run_starts_from_another():
+    seen = np.random.default_rng(0).normal(size=(9, 33)) * 0.1
+    first = tutee.train("reach", steps=500, **REACH)
+    second = tutee.train("reach", steps=50, init=first.path, learning_rate=1e-9, **REACH)
+    np.testing.assert_allclose(second.learned()(seen), first.learned()(seen), atol=0.03)
+    with pytest.raises(tutee.InputError, match="hidden layers"):
+        tutee.train("reach", init=first.path, **REACH | {"hidden": (8,)})
+
+
+def test_a_jax_task_learns(cli):
+    cli("new", "jax", "swing.py")
+    run = tutee.train("swing.py:SwingUp", "sac", steps=500, **TOY)
+    assert run.record.status == "done" and np.isfinite(run.metrics[-1]["critic error"])
+
+
+def test_what_cannot_work_is_refused(cli):
+    for words, said in [
+        (["CartPole-v1", "--method", "sac"], "continuous actions"),
+        (["Pendulum-v1", "--method", "bc"], "bc needs demonstrations"),
+        (["reach", "--buffer", "10"], "buffer must hold"),
+        (["reach", "--batch", "100000000"], "the limit is"),
+    ]:
+        outcome = cli("train", *words, "--out", "run")
+        assert outcome.status == 2 and said in outcome.err and not Path("run").exists()
+
+
+def test_action_groups_are_checked():
+    class Overlapping(type(tutee.catalog.find("task", "toss")())):
+        action_groups = {"one": [0, 1], "other": [1, 2]}
+
+    with pytest.raises(tutee.InputError, match="two separate groups"):
+        tutee.train(Overlapping, "sac", **QUIET)
