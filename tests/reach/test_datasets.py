@@ -128,7 +128,10 @@ def test_a_run_is_recorded_and_a_dataset_is_never_overwritten(cli, recorded):
     assert "tutee train reach --robot tripod --method sac --demos 'more demos'" in outcome.out
     (episode,) = minari.MinariDataset("more demos/data")
     np.testing.assert_allclose(tutee.load("run")(episode.observations[:-1]), episode.actions, atol=1e-5)
-    for words, said in [(["reach", "--out", "demos"], "never overwritten"), (["toss", "--out", "x"], "no demonstrator")]:
+    for words, said in [
+        (["reach", "--out", "demos"], "never overwritten"),
+        (["toss", "--out", "x"], "no demonstrator"),
+    ]:
         outcome = cli("record", *words)
         assert outcome.status == 2 and said in outcome.err
     with pytest.raises(tutee.InputError, match="The demonstrator gave"):

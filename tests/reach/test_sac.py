@@ -82,7 +82,9 @@ def test_the_gate_trades_one_group_for_the_other():
 def test_a_gated_policy_is_the_same_in_numpy_jax_and_onnx():
     rng, actions = np.random.default_rng(0), Actions.box([0, -50, -1], [1, 10, 1])
     spaces, layers = Spaces(Observations((Part((), (4,)),)), actions), uniform_layers(rng, [4, 8, 4])
-    policy = Policy.from_model(Policy(spaces, Normaliser.identity(4), layers, Actor("relu", True, (1, -1, 0))).to_model())
+    policy = Policy.from_model(
+        Policy(spaces, Normaliser.identity(4), layers, Actor("relu", True, (1, -1, 0))).to_model()
+    )
     seen = np.float32(rng.normal(size=(50, 4)) * 10 ** rng.uniform(0, 2, (50, 1)))
     exported = onnxruntime.InferenceSession(policy.to_onnx()).run(None, {"observation": seen})[0]
     for other in (exported, policy.act(seen, jax.numpy)):

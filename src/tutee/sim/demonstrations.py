@@ -150,7 +150,9 @@ def _episodes(fields: Mapping[str, Any], spaces: Spaces) -> list[Episode]:
         )
     episodes = []
     for start, stop in zip([0, *stops[:-1]], stops, strict=True):
-        last: Any = observations[count:] if len(observations) > count else columns.get("next_observations", [])[stop - 1 :]
+        last: Any = (
+            observations[count:] if len(observations) > count else columns.get("next_observations", [])[stop - 1 :]
+        )
         rewards = columns["rewards"][start:stop] if "rewards" in columns else None
         terminated = None if terminations is None else bool(terminations[stop - 1])
         episodes.append(

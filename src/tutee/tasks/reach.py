@@ -24,7 +24,7 @@ TWIST_CHANGE = PERIOD * np.array([2.5, 2.5, 5.0])
 TOLERANCE = {"base": 0.4, "arm": 0.02, "both": 0.05}
 DWELL = 3
 """Consecutive steps within the tolerance that make a success."""
-PACE = {"base": 0.6, "arm": 0.6, "both": 0.6}
+PACE = 0.6
 """The share of full speed at which the demonstrator moves."""
 UPRIGHT = np.cos(np.radians(15))
 # Columns of sensordata, all in the base frame.
@@ -53,7 +53,7 @@ class Reach(MujocoTask):
 
     @property
     def view(self) -> View:  # type: ignore[override]
-        return View((0.1, 0, 0.33), 1.45, 125, -18) if self.parts == "arm" else View((0, -0.1, 0.1), 3.0, 90, -32)
+        return View((0.1, 0, 0.33), 1.45, 125, -18) if self.parts == "arm" else View((0, -0.2, 0.1), 2.6, 90, -36)
 
     @property
     def memory(self) -> Mapping[str, tuple[int, ...]]:  # type: ignore[override]
@@ -185,7 +185,7 @@ class Reach(MujocoTask):
         memory["misjudgement"][near] *= 0.85
         memory["tremor"][:] = 0.5 * memory["tremor"] + np.sqrt(0.75) * 0.2 * sim.rng.standard_normal(plan.shape)
         tremor = memory["tremor"] * np.where(near, min(12 * tolerance, 1), 1)[:, None]
-        return np.asarray(np.clip(PACE[self.parts] * plan + tremor, -1, 1) * self._top)
+        return np.asarray(np.clip(PACE * plan + tremor, -1, 1) * self._top)
 
     def _reach_for(self, sim: Simulation, target: Array) -> Array:
         """Unit actions that hold the base and move the tip towards a point, by damped least squares."""
@@ -196,7 +196,11 @@ class Reach(MujocoTask):
         return np.hstack([np.zeros((sim.nsim, 3)), rates / np.maximum(np.abs(rates).max(axis=1, keepdims=True), 1)])
 
     def tuned(self, method: str) -> Mapping[str, Any]:
-        return {}
+        if method != "sac":
+            return {}
+        # The observations are scaled already, so they are only centred.
+        learner = {"discount": 0.98, "lookahead": 3, "learning_rate": 4e-3, "deviation_floor": 1.0}
+        return learner | {"steps": 16_000, "temperature": 0.01, "entropy_backup": 0.0}
 
     def dress(self, spec: mujoco.MjSpec) -> None:
         dress_robot(spec, self.machine)
