@@ -58,7 +58,7 @@ def put(index, value):
 
 def collect(environment, name, episodes, monkeypatch):
     """A dataset that Minari itself writes."""
-    monkeypatch.setenv("MINARI_DATASETS_PATH", "store")
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(Path("store").absolute()))
     collector = minari.DataCollector(environment)
     collector.action_space.seed(0)
     for seed in range(episodes):
@@ -113,7 +113,7 @@ def test_awkward_episodes_are_written_whole():
 
 
 def test_an_interrupted_recording_leaves_nothing(monkeypatch):
-    def interrupt(*_):
+    def interrupt(*_, **__):
         raise KeyboardInterrupt
 
     monkeypatch.setattr(h5py.Group, "create_dataset", interrupt)

@@ -57,7 +57,7 @@ def test_success_is_staying_not_passing():
     environment, sim, action = started()
 
     def step(near):
-        sim.mocap_pos[:, 0] = sim.body("hand").xpos + [0, 0, 0.03 if near else 0.07]
+        sim.mocap_pos[:, 0] = sim.body("hand").xpos + np.array([0, 0, 0.03 if near else 0.07])
         return environment.step(action)
 
     assert not any(step(near).terminated[0] for near in (1, 1, 0, 1, 1))
@@ -102,5 +102,6 @@ def test_gymnasium_accepts_it_and_draws_the_robot():
     environment = gymnasium.make("tutee/Reach-v0", robot="tripod", parts="arm", render_mode="rgb_array")
     with pytest.warns(UserWarning):
         check_env(environment.unwrapped, skip_render_check=True)
+    environment.reset(seed=0)
     red, _, blue = np.moveaxis(environment.render().astype(int), -1, 0)
     assert (blue - red > 60).mean() > 0.01

@@ -93,7 +93,8 @@ def test_a_gated_policy_is_the_same_in_numpy_jax_and_onnx():
 
 @pytest.mark.parametrize("value_network", [False, True])
 def test_a_time_limit_is_not_an_ending(value_network):
-    settings = TOY | {"steps": 3000, "discount": 0.9, "tracking": 0.1, "value_network": value_network}
+    settings = TOY | {"steps": 3000, "discount": 0.9, "tracking": 0.1, "entropy_backup": 0, "learning_rate": 0.03}
+    settings["value_network"] = value_network
     assert tutee.train(toys.Endless, "sac", **settings).metrics[-1]["value"] == pytest.approx(10, abs=0.5)
     assert tutee.train(toys.Toy, "sac", **settings).metrics[-1]["value"] == pytest.approx(1, abs=0.1)
 
@@ -153,10 +154,11 @@ def test_one_run_starts_from_another():
         tutee.train("reach", init=first.path, **REACH | {"hidden": (8,)})
 
 
+@pytest.mark.slow
 def test_a_jax_task_learns(cli):
     cli("new", "jax", "swing.py")
-    run = tutee.train("swing.py:SwingUp", "sac", steps=500, **TOY)
-    assert run.record.status == "done" and np.isfinite(run.metrics[-1]["critic error"])
+    run = tutee.train("swing.py:SwingUp", "sac", steps=15_000, episodes=50, **QUIET)
+    assert run.evaluation.metrics["return"].mean > run.metrics[3]["return"] / 3
 
 
 def test_what_cannot_work_is_refused(cli):

@@ -24,7 +24,7 @@ class BC(FromDemonstrations):
 
     steps: int = setting(5000, f"gradient steps, rounded up to a multiple of {STRIDE}", low=1)
     batch: int = setting(128, "rows in each gradient step", low=1, high=16_384)
-    hidden: tuple[int, ...] = setting((64, 64), "widths of the hidden layers", low=1, high=4096)
+    hidden: tuple[int, ...] = setting((128, 128), "widths of the hidden layers", low=1, high=4096)
     learning_rate: float = setting(3e-3, "Adam's first rate, which falls linearly to zero", above=0)
     weight_decay: float = setting(0.1, "pulls weights towards zero, against learning the noise by heart", low=0)
     deviation_floor: float = setting(0.01, "least deviation by which an observation is divided", above=0)

@@ -36,16 +36,20 @@ class SAC(FromDemonstrations):
     updates: float = setting(0.5, "critic updates for each environment step", above=0, high=100)
     delay: int = setting(2, "critic updates for each actor update", low=1, high=100)
     batch: int = setting(128, "rows in each update", low=2)
-    hidden: tuple[int, ...] = setting((64, 64), "widths of the hidden layers", low=1, high=4096)
+    hidden: tuple[int, ...] = setting((128, 128), "widths of the hidden layers", low=1, high=4096)
     activation: Literal["relu", "tanh"] = setting("relu", "of the hidden layers")
     layer_norm: bool = setting(True, "normalise the critics' hidden layers")
-    learning_rate: float = setting(3e-3, "Adam's rate", above=0)
+    learning_rate: float = setting(2e-3, "Adam's rate", above=0)
     discount: float = setting(0.99, "γ, the weight of the next step's value", low=0, high=1)
     tracking: float = setting(0.04, "τ, how far the target networks move at each update", above=0, high=1)
     lookahead: int = setting(1, "steps of reward in each target", low=1, high=100)
-    temperature: float | None = setting(None, "the first α, the weight of entropy (default: 0.01 with demonstrations, else 0.2)", above=0)
+    temperature: float | None = setting(
+        None, "the first α, the weight of entropy (default: 0.01 with demonstrations, else 0.2)", above=0
+    )
     entropy_target: float = setting(-1.0, "the entropy, for each action, that α is tuned to keep")
-    entropy_backup: float | None = setting(None, "κ, the entropy's share in values (default: 0 with demonstrations, else 1)", low=0, high=1)
+    entropy_backup: float | None = setting(
+        None, "κ, the entropy's share in values (default: 0 with demonstrations, else 1)", low=0, high=1
+    )
     value_network: bool = setting(False, "learn V with a network of its own, as the first SAC did")
     warmup: int = setting(500, "wide random steps before learning, if there are no demonstrations", low=0)
     deviation_floor: float = setting(0.1, "least deviation by which an observation is divided", above=0)
@@ -79,7 +83,9 @@ class SAC(FromDemonstrations):
 
     def settled(self, demonstrated: bool) -> "SAC":
         """With no open defaults. Demonstrations suggest a sparse reward, which a bonus for entropy would drown."""
-        usual = {"temperature": 0.01, "entropy_backup": 0} if demonstrated else {"temperature": 0.2, "entropy_backup": 1}
+        usual = (
+            {"temperature": 0.01, "entropy_backup": 0} if demonstrated else {"temperature": 0.2, "entropy_backup": 1}
+        )
         return self.replace({name: value for name, value in usual.items() if getattr(self, name) is None})
 
     def trainer(self, job: Job) -> Trainer[Any]:

@@ -200,7 +200,7 @@ class Reach(MujocoTask):
             return {}
         # The observations are scaled already, so they are only centred.
         learner = {"discount": 0.98, "lookahead": 3, "learning_rate": 4e-3, "deviation_floor": 1.0}
-        return learner | {"steps": 16_000, "temperature": 0.01, "entropy_backup": 0.0}
+        return learner | {"steps": 16_000, "hidden": (64, 64), "temperature": 0.01, "entropy_backup": 0.0}
 
     def dress(self, spec: mujoco.MjSpec) -> None:
         dress_robot(spec, self.machine)
