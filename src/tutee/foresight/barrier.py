@@ -1,0 +1,209 @@
+"""A controller from control barrier and Lyapunov functions: the CBF-CLF-QP, which can also filter any policy."""
+
+import enum
+from collections.abc import Callable, Mapping
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from tutee.errors import InputError, RunError
+from tutee.foresight import programs
+from tutee.foresight.parameters import Positive, unmarked
+
+Field = Callable[[Any, Any], Any]
+"""A function of the state and the time."""
+
+ROOM = 1e-3
+"""How much margin relaxed barrier rows leave, so that an action always exists."""
+
+
+class Status(enum.IntEnum):
+    """What became of the nominal action."""
+
+    UNCHANGED = 0
+    """It met every row."""
+    FILTERED = 1
+    """It was replaced by the nearest action that meets every barrier."""
+    INFEASIBLE = 2
+    """No action within the bounds meets every barrier. The one given comes nearest."""
+    FAILED = 3
+    """Something was not finite. The action is NaN."""
+
+
+class Decision(NamedTuple):
+    """An action, with what must be known before it is applied.
+
+    Attributes:
+        action: within the bounds, (m,).
+        status: a :class:`Status`.
+        margin: the most that any action within the bounds leaves of the worst ḣ + αh. Negative means infeasible.
+        slack: by how much the Lyapunov row gave way.
+    """
+
+    action: Any
+    status: Any
+    margin: Any
+    slack: Any
+
+    def check(self) -> Self:
+        """Raise :class:`RunError` unless every barrier is met."""
+        if np.any(self.status == Status.FAILED):
+            raise RunError("The barrier QP failed: the state, the nominal action or a barrier's slope is not finite.")
+        if np.any(self.status == Status.INFEASIBLE):
+            raise RunError(
+                f"The barrier QP is infeasible, with margin {np.min(self.margin):.3g}: no action within the bounds "
+                "meets every barrier. Widen the bounds, tune the rates, or raise relative_degree if the action "
+                "reaches a barrier only through its second derivative."
+            )
+        return self
+
+
+@dataclass(frozen=True, eq=False)
+class BarrierQP:
+    """For ẋ = f + g u: minimise ‖u − nominal‖² + wδ² subject to ḣᵢ + αᵢhᵢ ≥ 0, V̇ + kV ≤ δ and the bounds.
+
+    It is a policy, ``controller(parameters, x, t)``, differentiable in both the rates and the state. The barriers
+    hold in continuous time, so keep α × the control period well below 1.
+
+    Attributes:
+        drift: f(x, t), (n,). For an uncertain system, its mean: the rows then hold in expectation.
+        gain: g(x, t), (n, m).
+        barriers: h(x, t), a number or a vector, at least 0 where it is safe.
+        lyapunov: V(x, t), to be driven to zero, or None.
+        bounds: the action's lower and upper ends, which may be infinite.
+        nominal: the action wanted, ``nominal(x, t)``; by default zero.
+        rates: α, for all barriers or for each: how quickly h may fall towards zero, in 1/s.
+        decay: k, in 1/s.
+        slack_weight: w.
+        relative_degree: how many derivatives of h it takes to reach the action, for all barriers or for each:
+            2 for a position under a force. Until the last, h is replaced by ḣ + αh.
+    """
+
+    drift: Field
+    gain: Field
+    barriers: Field
+    lyapunov: Field | None = None
+    bounds: tuple[Any, Any] = (-np.inf, np.inf)
+    nominal: Field | None = None
+    _: KW_ONLY
+    rates: Any = 1.0
+    decay: float = 1.0
+    slack_weight: float = 100.0
+    relative_degree: Any = 1
+
+    def __post_init__(self) -> None:
+        if len(self.bounds) != 2 or not np.all(np.less_equal(*self.bounds)):
+            raise InputError(f"bounds must be (low, high), with low at most high, not {self.bounds}.")
+        if not all(np.all(np.greater(one, 0)) for one in (self.rates, self.decay, self.slack_weight)):
+            raise InputError("rates, decay and slack_weight must be above 0.")
+        if not np.isin(self.relative_degree, (1, 2, 3, 4)).all():
+            raise InputError(f"relative_degree must be from 1 to 4, not {self.relative_degree}.")
+
+    def parameters(self, low: float = 0.05, high: float = 15.0) -> dict[str, Positive]:
+        """The rates and the decay, marked for a tuner to move between ``low`` and ``high``."""
+        named = {"rates": self.rates} | ({"decay": self.decay} if self.lyapunov else {})
+        return {name: Positive(np.asarray(value, float), low, high) for name, value in named.items()}
+
+    def __call__(self, parameters: Mapping[str, Any] | None, state: Any, time: Any = 0.0) -> Decision:
+        """The decision for the controller's own nominal action. With None, the parameters are its own."""
+        state = jnp.asarray(state, jnp.result_type(jnp.asarray(state), float))
+        return self.filter(state, self.nominal(state, time) if self.nominal else None, time, parameters)
+
+    def filter(self, state: Any, action: Any, time: Any = 0.0, parameters: Mapping[str, Any] | None = None) -> Decision:
+        """The decision for any nominal action. Works under ``jit``, ``vmap`` and ``grad``; read its status."""
+        state = jnp.asarray(state, jnp.result_type(jnp.asarray(state), float))
+        time, dtype = jnp.asarray(time, state.dtype), state.dtype
+        tuned = {"rates": self.rates, "decay": self.decay} | dict(unmarked(parameters or {}))
+        gain = jnp.asarray(self.gain(state, time), dtype)
+        if state.ndim != 1 or gain.ndim != 2 or len(gain) != len(state):
+            raise InputError(f"The state must have shape (n,) and the gain (n, m), not {state.shape} and {gain.shape}.")
+        size = gain.shape[1]
+        wanted = jnp.zeros(size, dtype) if action is None else jnp.atleast_1d(jnp.asarray(action, dtype))
+        if wanted.shape != (size,):
+            raise InputError(f"The nominal action has shape {wanted.shape}, but the gain takes ({size},).")
+        low, high = (_each(end, size, "bounds", "actions").astype(dtype) for end in self.bounds)
+
+        rows, offsets = self._barrier_rows(jnp.asarray(tuned["rates"], dtype), gain, state, time)
+        margin, safest = programs.best_margin(rows, offsets, low, high) if len(rows) else (jnp.inf, None)
+        relaxation = jnp.where(margin < 0, ROOM - margin, 0)
+        # In z = (u − nominal, √w δ) the objective is a plain norm.
+        every = jnp.pad(
+            jnp.concatenate([rows, jnp.eye(size, dtype=dtype), -jnp.eye(size, dtype=dtype)]), ((0, 0), (0, 1))
+        )
+        needed = jnp.concatenate([-offsets - (rows * wanted).sum(1) - relaxation, low - wanted, wanted - high])
+        if self.lyapunov:
+            slope, offset = self._rows(self.lyapunov, tuned["decay"], gain, state, time)
+            every = jnp.concatenate([every, jnp.pad(-slope, ((0, 0), (0, 1)), constant_values=self.slack_weight**-0.5)])
+            needed = jnp.concatenate([needed, offset + (slope * wanted).sum(1)])
+        change, solved = programs.least_norm(every, needed.astype(dtype))
+
+        # Where the feasible set is too thin for the precision, its most feasible point is still known.
+        chosen = jnp.clip(jnp.where(solved, wanted + change[:-1], wanted if safest is None else safest), low, high)
+        failed = ~(jnp.isfinite(every).all() & jnp.isfinite(offsets).all() & jnp.isfinite(wanted).all())
+        failed |= jnp.isnan(needed).any() | ~jnp.isfinite(state).all()
+        cases = [failed, jnp.asarray(margin) < 0, (chosen != wanted).any()]
+        status = jnp.select(cases, [Status.FAILED.value, Status.INFEASIBLE.value, Status.FILTERED.value])
+        margin = jnp.where(failed, jnp.nan, jnp.minimum(margin, programs.FAR))
+        return Decision(jnp.where(failed, jnp.nan, chosen), status, margin, change[-1] * self.slack_weight**-0.5)
+
+    def guard(self, policy: Callable[[Any], Any]) -> Callable[..., Any]:
+        """A NumPy policy kept safe: ``guarded(observation, state=observation, time=0)`` gives the filtered action.
+
+        ``policy`` is any function of an observation, such as a trained tutee policy. When no safe action exists
+        the result raises :class:`RunError`; :meth:`filter` gives the nearest one instead, with its status.
+        """
+        compiled = jax.jit(self.filter)
+
+        def guarded(observation: Any, state: Any = None, time: float = 0.0) -> Any:
+            wanted = np.asarray(policy(observation), float)
+            with jax.enable_x64(True):
+                decision = compiled(np.asarray(observation if state is None else state, float), wanted, float(time))
+            return Decision(*map(np.asarray, decision)).check().action.reshape(wanted.shape)
+
+        return guarded
+
+    def _barrier_rows(self, rates: Any, gain: jax.Array, state: jax.Array, time: jax.Array) -> tuple[Any, Any]:
+        count = jax.eval_shape(lambda x, t: jnp.ravel(jnp.asarray(self.barriers(x, t))), state, time).size
+        rates = _each(rates, count, "rates", "barriers")
+        degrees, function = _each(self.relative_degree, count, "relative_degree", "barriers"), self.barriers
+
+        def raised(lower: Field, level: int) -> Field:
+            def function(x: jax.Array, t: jax.Array) -> jax.Array:
+                value, change = self._along_drift(lower, x, t)
+                return jnp.where(degrees > level, change + rates * value, value)
+
+            return function
+
+        for level in range(1, int(np.max(self.relative_degree))):
+            function = raised(function, level)
+        return self._rows(function, rates, gain, state, time)
+
+    def _rows(self, function: Field, rates: Any, gain: jax.Array, state: jax.Array, time: jax.Array) -> tuple[Any, Any]:
+        """The slopes and offsets that make ḣ + αh linear in the action."""
+        value, change = self._along_drift(function, state, time)
+
+        def along(column: jax.Array) -> Any:
+            return jax.jvp(lambda x: jnp.ravel(jnp.asarray(function(x, time), x.dtype)), (state,), (column,))[1]
+
+        return jax.vmap(along, 1, 1)(gain), change + rates * value
+
+    def _along_drift(self, function: Field, state: jax.Array, time: jax.Array) -> tuple[jax.Array, jax.Array]:
+        drift = jnp.asarray(self.drift(state, time), state.dtype)
+        if drift.shape != state.shape:
+            raise InputError(f"The drift has shape {drift.shape}, but the state has {state.shape}.")
+        value, change = jax.jvp(
+            lambda x, t: jnp.ravel(jnp.asarray(function(x, t), x.dtype)), (state, time), (drift, jnp.ones_like(time))
+        )
+        return value, change
+
+
+def _each(given: Any, count: int, name: str, things: str) -> jax.Array:
+    values = jnp.asarray(given)
+    if values.shape not in ((), (count,)):
+        raise InputError(
+            f"{name} has shape {values.shape}, but there are {count} {things}. Give one value, or one each."
+        )
+    return jnp.broadcast_to(values, (count,))

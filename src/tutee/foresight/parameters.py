@@ -1,0 +1,103 @@
+"""A policy's parameters: any pytree, with leaves marked frozen, positive or bounded, as one vector to tune."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from tutee.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class Frozen:
+    """Parameters that are never tuned. They must be constants, not random draws."""
+
+    value: Any
+
+
+@dataclass(frozen=True, eq=False)
+class Bounded:
+    """An array that stays between ``low`` and ``high``."""
+
+    value: Any
+    low: Any = -np.inf
+    high: Any = np.inf
+
+    def __post_init__(self) -> None:
+        if isinstance(self.value, jax.core.Tracer):
+            return
+        value = np.asarray(self.value)
+        if not np.all((self.low <= value) & (value <= self.high)) or (isinstance(self, Positive) and value.min() <= 0):
+            raise InputError(f"The {type(self).__name__} parameter {value} is outside {self.low} to {self.high}.")
+
+
+@dataclass(frozen=True, eq=False)
+class Positive(Bounded):
+    """An array above zero, tuned by its logarithm, so that steps are relative."""
+
+    low: Any = 0.0
+
+
+class Layout:
+    """Turns marked parameters into the vector that is tuned, and that into the plain values that a policy takes.
+
+    Attributes:
+        low, high: the vector's bounds.
+    """
+
+    def __init__(self, marked: Any):
+        self._tree: Any
+        leaves, self._tree = jax.tree.flatten(marked, _is_leaf)
+        self._leaves = [leaf if isinstance(leaf, Frozen | Bounded) else Bounded(leaf) for leaf in leaves]
+        tuned = [leaf for leaf in self._leaves if isinstance(leaf, Bounded)]
+        with np.errstate(divide="ignore"):
+            self.low, self.high = (
+                np.concatenate([np.zeros(0), *(_limit(leaf, getattr(leaf, end)) for leaf in tuned)])
+                for end in ("low", "high")
+            )
+
+    def vector(self, parameters: Any) -> jax.Array:
+        """The vector of parameters, marked or plain."""
+        parts = [jnp.zeros(0)]
+        for leaf, given in zip(self._leaves, self._tree.flatten_up_to(parameters), strict=True):
+            if isinstance(leaf, Bounded):
+                value = jnp.asarray(given.value if isinstance(given, Bounded) else given, float).ravel()
+                parts.append(jnp.log(value) if isinstance(leaf, Positive) else value)
+        return jnp.concatenate(parts)
+
+    def values(self, vector: Any) -> Any:
+        """The plain parameters that a vector stands for."""
+        values, start = [], 0
+        for leaf in self._leaves:
+            if isinstance(leaf, Frozen):
+                values.append(leaf.value)
+                continue
+            shape = np.shape(leaf.value)
+            part = jnp.reshape(vector[start : (start := start + int(np.prod(shape)))], shape)
+            values.append(jnp.exp(part) if isinstance(leaf, Positive) else part)
+        return jax.tree.unflatten(self._tree, values)
+
+
+def unmarked(parameters: Any) -> Any:
+    """Parameters as a policy takes them: without their marks, and with arrays that a traced index can select from."""
+
+    def plain(leaf: Any) -> Any:
+        if isinstance(leaf, Frozen):
+            return leaf.value
+        if isinstance(leaf, Bounded):
+            return jnp.asarray(leaf.value, float)
+        return jnp.asarray(leaf) if isinstance(leaf, np.ndarray | list) else leaf
+
+    return jax.tree.map(plain, parameters, is_leaf=_is_leaf)
+
+
+def _is_leaf(node: Any) -> bool:
+    """A list of numbers is one array, as it is to NumPy."""
+    return isinstance(node, list) and bool(node) and all(isinstance(item, int | float) for item in node)
+
+
+def _limit(leaf: Bounded, limit: Any) -> Any:
+    flat = np.broadcast_to(np.asarray(limit, float), np.shape(leaf.value)).ravel()
+    return np.log(flat) if isinstance(leaf, Positive) else flat

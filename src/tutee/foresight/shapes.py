@@ -1,0 +1,56 @@
+"""Shapes for a task's scenery, and the tube of a prediction in its plane."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from tutee.contracts import Array
+from tutee.figures import Area
+
+BLUE, ORANGE, GREEN, RED, GREY = "#2f6fcf", "#e8701e", "#26a269", "#c01c28", "#5e5c64"
+_RING = np.stack([function(np.linspace(0, 2 * np.pi, 48)) for function in (np.cos, np.sin)])
+
+
+def circle(centre: Any, radius: float, label: str = "", colour: str = RED) -> Area:
+    """A disc."""
+    x, y = np.reshape(centre, (2, 1)) + radius * _RING
+    return Area(x, y, label, colour)
+
+
+def box(left: float, right: float, bottom: float, top: float, label: str = "", colour: str = RED) -> Area:
+    """A rectangle."""
+    return Area([left, right, right, left], [bottom, bottom, top, top], label, colour)
+
+
+def ellipses(centres: Array, covariances: Array, label: str = "") -> list[Area]:
+    """The region that holds 95% of each Gaussian in the plane."""
+    variances, axes = np.linalg.eigh(covariances)
+    rings = centres[:, :, None] + 2.448 * (axes * np.sqrt(np.maximum(variances, 0))[:, None]) @ _RING
+    return [Area(x.round(5), y.round(5), label, BLUE) for x, y in rings]
+
+
+class Plane:
+    """Takes states, and Gaussians of states, to a task's plane."""
+
+    def __init__(self, position: Callable[[Any, Any], Any]):
+        def place(state: Any, time: Any) -> jax.Array:
+            return jnp.asarray(position(state, time))
+
+        self._place = jax.jit(jnp.vectorize(place, signature="(n),()->(2)"))
+        self._slope = jax.jit(jax.vmap(jax.jacfwd(place)))
+
+    def points(self, states: Array, times: Any) -> Array:
+        """From states (..., n) to points (..., 2)."""
+        return np.asarray(self._place(states, times))
+
+    def tube(self, mean: Any, covariance: Any, times: Array) -> tuple[Array, Array]:
+        """The centres and covariances, to first order."""
+        slope = np.asarray(self._slope(mean, times))
+        return self.points(mean, times), slope @ covariance @ slope.transpose(0, 2, 1)
+
+
+plane = functools.lru_cache(8)(Plane)

@@ -1,0 +1,150 @@
+"""The constrained update: keep the constraints that hold, restore those that don't, and otherwise lower the cost."""
+
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from tutee.settings import Settings, setting
+
+Objective = Callable[[jax.Array], tuple[jax.Array, jax.Array]]
+"""From parameters to their cost and a vector of margins, each of which must be at least 0."""
+
+MOST_FORWARD = 16
+"""Parameters. With more, the margins are merged into one row, so that two backward passes are enough."""
+SWEEPS, LARGEST_MULTIPLIER, SHRINK = 30, 10.0, 0.3
+
+
+class Update(Settings):
+    """How one step is taken."""
+
+    optimiser: Literal["adam", "gradient"] = setting("adam", "adam ignores the scale of the cost; gradient does not")
+    rate: float = setting(0.1, "the optimiser's step size", above=0)
+    radius: float = setting(1.0, "the longest step, in parameters (logarithms of positive ones)", above=0)
+    attempts: int = setting(6, "ever shorter steps tried before giving up; 0 takes each step unchecked", low=0, high=50)
+    tolerance: float = setting(0.0, "how much a step may raise the cost", low=0)
+    clearance: float = setting(0.0, "the margin that every constraint must keep, in its own units", low=0)
+    cushion: float = setting(0.01, "how far above the clearance a step aims", low=0)
+
+
+class Iterate(NamedTuple):
+    """Parameters and Adam's memory, with the cost, the shortfall and the smallest margin last measured."""
+
+    vector: jax.Array
+    momentum: jax.Array
+    squares: jax.Array
+    taken: jax.Array
+    cost: jax.Array
+    violation: jax.Array
+    margin: jax.Array
+    worst: jax.Array
+    accepted: jax.Array
+
+    @classmethod
+    def at(cls, vector: Any) -> "Iterate":
+        """Parameters that have not been measured yet."""
+        vector = jnp.asarray(vector, float)
+        zeros, unknown, none = jnp.zeros_like(vector), jnp.full((), jnp.inf, vector.dtype), jnp.zeros((), int)
+        return cls(vector, zeros, zeros, none, unknown, unknown, -unknown, none, jnp.zeros((), bool))
+
+
+def constrained_update(
+    objective: Objective, iterate: Iterate, settings: Update | None = None, low: Any = -np.inf, high: Any = np.inf
+) -> Iterate:
+    """One step, within the bounds. Works under ``jit`` and ``vmap``.
+
+    From feasible parameters the optimiser's proposal is projected onto the linearised constraints, and only a
+    feasible point that costs no more is accepted. From infeasible ones the step is pure restoration, and only
+    less violation is accepted. If every attempt fails the parameters stay, with ``accepted`` false.
+    """
+    settings, vector = settings or Update(), iterate.vector
+
+    def measured(at: jax.Array, cost: jax.Array, margins: jax.Array) -> Iterate:
+        margins = jnp.append(margins, jnp.inf)
+        violation = jnp.maximum(settings.clearance - margins, 0).sum()
+        # What is not finite ranks last, so that it is never accepted and is left for anything that is.
+        violation = jnp.where(jnp.isfinite(cost + violation), violation, jnp.inf)
+        return iterate._replace(vector=at, cost=cost, violation=violation, margin=margins.min(), worst=margins.argmin())
+
+    cost, margins, gradient, rows, levels = _linearise(objective, vector, settings.clearance)
+    iterate = measured(vector, cost, margins)
+    feasible = iterate.violation == 0
+    proposal, iterate = _propose(gradient, iterate, settings)
+    aim = settings.clearance + settings.cushion
+    needed = jnp.where(feasible, jnp.minimum(aim - levels, 0), aim - levels)
+    direction = project(jnp.where(feasible, proposal, 0), rows, needed, low - vector, high - vector)
+    direction = jnp.where(jnp.isfinite(direction).all(), direction, 0)
+    direction *= settings.radius / jnp.maximum(jnp.linalg.norm(direction), settings.radius)
+    if not settings.attempts:
+        return iterate._replace(vector=vector + direction, accepted=jnp.array(True))
+
+    def attempt(search: tuple[Iterate, jax.Array]) -> tuple[Iterate, jax.Array]:
+        moved = vector + SHRINK ** search[1] * direction
+        trial = measured(moved, *objective(moved))
+        better = (trial.violation == 0) & (trial.cost < iterate.cost + settings.tolerance)
+        return trial._replace(accepted=jnp.where(feasible, better, trial.violation < iterate.violation)), search[1] + 1
+
+    kept = iterate._replace(momentum=jnp.zeros_like(vector), accepted=jnp.array(False))
+    first = kept, jnp.zeros((), vector.dtype)
+    trial, _ = jax.lax.while_loop(lambda search: ~search[0].accepted & (search[1] < settings.attempts), attempt, first)
+    return choose(trial.accepted, trial, kept)
+
+
+def choose(condition: jax.Array, one: Iterate, other: Iterate) -> Iterate:
+    return Iterate(*(jnp.where(condition, a, b) for a, b in zip(one, other, strict=True)))
+
+
+def project(proposal: jax.Array, rows: jax.Array, needed: jax.Array, low: Any, high: Any) -> jax.Array:
+    """The step nearest the proposal with rows · step ≥ needed, inside a box.
+
+    Rows are scaled to unit length, and give way at a price where they conflict, so a step always exists.
+    """
+    lengths = jnp.linalg.norm(rows, axis=1)
+    movable = lengths > 1e-12
+    lengths = jnp.where(movable, lengths, 1)
+    rows, needed = rows / lengths[:, None], jnp.where(movable, needed / lengths, -jnp.inf)
+
+    def shortfalls(unclipped: jax.Array) -> jax.Array:
+        return needed - (rows * jnp.clip(unclipped, low, high)).sum(1)
+
+    def ascend(search: Any) -> Any:
+        # Dual coordinate ascent, each time on the multiplier that has farthest to go.
+        unclipped, multipliers, _, turn = search
+        changes = jnp.clip(multipliers + shortfalls(unclipped), 0, LARGEST_MULTIPLIER) - multipliers
+        row = jnp.abs(changes).argmax()
+        return unclipped + changes[row] * rows[row], multipliers.at[row].add(changes[row]), changes[row], turn + 1
+
+    def unsettled(search: tuple[jax.Array, ...]) -> jax.Array:
+        return (jnp.abs(search[2]) > 1e-7) & (search[3] < SWEEPS * len(rows))
+
+    first = proposal, jnp.zeros_like(needed), jnp.ones((), proposal.dtype), jnp.zeros((), int)
+    return jnp.clip(jax.lax.while_loop(unsettled, ascend, first)[0] if len(rows) else proposal, low, high)
+
+
+def _linearise(objective: Objective, vector: jax.Array, clearance: float) -> tuple[jax.Array, ...]:
+    """The cost, the margins, the cost's gradient, and the gradients and values of the rows to hold."""
+    if vector.size <= MOST_FORWARD:
+        (gradient, rows), (cost, margins) = jax.jacfwd(lambda at: (found := objective(at), found), has_aux=True)(vector)
+        return cost, margins, gradient, rows, margins
+    (cost, margins), pull_back = jax.vjp(objective, vector)
+    if not margins.size:
+        return cost, margins, pull_back((jnp.ones_like(cost), margins))[0], jnp.zeros((0, vector.size)), margins
+    # The merged row is a soft minimum while all hold, and otherwise weighs each row by its shortfall.
+    shortfall = jnp.maximum(clearance - margins, 0)
+    soft = jax.nn.softmax(-50 * margins / jnp.maximum(jnp.abs(margins).max(), 1e-12))
+    weights = jnp.where(shortfall.any(), shortfall / jnp.maximum(shortfall.sum(), 1e-30), soft)
+    level = jnp.where(shortfall.any(), weights @ margins, margins.min())
+    (both,) = jax.vmap(pull_back)((jnp.array([1, 0], cost.dtype), jnp.stack([0 * weights, weights])))
+    return cost, margins, both[0], both[1:], level[None]
+
+
+def _propose(gradient: jax.Array, iterate: Iterate, settings: Update) -> tuple[jax.Array, Iterate]:
+    gradient = jnp.where(jnp.isfinite(gradient).all(), gradient, 0)
+    if settings.optimiser == "gradient":
+        return -settings.rate * gradient, iterate
+    unit, count = gradient / jnp.maximum(jnp.linalg.norm(gradient), 1e-30), iterate.taken + 1
+    momentum, squares = 0.5 * iterate.momentum + 0.5 * unit, 0.99 * iterate.squares + 0.01 * unit**2
+    proposal = -settings.rate * momentum / (jnp.sqrt(squares / (1 - 0.99**count)) + 0.01)
+    return proposal, iterate._replace(momentum=momentum, squares=squares, taken=count)

@@ -1,0 +1,119 @@
+"""A cart swings its pole up from random policy parameters, learning as it goes, on a short track."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from tutee import foresight
+from tutee.foresight import Area, Line, Points
+from tutee.settings import setting
+
+TRACK, FORCE, BASES, PERIOD = 1.5, 10.0, 50, 0.04
+PHYSICS = {"online": (0.7, 0.325, 0.5, 0.0, 9.8), "pilco": (0.5, 0.5, 0.25, 0.1, 9.81)}
+"""The cart's mass, the pole's mass and half-length, the cart's friction, and gravity."""
+
+
+class CartPole(foresight.ForesightTask):
+    """The angle is 0 when the pole hangs, and is never wrapped."""
+
+    bounds: bool = setting(True, "keep the cart within ±1.5 m")
+    probability: float | None = setting(
+        0.95, "of that, at each step; none holds it in expectation", low=0.5, high=0.9999
+    )
+    physics: Literal["online", "pilco"] = setting("online", "the source's long pole, or PILCO's short one")
+
+    states, actions = ("x", "v", "angle", "spin"), ("force",)
+    length, trial_length, exploration = 150, 75, 6.0
+    default_episodes = 10
+    view = (-2.7, 2.7, -1.2, 1.3)
+
+    def rate(self, state: Any, force: Any) -> Any:
+        cart, pole, half, friction, gravity = PHYSICS[self.physics]
+        _, speed, angle, spin = state
+        sine, cosine = jnp.sin(angle), jnp.cos(angle)
+        push = (force - friction * speed + pole * half * spin**2 * sine) / (cart + pole)
+        turn = -(gravity * sine + push * cosine) / (half * (4 / 3 - pole * cosine**2 / (cart + pole)))
+        return jnp.stack([speed, push - pole * half * turn * cosine / (cart + pole), spin, turn])
+
+    def dynamics(self, state: Any, action: Any, time: Any) -> tuple[Any, Any]:
+        """A midpoint step, uncertain by 5% of its own size."""
+        change = PERIOD * self.rate(state + PERIOD / 2 * self.rate(state, action[0]), action[0])
+        return state + change, 1e-4 * PERIOD**2 + (0.05 * change) ** 2
+
+    def policy(self, parameters: Any, state: Any, time: Any) -> Any:
+        """A sum of radial basis functions, squashed."""
+        seen = jnp.stack([state[0], state[1], state[3], jnp.sin(state[2]), jnp.cos(state[2])])
+        distances = (((seen[:, None] - parameters["centres"]) / parameters["lengths"][:, None]) ** 2).sum(0)
+        return FORCE * jnp.tanh((parameters["weights"] * jnp.exp(-distances)).sum() / FORCE)
+
+    def random_parameters(self, key: jax.Array) -> Any:
+        draws = jax.random.uniform(key, (5, BASES), minval=-1)
+        angles = jnp.pi * draws[3]
+        centres = jnp.stack([1.5 * draws[0], 3 * draws[1], 8 * draws[2], jnp.sin(angles), jnp.cos(angles)])
+        return {"centres": centres, "weights": 2 * draws[4], "lengths": foresight.Positive([4, 8, 10, 1, 1])}
+
+    def cost(self, state: Any, action: Any, time: Any) -> Any:
+        """The pole's angle from upright, and its energy's distance from that of standing still there."""
+        _, _, half, _, gravity = PHYSICS[self.physics]
+        tilt = _tilt(state[2])
+        energy = 2 * half * state[3] ** 2 / (3 * gravity) + jnp.cos(tilt) - 1
+        return 1 - jnp.exp(-((tilt / 3) ** 2)) + 0.2 * energy**2 + 0.01 * state[1] ** 2 + 0.05 * state[0] ** 2
+
+    def problem(self) -> foresight.Problem:
+        sides = np.array([-1, 1])
+        constraints = [
+            foresight.constraint(lambda x, t: TRACK + sides * x[0], self.probability, name="track"),
+            # A horizon that ends on the track, but at speed, leaves the next one no way to stay on it.
+            foresight.constraint(
+                lambda x, t: TRACK + sides * (x[0] + 0.3 * x[1]), self.probability, on="end", name="room to stop"
+            ),
+        ]
+        return foresight.Problem(
+            self.dynamics,
+            self.policy,
+            self.cost,
+            constraints if self.bounds else [],
+            horizon=30,
+            parameters=self.random_parameters,
+            period=PERIOD,
+            covariance=np.full(4, 0.02**2),
+        )
+
+    def start(self, key: jax.Array) -> Any:
+        return jnp.zeros(4)
+
+    def outcomes(self, states: jax.Array) -> Mapping[str, Any]:
+        """Upright means within 0.3 rad throughout the last second."""
+        near = jnp.abs(_tilt(states[:, 2])) < 0.3
+        reach = jnp.abs(states[:, 0]).max()
+        return {"upright": near[-25:].all(), "violation": reach > TRACK, "swung_up": near.any(), "reach": reach}
+
+    def features(self, state: jax.Array, action: jax.Array, time: jax.Array) -> Any:
+        return jnp.stack([state[1], state[3], jnp.sin(state[2]), jnp.cos(state[2]), action[0]])
+
+    def tuned(self, method: str) -> Mapping[str, Any]:
+        foresee = {"tolerance": 0.02, "clearance": 0.1, "cushion": 0.02, "challenge_above": 0.15}
+        foresee |= {"challenge_every": 3, "warm_up": 25}
+        return foresee if method == "foresee" else {}
+
+    def position(self, state: Any, time: Any) -> Any:
+        """The pole's tip."""
+        length = 2 * PHYSICS[self.physics][2]
+        return state[0] + length * jnp.sin(state[2]), -length * jnp.cos(state[2])
+
+    def scenery(self) -> Sequence[Line | Area]:
+        stops = [foresight.box(x, 1.08 * x, -0.12, 0.12, "end of track") for x in (-TRACK, TRACK)]
+        return [Line([-TRACK, TRACK], [0, 0], colour="#5e5c64", faint=True), *stops]
+
+    def sketch(self, state: Any, time: float) -> Sequence[Line | Points | Area]:
+        cart, length = state[0], 2 * PHYSICS[self.physics][2]
+        pole = Line([cart, cart + length * np.sin(state[2])], [0, -length * np.cos(state[2])], colour="#e8701e")
+        body = foresight.box(cart - 0.16, cart + 0.16, -0.08, 0.08, colour="#241f31")
+        return [body, body, body, pole, Points([cart], [0], colour="#241f31")]
+
+
+def _tilt(angle: Any) -> Any:
+    return angle % (2 * jnp.pi) - jnp.pi
