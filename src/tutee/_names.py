@@ -17,4 +17,9 @@ from tutee.settings import setting as setting
 from tutee.sim.camera import View as View
 from tutee.sim.jax_task import JaxTask as JaxTask
 from tutee.sim.mujoco_task import MujocoTask as MujocoTask
+from tutee.sim.physics import Delay as Delay
+from tutee.sim.physics import Friction as Friction
+from tutee.sim.physics import Mass as Mass
+from tutee.sim.physics import Noise as Noise
+from tutee.sim.physics import Strength as Strength
 from tutee.sim.simulation import Simulation as Simulation

@@ -96,6 +96,10 @@ class Task(Settings, ABC):
         """The task's own part of the report."""
         return ()
 
+    def all_figures(self, learned: Any, evaluation: Evaluation) -> Sequence[Figure]:
+        """The task's figures, and those that its family adds."""
+        return self.figures(learned, evaluation)
+
     def replay(self, learned: Any, episodes: int, seed: int, width: int) -> Replay:
         """Some episodes as moving pictures, ``width`` pixels wide."""
         raise InputError(f"{type(self).__name__} draws no pictures, so there is nothing to play.")

@@ -86,10 +86,10 @@ class Declared:
             return os.fspath(value)
         if hasattr(value, "tolist"):
             return value.tolist()
+        if value == "none" and type(None) in self.alternatives and value not in self.choices:
+            return None
         if not isinstance(value, str) or str in self.alternatives or value in self.choices:
             return value
-        if value.lower() == "none":
-            return None
         if any(typing.get_origin(kind) is tuple for kind in self.alternatives):
             return [_number(part) for part in value.replace(",", " ").split()]
         return _number(value)

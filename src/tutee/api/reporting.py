@@ -57,7 +57,7 @@ def _draw_figures(run: Run) -> list[Figure]:
     except InputError as error:
         return [Text("No pictures", str(error))]
     learned = run.learned(task)
-    figures = list(task.figures(learned, run.evaluation))
+    figures = list(task.all_figures(learned, run.evaluation))
     try:
         replay = task.replay(learned, REPLAY_EPISODES, run.record.seed, REPLAY_WIDTH)
         figures.insert(0, moving_picture("Replay", replay, "The evaluation's first episodes."))

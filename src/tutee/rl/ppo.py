@@ -37,8 +37,10 @@ class PPO(Method):
     hidden: tuple[int, ...] = setting((64, 64), "widths of the hidden layers", low=1, high=4096)
     exploration: float = setting(1.0, "first deviation of continuous actions, in half-ranges", above=0)
     deviation_floor: float = setting(0.01, "least deviation by which an observation is divided", above=0)
-    curriculum: curricula.Curriculum = setting(
-        "none", "full difficulty; three fixed stages; harder with success; or all levels at once"
+    curriculum: curricula.Curriculum | None = setting(
+        None,
+        "full difficulty; three fixed stages; harder with success; or all levels at once "
+        "(default: none, or automatic with --randomize)",
     )
     promotion: float = setting(0.5, "success rate above which the automatic curriculum advances", low=0, high=1)
 
@@ -77,11 +79,12 @@ class PPOTrainer(Trainer[State]):
         self.settings, self.job = settings, job
         self.environment = environment = job.task.environment(settings.environments, job.threads)
         self.spaces = environment.spaces
+        self._curriculum: Any = settings.curriculum or job.task.default_curriculum
         # A ready-made VectorEnv has its own size; the number of rows is kept where it can be.
         self._length = max(settings.environments * settings.rollout // environment.size, 1)
         self._rows = self._length * environment.size
         self.total = -(-settings.steps // self._rows) * self._rows
-        if settings.curriculum != "none" and not environment.graded:
+        if self._curriculum != "none" and not environment.graded:
             raise InputError(
                 "This task declares no difficulty level, so it has no curriculum. Set graded = True and read "
                 "the level in reset(); a Gymnasium environment needs a float attribute named level."
@@ -100,7 +103,7 @@ class PPOTrainer(Trainer[State]):
         observations, returns = Moments.empty((inputs,)), Moments.empty()
         if self.job.start is not None:
             actor, critic, observations, returns = self._inherit(self.job.start, deviation)
-        self.environment.levels = curricula.levels(settings.curriculum, 0.0, 0.0)
+        self.environment.levels = curricula.levels(self._curriculum, 0.0, 0.0)
         discounted = np.zeros(self.environment.size)
         return State(
             learner(actor),
@@ -143,7 +146,7 @@ class PPOTrainer(Trainer[State]):
         rng = np.random.default_rng(seed_stream(self.job.seed, f"round {state.rounds}"))
         shape = (self._length, self.environment.size, self.spaces.actions.size)
         noise = rng.gumbel(size=shape) if self.spaces.actions.choices else rng.standard_normal(shape, np.float32)
-        self.environment.levels = curricula.levels(settings.curriculum, share_done, state.level)
+        self.environment.levels = curricula.levels(self._curriculum, share_done, state.level)
         normaliser = state.observations.normaliser(settings.deviation_floor)
         position, rollout, metrics = self._collector.collect(
             state.position, (normaliser, state.actor.weights), noise.astype(np.float32, copy=False)
@@ -156,9 +159,9 @@ class PPOTrainer(Trainer[State]):
         discounted, returns, rollout = _scale_rewards(state.discounted, state.returns, rollout, settings.discount)
         actor, critic, losses = self._improve(state, normaliser, rollout, rng, share_done)
 
-        if settings.curriculum != "none":
+        if self._curriculum != "none":
             metrics["level"] = sum(self.environment.levels) / 2
-        if settings.curriculum == "automatic" and "return" in metrics and "success" not in metrics:
+        if self._curriculum == "automatic" and "return" in metrics and "success" not in metrics:
             raise InputError("The automatic curriculum follows the success rate, but this task defines no success.")
         level = curricula.promote(state.level, metrics.get("success"), settings.promotion)
         state = State(actor, critic, observations, returns, discounted, position, level, state.rounds + 1)

@@ -33,6 +33,11 @@ class ControlTask(Task):
         """The task's scripted teacher for one of its environments: from flat observations to physical actions."""
         return None
 
+    @property
+    def default_curriculum(self) -> str:
+        """The curriculum to follow when none is chosen."""
+        return "none"
+
     def painter(self, width: int) -> Callable[[Array], Array]:
         """The function from an environment's pose to RGB pixels."""
         raise InputError(f"{type(self).__name__} draws no pictures.")

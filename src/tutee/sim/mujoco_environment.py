@@ -9,6 +9,7 @@ import numpy as np
 from tutee.contracts import Array
 from tutee.errors import InputError, unknown
 from tutee.sim.environment import Environment, Step, generator_state, restore_generator
+from tutee.sim.physics import Randomiser
 from tutee.sim.simulation import Simulation
 from tutee.spaces import Observations, Part, Spaces
 
@@ -25,7 +26,7 @@ class MujocoEnvironment(Environment):
 
     def __init__(self, task: Any, size: int, threads: int):
         model = task.compiled
-        self.task, self.size, self.graded = task, size, task.graded
+        self.task, self.size, self.graded = task, size, task.graded or task.randomize
         self.horizon: int = task.horizon
         self.sim = Simulation(model, size, threads, dict(task.memory))
         keyframes = [model.key(index).name for index in range(model.nkey)]
@@ -33,24 +34,29 @@ class MujocoEnvironment(Environment):
             raise unknown("keyframe", task.keyframe, keyframes)
         self.sim.reset(None, -1 if task.keyframe is None else keyframes.index(task.keyframe))
         self._start = self.sim.state[0].copy()
+        self.randomiser: Randomiser | None = None
         self._restart(np.arange(size))
         parts = [Part(path, values.shape[1:]) for path, values in self._observed().items()]
         self.spaces = Spaces(Observations(tuple(parts)), task.actions(model), model.opt.timestep * task.substeps)
+        if task.randomize:
+            self.randomiser = Randomiser(task.physics, self.sim, self.spaces)
 
     def reset(self, seeds: Sequence[int]) -> Array:
         for row, seed in enumerate(seeds):
             self.sim.rng = np.random.default_rng(seed)
             self._restart(np.array([row]))
-        return self._observe()
+        if self.randomiser:
+            self.randomiser.rng = np.random.default_rng([0, *seeds])
+        return self._sensed(self._observe())
 
     def restart(self, rows: Array) -> Array:
         self._restart(rows)
-        return self._observe()
+        return self._sensed(self._observe())
 
     def step(self, action: Array) -> Step:
         sim, task = self.sim, self.task
         sim.steps += 1
-        task.advance(sim, action)
+        task.advance(sim, self.randomiser.delayed(action) if self.randomiser else action)
         terms = self._terms(task.rewards(sim, action))
         terminated = self._flags("terminated", task.terminated(sim))
         truncated, valid = sim.steps >= self.horizon, np.ones(self.size, bool)
@@ -70,11 +76,12 @@ class MujocoEnvironment(Environment):
             if success is not None:
                 outcome["success"] = valid & self._flags("success", success)
             outcome |= {name: np.array(values) for name, values in task.metrics(sim).items()}
-            observation = self.restart(rows)
+            self._restart(rows)
+            observation = self._observe()
             if is_troubled:
                 final[~valid] = observation[~valid]
         reward = sum(terms.values(), np.zeros(self.size))
-        return Step(observation, final, reward, terminated, truncated, valid, terms, outcome)
+        return Step(self._sensed(observation, final), final, reward, terminated, truncated, valid, terms, outcome)
 
     def pose(self, row: int = 0) -> Array:
         sim = self.sim
@@ -89,6 +96,7 @@ class MujocoEnvironment(Environment):
             "memory": {name: values.copy() for name, values in sim.memory.items()},
             "rng": generator_state(sim.rng),
             "model": sim.changed_fields(),
+            "randomiser": self.randomiser.snapshot() if self.randomiser else None,
         }
 
     def restore(self, snapshot: dict[str, Any]) -> None:
@@ -98,6 +106,8 @@ class MujocoEnvironment(Environment):
             sim.memory[name][:] = values
         sim.restore_fields(snapshot["model"])
         sim.rng = restore_generator(snapshot["rng"])
+        if self.randomiser:
+            self.randomiser.restore(snapshot["randomiser"])
         sim.forward()
 
     def _restart(self, rows: Array) -> None:
@@ -109,11 +119,13 @@ class MujocoEnvironment(Environment):
         for values in sim.memory.values():
             values[rows] = 0
         self.task.reset(sim, rows)
+        if self.randomiser:
+            self.randomiser.begin(rows)
         if sim.derived:
             sim.forward(rows)
 
     def _observed(self) -> dict[tuple[str, ...], Array]:
-        seen = self.task.observe(self.sim)
+        seen = self.task.observe_with_variant(self.sim)
         named: dict[Any, Array] = (
             {(name,): values for name, values in seen.items()} if isinstance(seen, Mapping) else {(): seen}
         )
@@ -126,10 +138,15 @@ class MujocoEnvironment(Environment):
         return named
 
     def _observe(self) -> Array:
-        seen = self.task.observe(self.sim)
+        seen = self.task.observe_with_variant(self.sim)
         if type(seen) is np.ndarray:
             return seen.reshape(self.size, -1).astype(np.float32)
         return np.concatenate([values.reshape(self.size, -1) for values in seen.values()], axis=1, dtype=np.float32)
+
+    def _sensed(self, observation: Array, *others: Array) -> Array:
+        if self.randomiser:
+            self.randomiser.corrupt(observation, *others)
+        return observation
 
     def _terms(self, named: Mapping[str, Array]) -> dict[str, Array]:
         if not isinstance(named, Mapping):

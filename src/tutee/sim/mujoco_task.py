@@ -1,7 +1,7 @@
 """A task made of an MJCF model and a few NumPy functions over all rows at once."""
 
+import dataclasses
 import functools
-import hashlib
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -10,13 +10,17 @@ from typing import Any, ClassVar
 import mujoco
 import numpy as np
 
-from tutee.contracts import Array, Live
-from tutee.figures import Replay
+from tutee.contracts import Array, Evaluation, Live
+from tutee.errors import InputError, unknown
+from tutee.figures import Figure, Replay
+from tutee.settings import declared, setting
+from tutee.sim import mixture, robustness
 from tutee.sim.camera import View
 from tutee.sim.control import ControlTask
 from tutee.sim.mujoco_environment import MujocoEnvironment
+from tutee.sim.physics import Delay, Friction, Mass, Noise, Strength, Variation
 from tutee.sim.playback import Film, Scene, live
-from tutee.sim.simulation import Simulation, actuator_limits, compile_spec, load_spec, model_path
+from tutee.sim.simulation import Simulation, actuator_limits, compile_spec, load_spec, model_digest, model_path
 from tutee.spaces import Actions
 
 
@@ -25,6 +29,11 @@ class MujocoTask(ControlTask):
 
     Each function takes a :class:`Simulation`, and works on all its rows at once.
     """
+
+    randomize: bool = setting(False, "draw masses, friction, motor strength, delay and noise for each episode")
+    multitask: str | None = setting(None, "one policy for several values of a setting, as in object=ball,cube")
+    _variant: tuple[int, int] | None = None
+    """Which of how many variants this is."""
 
     substeps: ClassVar[int] = 5
     """Physics steps in each control step."""
@@ -36,6 +45,14 @@ class MujocoTask(ControlTask):
     """Whether ``reset`` reads ``sim.level``, so that curricula apply."""
     memory: ClassVar[Mapping[str, tuple[int, ...]]] = {}
     """Names and shapes of the arrays that each episode keeps in ``sim.memory``."""
+    physics: ClassVar[Mapping[str, Variation]] = {
+        "mass": Mass(0.7, 1.3),
+        "friction": Friction(0.5, 1.5),
+        "motor strength": Strength(0.8, 1.2),
+        "action delay": Delay(0.0, 0.02),
+        "sensor noise": Noise(0.0, 0.005),
+    }
+    """What ``randomize`` draws, by name."""
     action_units: ClassVar[str] = ""
     view: ClassVar[View | None] = None
     """Where pictures are taken from; by default the model's own free camera."""
@@ -105,28 +122,84 @@ class MujocoTask(ControlTask):
         self.edit(spec)
         return spec
 
-    def environment(self, size: int, threads: int = 0) -> MujocoEnvironment:
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.multitask:
+            _ = self.variants
+
+    @functools.cached_property
+    def variants(self) -> "dict[str, MujocoTask]":
+        """With ``multitask``, the task under each value of the varied setting."""
+        if not self.multitask:
+            return {}
+        key, _, listed = self.multitask.partition("=")
+        key, values = key.strip().replace("-", "_"), [value.strip() for value in listed.split(",")]
+        settings = {name: one for name, one in declared(type(self)).items() if name != "multitask"}
+        if key not in settings:
+            raise unknown("setting in multitask:", key, settings)
+        if len(set(values)) < max(len(values), 2):
+            raise InputError(f"Give multitask two or more different values, as in {key}=A,B, not {self.multitask!r}.")
+        if getattr(self, key) != settings[key].default:
+            raise InputError(f"multitask varies {key}, so it cannot be set too. Results are given for each value.")
+        return {
+            value: dataclasses.replace(self, multitask=None, _variant=(index, len(values)), **{key: value})  # type: ignore[arg-type]
+            for index, value in enumerate(values)
+        }
+
+    def observe_with_variant(self, sim: Simulation) -> Array | Mapping[str, Array]:
+        """The observation, to which multitask training adds a one-hot ``variant``."""
+        seen = self.observe(sim)
+        if self._variant is None:
+            return seen
+        index, count = self._variant
+        variant = np.broadcast_to(np.arange(count) == index, (sim.nsim, count))
+        return {**(seen if isinstance(seen, Mapping) else {"state": seen}), "variant": variant}
+
+    @property
+    def default_curriculum(self) -> str:
+        has_success = type(self).success is not MujocoTask.success
+        return ("automatic" if has_success else "stages") if self.randomize else "none"
+
+    def environment(self, size: int, threads: int = 0) -> Any:
+        if self.variants:
+            return mixture.Mixture(self.variants, size, threads)
         return MujocoEnvironment(self, size, threads)
 
-    def demonstrator(self, environment: MujocoEnvironment) -> Callable[[Array], Array] | None:
-        scripted = type(self).demonstrate is not MujocoTask.demonstrate
-        return (lambda _: self.demonstrate(environment.sim)) if scripted else None
+    def demonstrator(self, environment: Any) -> Callable[[Array], Array] | None:
+        if type(self).demonstrate is MujocoTask.demonstrate:
+            return None
+        parts = environment.parts if self.variants else [environment]
+        return lambda _: np.concatenate([part.task.demonstrate(part.sim) for part in parts])
+
+    @property
+    def _singles(self) -> "list[MujocoTask]":
+        return list(self.variants.values()) or [self]
 
     def fingerprints(self) -> Mapping[str, str]:
-        # The compiled form covers every include and mesh.
-        binary = np.zeros(mujoco.mj_sizeModel(self.compiled), np.uint8)
-        mujoco.mj_saveModel(self.compiled, None, binary)
-        return {"model": hashlib.sha256(binary.data).hexdigest()}
+        return {"model": " ".join(model_digest(task.compiled) for task in self._singles)}
 
     def assets(self) -> Sequence[Path]:
-        path = model_path(self.model(), type(self))
-        return [path, *map(Path, mujoco.mju_getXMLDependencies(str(path.absolute())))] if path else []
+        paths = {path.absolute() for task in self._singles if (path := model_path(task.model(), type(self)))}
+        return [Path(file) for path in paths for file in (path, *mujoco.mju_getXMLDependencies(str(path)))]
+
+    def evaluate(self, learned: Any, episodes: int, seed: int) -> Evaluation:
+        if self.variants:
+            return mixture.evaluate(self.variants, learned, episodes, seed)
+        return super().evaluate(learned, episodes, seed)
+
+    def all_figures(self, learned: Any, evaluation: Evaluation) -> Sequence[Figure]:
+        against_physics = robustness.charts(self, learned) if self.randomize else []
+        return [*self.figures(learned, evaluation), *against_physics]
 
     def painter(self, width: int) -> Callable[[Array], Array]:
         return self.scene.painter(width)
 
     def replay(self, learned: Any, episodes: int, seed: int, width: int) -> Replay:
-        return Film.record(self.environment(1), learned, episodes, seed).replay(self.scene, width)
+        each = -(-episodes // len(self._singles))
+        films = [(Film.record(task.environment(1), learned, each, seed), task.scene) for task in self._singles]
+        return mixture.in_turn([film.replay(scene, width) for film, scene in films])
 
     def live(self, learned: Any, seed: int) -> Live:
-        return live(self.environment(1), learned, seed, self.scene)
+        # The viewer holds one model, so the seed chooses the variant.
+        task = self._singles[seed % len(self._singles)]
+        return live(task.environment(1), learned, seed, task.scene)

@@ -11,6 +11,7 @@ from tutee.figures import Area, Chart, Figure, Line, Points
 from tutee.settings import setting
 from tutee.sim.camera import View
 from tutee.sim.mujoco_task import MujocoTask
+from tutee.sim.physics import Delay, Friction, Mass, Noise, Strength
 from tutee.sim.simulation import Simulation
 
 RADIUS = 0.025
@@ -38,6 +39,15 @@ class Toss(MujocoTask):
     action_units = "N m"
     view = View((0.92, 0.0, 0.42), 1.95, azimuth=104, elevation=-17)
     trace = "object"
+    physics = {
+        "object mass": Mass(0.5, 2.0, ["object"]),
+        "arm mass": Mass(0.7, 1.3, ["upper_arm", "forearm", "plate"]),
+        "friction": Friction(0.5, 1.5),
+        "motor strength": Strength(0.8, 1.2),
+        "action delay": Delay(0.0, 0.02),
+        # Up to 5 mrad on angles, 50 mrad/s on rates and 2.5 mm on positions.
+        "sensor noise": Noise(0.0, 0.005, [1.0] * 5 + [10.0] * 5 + [0.5] * 9),
+    }
 
     @property
     def substeps(self) -> int:  # type: ignore[override]
@@ -109,8 +119,10 @@ class Toss(MujocoTask):
         steps = {"ball": 600_000, "cylinder": 1_500_000, "cube": 3_000_000}[self.object]
         common = {"environments": 128, "rollout": 16, "minibatch": 512, "epochs": 6, "deviation_floor": 0.1}
         tuned: dict[str, Any] = common | {"steps": steps, "learning_rate": 3e-3, "exploration": 0.5}
+        if self.randomize or self.multitask:
+            tuned |= {"steps": 4_000_000 if self.multitask else max(steps, 2_000_000)}
         if self.reward == "sparse":
-            tuned |= {"steps": max(steps, 1_000_000), "curriculum": "automatic", "promotion": 0.3}
+            tuned |= {"steps": max(tuned["steps"], 1_000_000), "curriculum": "automatic", "promotion": 0.3}
         return tuned
 
     def dress(self, spec: mujoco.MjSpec) -> None:

@@ -16,9 +16,8 @@ class Viewer(Settings):
 
     @contextlib.contextmanager
     def launch(self, plugins: Sequence[Any] = ()) -> Iterator[Any]:
-        """Serve the viewer, and give its handle."""
-        from mujoco.studio import launch_web, viewer_protocol
-        from mujoco.studio.app import App
+        """Serve the viewer, and give its handle. Its side panels start closed; Tab opens them."""
+        from mujoco.studio import app, launch_web, viewer_protocol
 
         # Without private=True, Studio listens on every interface and accepts uploads from anyone.
         config = viewer_protocol.ViewerConfig(
@@ -28,16 +27,29 @@ class Viewer(Settings):
             http_port=self.port,
             open_browser=self.browser and sys.stderr.isatty(),
         )
-        with launch_web.launch(config, plugins=[App(), *plugins]) as handle:
+        studio = app.App(app.Config(show_options=False, show_inspector=False))
+        with launch_web.launch(config, plugins=[studio, *plugins]) as handle:
             yield handle
 
     def show(self, live: Live) -> None:
-        """Play in real time until the viewer is closed."""
-        with self.launch() as handle:
-            due = time.monotonic()
-            for seconds in live.motion:
+        """Play until the viewer is closed, obeying its pause button and its speed."""
+        from mujoco.studio import messages, plugin, sim
+
+        class Controls(plugin.SimPlugin):  # type: ignore[misc]
+            paused, speed = False, 1.0
+
+            @messages.handler()  # type: ignore[untyped-decorator]
+            def on_change(self, event: messages.StepControlSnapshot) -> None:
+                self.paused, self.speed = event.pause_state != sim.PauseState.UNPAUSED, event.speed / 100
+
+        controls = Controls()
+        with self.launch([controls]) as handle:
+            ahead, before = 0.0, time.monotonic()
+            while handle.is_running():
+                now = time.monotonic()
+                ahead -= 0.0 if controls.paused else min(now - before, 0.1) * controls.speed
+                while ahead < 0:
+                    ahead += next(live.motion)
                 handle.sync(live.model, live.data)
-                if not handle.is_running():
-                    return
-                due = max(due + seconds, time.monotonic())
-                time.sleep(max(due - time.monotonic(), 0.0))
+                before = now
+                time.sleep(0.01)

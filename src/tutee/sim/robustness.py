@@ -1,0 +1,34 @@
+"""A policy's score against each randomised parameter, inside its range and beyond."""
+
+import contextlib
+from typing import Any
+
+import numpy as np
+
+from tutee.figures import Area, Chart, Line
+from tutee.sim.control import controller, evaluation_seeds, first_episodes
+from tutee.statistics import estimate
+
+VALUES, EPISODES = 7, 60
+
+
+def charts(task: Any, learned: Any) -> list[Chart]:
+    """A chart for each parameter, with a line for each variant. Every value meets the same episodes."""
+    drawn = []
+    for name, variation in task.physics.items():
+        values, lines = variation.wider(VALUES), []
+        for label, single in (task.variants or {"": task}).items():
+            with contextlib.closing(single.environment(VALUES * EPISODES)) as environment:
+                environment.randomiser.pinned = {name: values.repeat(EPISODES)}
+                seeds = evaluation_seeds(0, EPISODES) * VALUES
+                results = first_episodes(environment, controller(learned, environment), seeds)
+            metric = "success" if "success" in results else "return"
+            mean, low, high = np.array([estimate(row) for row in results[metric].reshape(VALUES, EPISODES)]).T
+            lines.append(Line(values, mean, label or metric, low, high))
+        heights = [0, 1] if metric == "success" else [min(x.low.min() for x in lines), max(x.high.max() for x in lines)]
+        corners = [variation.low, variation.high, variation.high, variation.low], np.repeat(heights, 2)
+        layers: list[Line | Area] = [*lines, Area(*corners, "trained range", "#9aa3b0")]
+        caption = f"{EPISODES} episodes at each value, with the other parameters drawn from their ranges."
+        title = f"{metric.capitalize()} against {name}"
+        drawn.append(Chart(title, f"{name} ({variation.unit})", metric, layers, caption))
+    return drawn
