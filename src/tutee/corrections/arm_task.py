@@ -1,0 +1,116 @@
+"""A task whose state is the pose of an arm's hand, so that a person can teach it by pushing."""
+
+import itertools
+from abc import abstractmethod
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from tutee.contracts import Array, Live
+from tutee.corrections import planner
+from tutee.corrections.arms.guard import Limits
+from tutee.corrections.humans import Episodes
+from tutee.corrections.task import CorrectionTask
+from tutee.figures import Replay
+
+if TYPE_CHECKING:
+    from tutee.corrections.learner import Learner
+
+PUSH_SECONDS = 0.6
+"""How long a simulated human's push lasts."""
+TOLERANCE = 0.05
+"""A simulated human is content with a regret of this share of what their ideal plan gains over standing still."""
+
+
+class ArmTask(CorrectionTask):
+    """The state is a position, or a position with roll, pitch and yaw. Write ``features``, ``home`` and ``wanted``."""
+
+    limits: ClassVar[Limits] = Limits()
+    """The workspace of plans, and the safety limits of the arm."""
+    waypoints = 20
+
+    @abstractmethod
+    def home(self) -> tuple[float, ...]:
+        """The pose from which the arm starts: three numbers if the hand is to stay upright, else six."""
+
+    @abstractmethod
+    def wanted(self) -> tuple[float, ...]:
+        """The weights that the person is asked to teach, against which a recording is scored."""
+
+    def dress(self, spec: Any) -> None:
+        """Add the task's objects to the simulated scene, a ``mujoco.MjSpec``."""
+
+    @property
+    def limit(self) -> tuple[float, ...]:
+        return (0.1, 0.1, 0.1, 0.2, 0.2, 0.2)[: len(self.home())]
+
+    def start(self, key: jax.Array) -> jax.Array:
+        return jnp.array(self.home())
+
+    def anywhere(self, key: jax.Array) -> jax.Array:
+        low, high = self._corners()
+        return jax.random.uniform(key, low.shape, minval=low, maxval=high)
+
+    def confine(self, state: jax.Array) -> jax.Array:
+        low, high = self._corners()
+        # Unlike clip, this passes the whole gradient on at a wall, so that a plan can leave it again.
+        return jnp.where(state < low, low, jnp.where(state > high, high, state))
+
+    def _corners(self) -> Array:
+        return np.array([self.limits.low, self.limits.high], np.float32)[:, : len(self.home())]
+
+    def wish(self, key: jax.Array) -> jax.Array:
+        return jnp.array(self.wanted(), jnp.float32)
+
+    def first_guess(self, key: jax.Array) -> jax.Array:
+        return self.expected.uniform(key)
+
+    def paths(self, episodes: Episodes, thetas: Array) -> tuple[Array, Array]:
+        """Plans are judged from the start, so that pushing the arm to the goal by hand earns nothing."""
+        return super().paths(episodes._replace(states=episodes.states[:, :1]), thetas)
+
+    def assess(self, theta: Array, wish: Array) -> tuple[float, bool]:
+        """One estimate's regret, and whether a simulated human is content with it."""
+        regret, possible = planner.stakes(self.problem, *(np.float32(x) for x in (self.home(), theta, wish)))
+        return float(regret), float(regret) <= TOLERANCE * float(possible)
+
+    def metrics(self, episodes: Episodes, estimates: Array) -> dict[str, Array]:
+        pushes, doubting = np.zeros(len(estimates)), np.arange(len(estimates))
+        for thetas in [episodes.guesses, *estimates.swapaxes(0, 1)[:-1]]:
+            if len(doubting):
+                rest = Episodes(*(part[doubting] for part in episodes))
+                ideal, planned = self.paths(rest, thetas[doubting])
+                still = np.broadcast_to(ideal[:, :1], ideal.shape)
+                regret, possible = (
+                    planner.shortfall(self.problem, ideal, x, rest.wishes[:, -1]) for x in (planned, still)
+                )
+                doubting = doubting[regret > TOLERANCE * possible]
+                pushes[doubting] += 1
+        scores = super().metrics(episodes, estimates)
+        return {"regret": scores.pop("regret"), "correction_time": PUSH_SECONDS * pushes} | scores
+
+    def replay(self, learned: "Learner", episodes: int, seed: int, width: int) -> Replay:
+        from tutee.corrections import scripted
+
+        return scripted.replay(learned, episodes, seed, width)
+
+    def live(self, learned: "Learner", seed: int) -> Live:
+        import mujoco
+
+        from tutee.corrections import scripted
+        from tutee.corrections.arms.simulated import panda_model
+        from tutee.corrections.trial import PERIOD
+
+        model = panda_model(self.dress)
+        data = mujoco.MjData(model)
+
+        def motion() -> Iterator[float]:
+            for number in itertools.count():
+                for moment in scripted.rehearse(learned, model, seed + number):
+                    data.qpos[:], data.mocap_pos[:] = moment.joints, moment.beads
+                    yield PERIOD
+
+        return Live(model, data, motion())

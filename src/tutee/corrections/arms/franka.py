@@ -1,0 +1,104 @@
+"""A real Franka arm, through franky. It has been run against the franky-sim simulator, and never on hardware."""
+
+import contextlib
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from tutee.contracts import Array
+from tutee.corrections.arms.interface import STIFFNESS, TWIST_STIFFNESS, Arm, Reading, pose_of, rotation_of
+from tutee.errors import InputError, RunError, import_extra
+
+COLLISION_TORQUE, COLLISION_FORCE = 40.0, 60.0
+"""The arm's own reflex stops it above these, in N m and N. franky's defaults would take a firm push for a crash."""
+JOINT_RANGES = np.array(
+    [(-2.74, 2.74), (-1.76, 1.76), (-2.89, 2.89), (-3.04, -0.16), (-2.8, 2.8), (0.55, 3.75), (-2.89, 2.89)]
+)
+"""Within the limits of both the Panda and the FR3."""
+
+
+class Franka(Arm):
+    """Connecting moves nothing. The first command starts franky's impedance controller, which runs at 1 kHz.
+
+    Args:
+        address: of the arm's control box. There is no default.
+        realtime: insist on a real-time kernel, as a real arm needs.
+    """
+
+    def __init__(self, address: str, realtime: bool = True):
+        if not address.strip():
+            raise InputError("The arm's address is empty. Give that of its control box.")
+        self._franky: Any = import_extra("franky", "franka")
+        franky, self._lock = self._franky, threading.Lock()
+        self._tracker: Any = None
+        self._is_stopped = False
+        try:
+            self._robot = franky.Robot(
+                address,
+                default_torque_threshold=COLLISION_TORQUE,
+                default_force_threshold=COLLISION_FORCE,
+                realtime_config=franky.RealtimeConfig.Enforce if realtime else franky.RealtimeConfig.Ignore,
+            )
+        except franky.IncompatibleVersionException as error:
+            raise InputError(
+                f"This build of franky does not match the arm's firmware ({error}). The wheel on PyPI is for the FR3; "
+                "a Panda needs franky built against libfranka 0.9.2. Nothing was moved."
+            ) from None
+        except franky.RealtimeException as error:
+            raise InputError(
+                f"A Franka needs a real-time kernel, and the right to use it ({error}). "
+                "For a simulator of one, give --no-realtime."
+            ) from None
+        except (franky.NetworkException, franky.ProtocolException, franky.CommandException) as error:
+            raise InputError(
+                f"No Franka answers at {address} ({error}). Check the address, and that FCI is active in Desk."
+            ) from None
+
+    def read(self) -> Reading:
+        with self._faults():
+            if self._tracker and not self._tracker.is_running and not self._is_stopped:
+                # This raises whatever ended the motion.
+                self._robot.join_motion()
+                raise RunError("The Franka's controller has stopped. Look at Desk, and start again.")
+            state = self._robot.state
+        frame = state.O_T_EE.matrix
+        # libfranka gives the wrench that the arm puts on the world.
+        return Reading(pose_of(frame[:3, 3], frame[:3, :3]), -np.asarray(state.O_F_ext_hat_K))
+
+    def command(self, pose: Array) -> None:
+        franky, frame = self._franky, np.eye(4)
+        frame[:3, :3], frame[:3, 3] = rotation_of(pose), pose[:3]
+        with self._lock, self._faults():
+            if self._is_stopped:
+                raise RunError("The Franka was stopped, and takes no more commands.")
+            if self._tracker is None:
+                self._tracker = franky.CartesianImpedanceTracker(
+                    self._robot,
+                    translational_stiffness=STIFFNESS,
+                    rotational_stiffness=TWIST_STIFFNESS,
+                    posture_task=franky.PostureTask(self._robot.current_joint_positions, 3.0),
+                    lower_joint_limits=JOINT_RANGES[:, 0],
+                    upper_joint_limits=JOINT_RANGES[:, 1],
+                )
+            self._tracker.set_target(franky.Affine(frame))
+
+    def stop(self) -> None:
+        with self._lock, self._faults():
+            if self._is_stopped:
+                return
+            self._is_stopped = True
+            if self._tracker:
+                self._tracker.stop()
+            elif self._robot.is_in_control:
+                # An interruption came while the controller was starting.
+                self._robot.stop()
+
+    @contextlib.contextmanager
+    def _faults(self) -> Iterator[None]:
+        franky = self._franky
+        try:
+            yield
+        except (franky.ControlException, franky.CommandException, franky.NetworkException) as error:
+            raise RunError(f"The Franka stopped: {error}. Clear the fault in Desk, and start again.") from error

@@ -1,0 +1,154 @@
+"""The object in a control loop: corrections go in, an estimate and a plan come out."""
+
+import warnings
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from tutee.contracts import Array, Model, Task
+from tutee.corrections import planner
+from tutee.corrections.bayes import BayesRule
+from tutee.corrections.fitting import FURTHEST
+from tutee.corrections.humans import Episodes
+from tutee.corrections.problem import Problem, compiled, in_chunks
+from tutee.corrections.recurrent import RecurrentRule
+from tutee.corrections.rules import Belief, GradientRule, MofRule, OneRule, Rule
+from tutee.corrections.strol import EndToEndRule, StrolRule
+from tutee.corrections.task import CorrectionTask
+from tutee.errors import InputError, unknown
+
+RULES = {
+    rule.name: rule for rule in (GradientRule, OneRule, MofRule, EndToEndRule, StrolRule, RecurrentRule, BayesRule)
+}
+LONGEST = 10.0
+"""θ is kept within so many times the prior's typical length. Only its direction decides the plan."""
+
+
+def _step(problem: Problem, rule: Rule, belief: Belief, state: jax.Array, action: jax.Array) -> Belief:
+    theta, memory = rule.step(problem, belief, state, action)
+    radius = LONGEST * problem.prior.length
+    length = jnp.linalg.norm(theta)
+    # A length that overflowed must show as NaN, not shrink θ to zero.
+    theta = jnp.where(jnp.isfinite(length), theta * (radius / jnp.maximum(length, radius)), jnp.nan)
+    return jax.tree.map(lambda new, old: jnp.where(action.any(), new, old), Belief(theta, memory), belief)  # type: ignore[no-any-return]
+
+
+@compiled
+def _update(problem: Problem, rule: Rule, belief: Belief, state: Array, action: Array) -> tuple[Belief, jax.Array]:
+    """The next belief, and θ followed by how far the input lies from those of training."""
+    belief, seen = _step(problem, rule, belief, state, action), problem.seen(state, action)  # type: ignore[arg-type]
+    centre, spread = (rule.arrays.get(name, seen)[: len(seen)] for name in ("centre", "spread"))
+    distance = jnp.abs((seen - centre) / spread).max() if "centre" in rule.arrays else 0.0
+    return belief, jnp.append(
+        belief.theta, jnp.where(jnp.isfinite(problem.gains(state, action)).all(), distance, jnp.nan)
+    )  # type: ignore[arg-type]
+
+
+@compiled
+def _estimates(problem: Problem, rule: Rule, states: Array, actions: Array, guesses: Array) -> jax.Array:
+    def observe(belief: Belief, correction: Any) -> tuple[Belief, jax.Array]:
+        belief = _step(problem, rule, belief, *correction)
+        return belief, belief.theta
+
+    def episode(row: Any) -> jax.Array:
+        return jax.lax.scan(observe, Belief(row[2], rule.memory(problem)), (row[0][:-1], row[1]))[1]
+
+    return jax.lax.map(episode, (states, actions, guesses), batch_size=rule.together)  # type: ignore[no-any-return]
+
+
+class Learner:
+    """One person's estimate under one rule. NumPy in, NumPy out; it is the same for every rule."""
+
+    needs_task: ClassVar[bool] = True
+
+    def __init__(self, task: CorrectionTask, rule: Rule):
+        self.task, self.problem, self.rule = task, task.problem, jax.device_put(rule)
+        self.reset()
+        # Compile now, so that the first real correction is as quick as the rest.
+        _update(self.problem, self.rule, self._belief, np.zeros(self.problem.size, np.float32), 0 * self.problem.limit)
+
+    @classmethod
+    def from_model(cls, model: Model, task: Task | None) -> "Learner":
+        if not isinstance(task, CorrectionTask):
+            raise InputError(
+                f"This run holds a rule for learning from corrections, which {type(task).__name__} is not."
+            )
+        for name, value in task.problem.description().items():
+            if model.description[name] != value:
+                raise InputError(
+                    f"The rule was made for {name} = {model.description[name]}, but this task has {value}. "
+                    "Train a rule on this task."
+                )
+        if model.description["rule"] not in RULES:
+            raise unknown("rule", model.description["rule"], RULES)
+        return cls(task, RULES[model.description["rule"]](model.arrays))
+
+    def __repr__(self) -> str:
+        return f"Learner({self.rule.name}: {', '.join(f'{name} {x:+.2f}' for name, x in self.weights.items())})"
+
+    @property
+    def theta(self) -> Array:
+        """The estimate, in the order of the features."""
+        return self._theta.copy()
+
+    @property
+    def weights(self) -> dict[str, float]:
+        """The estimate by feature."""
+        return dict(zip(self.problem.names, self._theta.tolist(), strict=True))
+
+    def reset(self, theta: Any = None) -> None:
+        """Forget every correction, and hold ``theta``, or zero, until the next."""
+        count = len(self.problem.names)
+        self._theta = np.zeros(count, np.float32) if theta is None else _vector("theta", theta, count)
+        self._belief = jax.device_put(Belief(self._theta.copy(), self.rule.memory(self.problem)))
+
+    def update(self, state: Any, correction: Any) -> Array:
+        """Learn from one correction, made in ``state``, and give the new θ. A correction of zero is ignored."""
+        problem = self.problem
+        checked = _vector("state", state, problem.size), _vector("correction", correction, len(problem.limit))
+        belief, found = _update(problem, self.rule, self._belief, *checked)
+        outcome = np.asarray(found)
+        if not np.isfinite(outcome).all():
+            raise InputError(f"The features are not finite around the state {checked[0]}, so θ is left as it was.")
+        if outcome[-1] > FURTHEST:
+            warnings.warn(
+                "This state or correction lies far outside those that the rule was trained on. "
+                "Check the units, or widen the task's `anywhere` and `limit` and train again.",
+                stacklevel=2,
+            )
+        self._belief, self._theta = belief, outcome[:-1]
+        return self.theta
+
+    def plan(self, state: Any, theta: Any = None) -> Array:
+        """The best waypoints from ``state`` under the estimate, or under ``theta``. The first call compiles."""
+        problem = self.problem
+        if not problem.plans:
+            raise InputError(f"{type(self.task).__name__} has no features of the state alone, so it has no planner.")
+        weights = self._theta if theta is None else _vector("theta", theta, len(problem.names))
+        path = np.array(planner.plan(problem, _vector("state", state, problem.size), weights))
+        if not np.isfinite(path).all():
+            raise InputError(f"The task's features or dynamics are not finite on the way from {path[0]}.")
+        return path
+
+    def estimates(self, episodes: Episodes) -> Array:
+        """θ after each correction of many episodes, each learned afresh. This learner's own estimate is untouched."""
+        rows = (episodes.states, episodes.actions, episodes.guesses)
+        found = np.asarray(in_chunks(lambda *chunk: _estimates(self.problem, self.rule, *chunk), *rows))
+        if not np.isfinite(found).all():
+            raise InputError(f"A feature of {type(self.task).__name__} is not finite in some state that people reach.")
+        return found
+
+
+def _vector(name: str, values: Any, size: int) -> Array:
+    try:
+        with np.errstate(over="ignore"):
+            array = np.array(values, np.float32, ndmin=1)
+    except (TypeError, ValueError):
+        raise InputError(f"The {name} must be {size} numbers, not {values!r}.") from None
+    if array.shape != (size,):
+        raise InputError(f"The {name} must be {size} numbers, but has shape {array.shape}.")
+    if not np.isfinite(array).all():
+        raise InputError(f"The {name} {array} is not finite, so θ is left as it was.")
+    return array

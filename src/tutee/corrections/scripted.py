@@ -1,0 +1,107 @@
+"""A simulated human who pushes the simulated arm with real forces, and the pictures of it."""
+
+import functools
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import jax
+import mujoco
+import numpy as np
+
+from tutee.contracts import Array
+from tutee.corrections import humans
+from tutee.corrections.arm_task import PUSH_SECONDS, ArmTask
+from tutee.corrections.arms.guard import Guard
+from tutee.corrections.arms.simulated import DAMPING, SPRING, VIEW, SimulatedPanda, panda_model
+from tutee.corrections.learner import Learner
+from tutee.corrections.pictures import PERSON, Canvas
+from tutee.corrections.problem import Problem, compiled, key_for
+from tutee.corrections.trial import PERIOD, Trial, full_pose
+from tutee.figures import Replay
+from tutee.sim.playback import Scene
+
+WATCHING = 0.6
+"""Seconds between pushes."""
+BRISK = 0.3
+"""Seconds between waypoints, in pictures."""
+FRAMES, TICKS_IN_A_FRAME = 75, 8
+
+
+@compiled
+def _choose(problem: Problem, person: humans.Person, state: Any, wish: Any, taught: Any, key: Any) -> Any:
+    action = humans.push(problem, person, state, wish - person.teaching * taught, tuple(jax.random.split(key, 3)))
+    return action, taught + problem.gains(state, action)
+
+
+class ScriptedHuman:
+    """The task's simulated human, who stops pushing when content with the plan, or after the task's corrections."""
+
+    def __init__(self, task: ArmTask, seed: int):
+        self._task, self._seed, self._episode = task, seed, task.episodes(1, seed)
+        self.wishes, self.guess = self._episode.wishes[0], self._episode.guesses[0]
+
+    def wrenches(self, trial: Trial) -> Iterator[Array]:
+        """The wrench on the hand at each tick. It ends when the person has finished and the arm has arrived."""
+        task, taught = self._task, np.zeros_like(self.guess)
+        for number, wish in enumerate(self.wishes):
+            yield from [np.zeros(6)] * round(WATCHING / PERIOD)
+            if task.assess(trial.learner.theta, wish)[1]:
+                continue
+            key = key_for(self._seed, f"push {number}")
+            action, taught = _choose(task.problem, task.person(), np.float32(trial.state), wish, taught, key)
+            # An arm that yields moves against its damping, and against a spring that trails it by a tick.
+            wrench = (DAMPING + PERIOD * SPRING) * full_pose(np.asarray(action)) / PUSH_SECONDS
+            yield from [wrench] * round(PUSH_SECONDS / PERIOD)
+        while not trial.has_arrived:
+            yield np.zeros(6)
+
+
+class Moment(NamedTuple):
+    joints: Array
+    beads: Array
+    hand: Array
+    force: Array
+    theta: Array
+    wish: Array
+
+
+def rehearse(learner: Learner, model: mujoco.MjModel, seed: int) -> Iterator[Moment]:
+    """One scripted trial, tick by tick. The learner that is given stays as it was."""
+    task = learner.task
+    assert isinstance(task, ArmTask)
+    learner, human = Learner(task, learner.rule), ScriptedHuman(task, seed)
+    learner.reset(human.guess)
+    arm = SimulatedPanda(model, full_pose(np.array(task.home())))
+    with Guard(arm, task.limits) as guard:
+        trial = Trial(learner, guard, BRISK)
+        for wrench in human.wrenches(trial):
+            arm.push(wrench)
+            arm.wait(PERIOD)
+            trial.tick()
+            arm.show(trial.path)
+            shown = arm.data.qpos.copy(), arm.data.mocap_pos.copy(), trial.state[:3], wrench[:3]
+            yield Moment(*shown, learner.theta, human.wishes[-1])
+
+
+def replay(learner: Learner, episodes: int, seed: int, width: int) -> Replay:
+    assert isinstance(learner.task, ArmTask)
+    model = panda_model(learner.task.dress)
+    camera, data = Scene(model, VIEW).camera(width), mujoco.MjData(model)
+
+    @functools.lru_cache(maxsize=1)
+    def moments(episode: int) -> list[Moment]:
+        return list(rehearse(learner, model, seed + episode))
+
+    def draw(frame: int) -> Array:
+        trial = moments(frame // FRAMES)
+        moment = trial[min(frame % FRAMES * max(TICKS_IN_A_FRAME, -(-len(trial) // FRAMES)), len(trial) - 1)]
+        data.qpos[:], data.mocap_pos[:] = moment.joints, moment.beads
+        mujoco.mj_kinematics(model, data)
+        canvas = Canvas(width, camera.picture(data))
+        if moment.force.any():
+            canvas.arrow(*camera.project(moment.hand + np.outer([0, 0.008], moment.force)) * 1000 / width, PERSON)
+            canvas.text((20, 600), "A simulated human pushes", PERSON)
+        canvas.weights(learner.problem.names, moment.theta, moment.wish, left=20, top=30)
+        return canvas.pixels()
+
+    return Replay(episodes * FRAMES, 0.1, draw)

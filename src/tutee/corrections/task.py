@@ -1,0 +1,196 @@
+"""A problem in which a person's corrections reveal the weights θ* that they put on its features."""
+
+import functools
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from tutee.contracts import Array, Evaluation, Task
+from tutee.corrections import humans, planner
+from tutee.corrections.humans import Episodes, Person
+from tutee.corrections.prior import Prior, direction
+from tutee.corrections.problem import Problem, in_chunks, key_for
+from tutee.errors import InputError
+from tutee.figures import Figure, Replay
+from tutee.settings import setting
+
+if TYPE_CHECKING:
+    from tutee.corrections.learner import Learner
+
+Named = Mapping[str, Any]
+
+
+class CorrectionTask(Task):
+    """Declare ``limit`` and ``expected``, and write ``features`` and ``start`` with ``jax.numpy``.
+
+    Each function describes one state, a flat vector. The settings describe the simulated human.
+    """
+
+    noise: float = setting(0.25, "deviation of the simulated human's pushes, in action limits", low=0, high=10)
+    bias: tuple[float, ...] = setting(
+        (0.0,), "added to every push, in action limits: one number, or one for each axis", low=-10, high=10
+    )
+    prior: Literal["task", "uniform"] = setting("task", "where the human's wish comes from")
+    human: Literal["greedy", "teaching", "softmax"] = setting(
+        "greedy", "takes the best push; the one that best teaches the gradient rule; or a good one at random"
+    )
+    temperature: float = setting(0.13, "of the softmax human, as a share of the best push's gain", low=0)
+    strength: float = setting(1.0, "scales the push that the human intends", above=0, high=10)
+    corrections: int = setting(5, "in each episode", low=1, high=1000)
+    change_after: int | None = setting(None, "the human's wish changes after so many corrections", low=1)
+
+    default_method = "recurrent"
+    default_episodes = 2000
+
+    if TYPE_CHECKING:
+
+        @property
+        def limit(self) -> Sequence[float]:
+            """The largest correction on each axis."""
+
+        @property
+        def expected(self) -> Prior:
+            """What people are expected to want."""
+
+    waypoints: ClassVar[int] = 10
+    """In a plan, counting the state that it starts from."""
+    stride: ClassVar[float] = 0.5
+    """The largest step of a plan, in action limits."""
+    candidates: ClassVar[int] = 500
+    """How many random pushes a simulated human chooses among."""
+
+    def __post_init__(self) -> None:
+        if np.ndim(self.bias) == 0 and not isinstance(self.bias, str):
+            object.__setattr__(self, "bias", (self.bias,))
+        super().__post_init__()
+        if self.change_after is not None and self.change_after >= self.corrections:
+            raise InputError(f"change_after must be less than the {self.corrections} corrections of an episode.")
+
+    def features(self, state: jax.Array) -> Named:
+        """φ: one number for each feature, by name. The person values a state by θ*·φ."""
+        return {}
+
+    @abstractmethod
+    def start(self, key: jax.Array) -> Any:
+        """The state in which an episode begins."""
+
+    def anywhere(self, key: jax.Array) -> Any:
+        """A state from the whole region in which corrections may come, for training."""
+        return self.start(key)
+
+    def dynamics(self, state: jax.Array, action: jax.Array) -> Any:
+        """Where a correction, or a step of a plan, leads."""
+        if state.shape != action.shape:
+            raise InputError(
+                f"A state has {len(state)} numbers and `limit` has {len(action)}. Make them equal, or define dynamics."
+            )
+        return state + action
+
+    def confine(self, state: jax.Array) -> Any:
+        """The nearest allowed state. Plans keep to it, and the robot returns to it after a push."""
+        return state
+
+    def gains(self, state: jax.Array, action: jax.Array) -> Named:
+        """How much a correction improves each feature. Define it instead of ``features`` if they read the action."""
+        before, after = self.features(state), self.features(jnp.asarray(self.dynamics(state, action)))
+        if not isinstance(before, Mapping):
+            raise InputError(f"{type(self).__name__}.features must give a dictionary from names to numbers.")
+        return {name: after[name] - before[name] for name in before}
+
+    def gradient(self, state: jax.Array, action: jax.Array) -> Named:
+        """g, the hand-written learning rule."""
+        return self.gains(state, action)
+
+    def observe(self, state: jax.Array) -> Any:
+        """The state as networks read it."""
+        return state
+
+    def choices(self, state: jax.Array, key: jax.Array) -> tuple[jax.Array, Named]:
+        """The pushes that a simulated human considers, and each feature's gain from each."""
+        actions = humans.candidates(key, self.problem.limit, self.candidates)
+        gains = jax.vmap(lambda action: tuple(self.gains(state, action).values()))(actions)
+        return actions, dict(zip(self.problem.names, gains, strict=True))
+
+    def disturbance(self, key: jax.Array) -> jax.Array:
+        """The shape of a simulated human's noise, before it is scaled."""
+        return jax.random.normal(key, (len(self.problem.limit),))
+
+    def wish(self, key: jax.Array) -> jax.Array:
+        """θ* of a simulated human in an evaluation."""
+        return self.expected.sample(key)
+
+    def first_guess(self, key: jax.Array) -> jax.Array:
+        """The robot's estimate before any correction."""
+        return jnp.zeros(len(self.problem.names))
+
+    def any_guess(self, key: jax.Array) -> jax.Array:
+        """An estimate that the robot might hold, for StROL's training."""
+        return self.expected.uniform(key)
+
+    @functools.cached_property
+    def problem(self) -> Problem:
+        return Problem(self)
+
+    def person(self) -> Person:
+        """The simulated human that the settings describe."""
+        axes = len(np.atleast_1d(self.limit))
+        if len(self.bias) not in (1, axes):
+            raise InputError(f"bias needs one number, or one for each of the {axes} axes, not {len(self.bias)}.")
+        temperature = self.temperature * (self.human == "softmax")
+        return humans.as_arrays(
+            Person(self.noise, self.bias, self.strength, self.human == "teaching", temperature), axes
+        )
+
+    def episodes(self, count: int, seed: int, **condition: Any) -> Episodes:
+        """Simulated corrections, which depend on the seed alone. Keywords change the human's settings."""
+        problem, asked = self.problem, self.replace(condition)
+        changed = np.arange(asked.corrections) >= (asked.change_after or asked.corrections)
+        shared = (problem, asked.person(), asked.prior == "uniform", changed, key_for(seed, "evaluation"))
+        episodes = in_chunks(lambda numbers: humans.simulate(*shared, numbers), np.arange(count, dtype=np.int32))
+        if not np.isfinite(episodes.states).all():
+            raise InputError(f"{type(self).__name__}.start or .dynamics gives a state that is not finite.")
+        return episodes
+
+    def evaluate(self, learned: "Learner", episodes: int, seed: int) -> Evaluation:
+        return self.score(learned, self.episodes(episodes, seed))
+
+    def score(self, learned: "Learner", episodes: Episodes) -> Evaluation:
+        """How well a rule learns from the given episodes, each of which starts it afresh."""
+        estimates = learned.estimates(episodes)
+        shown = {"estimates": estimates[:200], "wishes": episodes.wishes[:200]}
+        return Evaluation(len(estimates), self.metrics(episodes, estimates), shown, "The humans are simulated.")
+
+    def metrics(self, episodes: Episodes, estimates: Array) -> dict[str, Array]:
+        """Each episode's scores, the headline first, from the estimates after each correction."""
+        wishes, thetas = episodes.wishes[:, -1], estimates[:, -1]
+        error = {"error": np.linalg.norm(direction(thetas) - direction(wishes), axis=1)}
+        if not self.problem.plans:
+            return error
+        return self.regrets(*self.paths(episodes, thetas), wishes) | error
+
+    def paths(self, episodes: Episodes, thetas: Array) -> tuple[Array, Array]:
+        """The plans for the last wish and for the estimate, from where the last correction left the robot."""
+        starts = episodes.states[:, -1]
+        return planner.plans(self.problem, starts, episodes.wishes[:, -1]), planner.plans(self.problem, starts, thetas)
+
+    def regrets(self, ideal: Array, planned: Array, wishes: Array) -> dict[str, Array]:
+        # The planner finds local optima, so the plan for an estimate is now and then the better one.
+        return {"regret": np.maximum(planner.shortfall(self.problem, ideal, planned, wishes), 0)}
+
+    def landmarks(self) -> Mapping[str, Sequence[float]]:
+        """Named points to draw, in the state's first coordinates."""
+        return {}
+
+    def figures(self, learned: "Learner", evaluation: Evaluation) -> Sequence[Figure]:
+        from tutee.corrections import diagnostics
+
+        return diagnostics.figures(learned, evaluation)
+
+    def replay(self, learned: "Learner", episodes: int, seed: int, width: int) -> Replay:
+        from tutee.corrections import pictures
+
+        return pictures.from_above(learned, self.episodes(episodes, seed), width)

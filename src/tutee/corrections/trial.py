@@ -1,0 +1,78 @@
+"""An arm follows its plan, yields to a push, learns from it and plans again."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.interpolate import PchipInterpolator
+
+from tutee.contracts import Array
+from tutee.corrections.arm_task import ArmTask
+from tutee.corrections.arms.guard import Guard
+from tutee.corrections.arms.pushes import ENDS, LEVER, Sensor
+from tutee.corrections.learner import Learner
+
+PERIOD = 0.02
+"""Seconds between commands."""
+
+
+class Lesson(NamedTuple):
+    """One correction, the wrench behind it, and the estimate that it led to."""
+
+    state: Array
+    correction: Array
+    wrench: Array
+    theta: Array
+
+
+def full_pose(state: Array) -> Array:
+    """A state of three numbers is a pose with the hand upright."""
+    return np.concatenate([state, np.zeros(6 - len(state))])
+
+
+class Trial:
+    """Call :meth:`tick` every ``PERIOD``. ``pace`` is the time from one waypoint to the next.
+
+    Attributes:
+        path: the present plan.
+    """
+
+    def __init__(self, learner: Learner, guard: Guard, pace: float, learns: bool = True):
+        assert isinstance(learner.task, ArmTask)
+        self.learner, self.guard, self._pace, self._learns = learner, guard, pace, learns
+        self.sensor, self._size = Sensor(learner.problem.limit), learner.problem.size
+        self.state, home = guard.read().pose[: self._size], np.array(learner.task.home())
+        # An arm that stands elsewhere first goes home, no faster than it follows a plan.
+        strides = np.abs(home - self.state) / (learner.task.stride * learner.problem.limit)
+        approach = np.linspace(self.state, home, round(strides.max()), endpoint=False)
+        self._follow(np.vstack([approach, learner.plan(home)]))
+
+    @property
+    def has_arrived(self) -> bool:
+        return not self.sensor.is_pushed and self._progress() >= len(self.path) - 1
+
+    def tick(self) -> list[Lesson]:
+        """Read the arm, learn from any push, and command the arm. Gives what was learned."""
+        reading, was_pushed = self.guard.read(), self.sensor.is_pushed
+        self.state, lessons = reading.pose[: self._size], []
+        for push in self.sensor.feed(self.guard.arm.clock(), reading):
+            state, correction = push.pose[: self._size], push.displacement[: self._size]
+            if self._learns:
+                lessons.append(Lesson(state, correction, push.wrench, self.learner.update(state, correction)))
+        if lessons or (was_pushed and not self.sensor.is_pushed):
+            self._follow(self.learner.plan(self.state))
+        if self.sensor.is_pushed:
+            # Position and orientation yield separately, so that a shove does not also tip the cup.
+            yields = np.repeat(np.linalg.norm(reading.wrench.reshape(2, 3), axis=1) > [ENDS, ENDS * LEVER], 3)
+            target = np.where(yields, reading.pose, self.guard.target)[: self._size]
+        else:
+            target = self._curve(min(self._progress(), len(self.path) - 1))
+        self.guard.command(full_pose(target))
+        return lessons
+
+    def _follow(self, path: Array) -> None:
+        # This cubic never overshoots its waypoints, and so stays inside the workspace.
+        self.path, self._curve = path, PchipInterpolator(np.arange(len(path)), path)
+        self._began = self.guard.arm.clock()
+
+    def _progress(self) -> float:
+        return (self.guard.arm.clock() - self._began) / self._pace

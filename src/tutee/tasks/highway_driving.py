@@ -1,0 +1,110 @@
+"""The robot car in closed loop: it predicts the human from its estimate, and gives way only if it must."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from tutee.contracts import Array
+from tutee.corrections import Learner, Person, humans
+from tutee.corrections.pictures import INK, PALE, PERSON, ROBOT, Canvas
+from tutee.corrections.problem import Problem, compiled, key_for
+from tutee.figures import Replay
+from tutee.tasks.highway import HUMAN_SPEEDS, LEFT_LANE, NORTH, RIGHT_LANE, ROBOT_SPEEDS, drive
+
+STEPS, HORIZON = 50, 20
+CAR = np.array([2.0, 4.0])
+"""Width and length, in metres."""
+MARGIN = np.array([4.5, 8.0])
+"""The distances across and along the road within which a plan counts as dangerous."""
+MANOEUVRES = np.array([(lane, push) for push in (0.0, 0.5) for lane in (LEFT_LANE, RIGHT_LANE)], np.float32)
+"""A lane to keep to, and an acceleration."""
+
+
+class Drive(NamedTuple):
+    """At each step: the state, θ, and the paths that the robot expects of the human and plans for itself."""
+
+    states: Array
+    thetas: Array
+    expected: Array
+    wish: Array
+
+    @property
+    def collided(self) -> bool:
+        return bool((np.abs(self.states[:, :2] - self.states[:, 4:6]) < CAR).all(axis=1).any())
+
+
+@compiled
+def _advance(problem: Problem, state: Any, manoeuvre: Any, person: Person, theta: Any, key: Any) -> Any:
+    action = humans.push(problem, person, state, theta, (key, key, key))
+    heading = NORTH - jnp.clip(0.12 * (manoeuvre[0] - state[4]), -0.7, 0.7)
+    robot = drive(state[4:], jnp.clip(2 * (heading - state[6]), -0.5, 0.5), manoeuvre[1], ROBOT_SPEEDS)
+    return jnp.stack([*drive(state[:4], *action, HUMAN_SPEEDS), *robot]), action
+
+
+@compiled
+def _decide(problem: Problem, state: Any, theta: Any) -> Any:
+    """The manoeuvre that travels least among those that keep clear of the predicted human, and that prediction."""
+
+    def foresee(manoeuvre: jax.Array) -> jax.Array:
+        def step(state: jax.Array, _: None) -> tuple[jax.Array, jax.Array]:
+            return (_advance(problem, state, manoeuvre, Person(), theta, jax.random.key(0))[0],) * 2
+
+        return jax.lax.scan(step, state, length=HORIZON)[1]
+
+    paths = jax.vmap(foresee)(jnp.asarray(MANOEUVRES))
+    danger = jnp.maximum(1 - (jnp.abs(paths[..., :2] - paths[..., 4:6]) / MARGIN).max(axis=-1), 0).sum(axis=1)
+    travel = paths[..., 7].sum(axis=1) + 0.5 * jnp.abs(MANOEUVRES[:, 0] - state[4])
+    choice = jnp.argmin(travel + 300 * danger)
+    return jnp.asarray(MANOEUVRES)[choice], paths[choice]
+
+
+def drives(learner: Learner, count: int, seed: int, plans: bool = True) -> list[Drive]:
+    """The evaluation's first drivers, followed for longer. Without ``plans``, the robot coasts in its lane."""
+    task, own = learner.task, Learner(learner.task, learner.rule)
+    episodes, results = task.episodes(count, seed), []
+    for number, (state, wishes) in enumerate(zip(episodes.states[:, 0], episodes.wishes, strict=True)):
+        own.reset()
+        rows = []
+        for step in range(STEPS):
+            manoeuvre, expected = _decide(task.problem, state, own.theta)
+            rows.append((state, own.theta, expected))
+            key, wish = key_for(seed, f"drive {number} {step}"), wishes[min(step, len(wishes) - 1)]
+            following, action = _advance(
+                task.problem, state, manoeuvre if plans else MANOEUVRES[0], task.person(), wish, key
+            )
+            # The rules know only a robot that coasts ahead in its lane, so learning ends with the episode.
+            if step < task.corrections:
+                own.update(state, action)
+            state = np.asarray(following)
+        results.append(Drive(*map(np.array, zip(*rows, strict=True)), wishes[-1]))  # type: ignore[call-arg]
+    return results
+
+
+def replay(learner: Learner, episodes: int, seed: int, width: int) -> Replay:
+    driven = drives(learner, episodes, seed)
+
+    def draw(frame: int) -> Array:
+        (states, thetas, expected, wish), step = driven[frame // STEPS], frame % STEPS
+        state, canvas = states[step], Canvas(width)
+        middle = (state[1] + state[5]) / 2
+
+        def placed(points: Any) -> Array:
+            """The road runs to the right."""
+            return np.asarray(13 * (np.asarray(points)[..., ::-1] - [middle, 60.0]) + [400, 430])
+
+        canvas.polygon([(0, 300), (1000, 300), (1000, 560), (0, 560)], PALE)
+        for y in 8 * np.arange(middle // 8 - 5, middle // 8 + 8):
+            canvas.line(placed([(60, y), (60, y + 4)]), "white", 4)
+        for first, colour, name in ((0, PERSON, "simulated human"), (4, ROBOT, "robot")):
+            x, y, heading, _ = state[first : first + 4]
+            axes = np.array([[np.sin(heading), -np.cos(heading)], [np.cos(heading), np.sin(heading)]])
+            canvas.dots(placed(expected[step][:, first : first + 2]), colour + "90", 3)
+            canvas.polygon(placed([x, y] + CAR / 2 * [(1, 1), (1, -1), (-1, -1), (-1, 1)] @ axes), colour)
+            canvas.text((20, 40 + 8 * first), name, colour)
+        canvas.text((20, 120), "Dots: what the robot expects of the human, and its own plan", INK)
+        canvas.weights(learner.problem.names, thetas[step], wish)
+        return canvas.pixels()
+
+    return Replay(episodes * STEPS, 0.08, draw)
