@@ -71,11 +71,12 @@ def drives(learner: Learner, count: int, seed: int, plans: bool = True) -> list[
             manoeuvre, expected = _decide(task.problem, state, own.theta)
             rows.append((state, own.theta, expected))
             key, wish = key_for(seed, f"drive {number} {step}"), wishes[min(step, len(wishes) - 1)]
-            following, action = _advance(
-                task.problem, state, manoeuvre if plans else MANOEUVRES[0], task.person(), wish, key
-            )
-            # The rules know only a robot that coasts ahead in its lane, so learning ends with the episode.
-            if step < task.corrections:
+            # The rules know only a robot that coasts ahead in its lane, so learning ends with the episode. So does
+            # the noise, which is one-sided and would in time steer any driver off the road.
+            learns = step < task.corrections
+            person = task.person() if learns else humans.as_arrays(Person(), 2)
+            following, action = _advance(task.problem, state, manoeuvre if plans else MANOEUVRES[0], person, wish, key)
+            if learns:
                 own.update(state, action)
             state = np.asarray(following)
         results.append(Drive(*map(np.array, zip(*rows, strict=True)), wishes[-1]))  # type: ignore[call-arg]

@@ -53,8 +53,9 @@ class Panda(ArmTask):
         return {
             "e2e": term,
             "strol": term | {"weight": 0.25 if self.goal == 1 else 1.0},
-            # A hand or a mouse seldom pushes as hard as it may on every axis at once.
-            "recurrent": {"sparing": 0.4, "changing": 0.08, "steps": 3000},
+            # The prior is only a guess, and a hand or a mouse seldom pushes fully on every axis at once.
+            "recurrent": {"off_prior": 0.85, "sparing": 0.25, "steps": 3000},
+            "bayes": {"off_prior": 0.85},
         }.get(method, {})
 
     def dress(self, spec: Any) -> None:
