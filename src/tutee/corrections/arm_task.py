@@ -74,7 +74,7 @@ class ArmTask(CorrectionTask):
 
     def assess(self, theta: Array, wish: Array) -> tuple[float, bool]:
         """One estimate's regret, and whether a simulated human is content with it."""
-        regret, possible = planner.stakes(self.problem, *(np.float32(x) for x in (self.home(), theta, wish)))
+        regret, possible = planner.stakes(self.problem, *(np.array(x, np.float32) for x in (self.home(), theta, wish)))
         return float(regret), float(regret) <= TOLERANCE * float(possible)
 
     def metrics(self, episodes: Episodes, estimates: Array) -> dict[str, Array]:

@@ -39,9 +39,11 @@ def progress(rules: dict[str, tuple[Array, Array]], title: str = "Error after ea
 
 
 def _traces(learner: Learner, estimates: Array, wishes: Array) -> Chart:
-    layers: list[Any] = [Line(*trace.T[:2], "θ, correction by correction", faint=True) for trace in estimates]
-    layers.append(Points(*estimates[:, -1].T[:2], "last θ", colour="#2f6fcf"))
-    layers.append(Points(*wishes[:, -1].T[:2], "wish", colour="#26a269"))
+    layers: list[Any] = [
+        Line(trace[:, 0], trace[:, 1], "θ, correction by correction", faint=True) for trace in estimates
+    ]
+    layers.append(Points(estimates[:, -1, 0], estimates[:, -1, 1], "last θ", colour="#2f6fcf"))
+    layers.append(Points(wishes[:, -1, 0], wishes[:, -1, 1], "wish", colour="#26a269"))
     caption = f"The first {len(estimates)} episodes. Only the direction from the origin decides a plan."
     return Chart("Estimates", learner.problem.names[0], learner.problem.names[1], layers, caption, equal=True)
 

@@ -48,7 +48,7 @@ class Episodes(NamedTuple):
 
 def candidates(key: jax.Array, limit: Array, count: int) -> jax.Array:
     """Doing nothing, and ``count`` random pushes within the limit."""
-    return limit * jax.random.uniform(key, (count + 1, len(limit)), minval=-1).at[0].set(0.0)
+    return jax.random.uniform(key, (count + 1, len(limit)), minval=-1).at[0].set(0.0) * limit
 
 
 def _ranks(scores: jax.Array) -> jax.Array:
@@ -96,9 +96,7 @@ def correct(
 
 
 @compiled
-def simulate(
-    problem: Problem, person: Person, uniform: Any, changed: Array, key: jax.Array, numbers: Array
-) -> Episodes:
+def simulate(problem: Problem, person: Person, uniform: Any, changed: Array, key: jax.Array, numbers: Any) -> Episodes:
     """The episodes with the given numbers. ``changed`` marks the corrections that follow a change of mind."""
 
     def episode(number: jax.Array) -> Any:

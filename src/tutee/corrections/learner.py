@@ -36,14 +36,14 @@ def _step(problem: Problem, rule: Rule, belief: Belief, state: jax.Array, action
 
 
 @compiled
-def _update(problem: Problem, rule: Rule, belief: Belief, state: Array, action: Array) -> tuple[Belief, jax.Array]:
-    """The next belief, and θ followed by how far the input lies from those of training."""
-    belief, seen = _step(problem, rule, belief, state, action), problem.seen(state, action)  # type: ignore[arg-type]
-    centre, spread = (rule.arrays.get(name, seen)[: len(seen)] for name in ("centre", "spread"))
-    distance = jnp.abs((seen - centre) / spread).max() if "centre" in rule.arrays else 0.0
-    return belief, jnp.append(
-        belief.theta, jnp.where(jnp.isfinite(problem.gains(state, action)).all(), distance, jnp.nan)
-    )  # type: ignore[arg-type]
+def _update(problem: Problem, rule: Rule, belief: Belief, state: Any, action: Any) -> tuple[Belief, jax.Array]:
+    """The next belief; and in one array, θ and how many deviations the input lies from those of training."""
+    belief, seen, arrays = _step(problem, rule, belief, state, action), problem.seen(state, action), rule.arrays
+    distance: Any = 0.0
+    if "centre" in arrays:
+        distance = jnp.abs((seen - arrays["centre"][: len(seen)]) / arrays["spread"][: len(seen)]).max()
+    is_sound = jnp.isfinite(problem.gains(state, action)).all()
+    return belief, jnp.append(belief.theta, jnp.where(is_sound, distance, jnp.nan))
 
 
 @compiled

@@ -70,14 +70,14 @@ def from_above(learner: Learner, episodes: Episodes, width: int) -> Replay:
     thetas = np.concatenate([episodes.guesses[:, None], learner.estimates(episodes)], axis=1)
     wishes = np.concatenate([episodes.wishes[:, :1], episodes.wishes], axis=1)
 
-    def plane(points: Any) -> Array:
+    def plane(points: Any) -> Any:
         """The first two coordinates; a state of one number lies along a line."""
         return np.concatenate([points, np.zeros_like(points)], axis=-1)[..., :2] * [1, np.shape(points)[-1] > 1]
 
     def plans(weights: Array) -> Array:
         starts = episodes.states.reshape(-1, problem.size)
         found = planner.plans(problem, starts, weights.reshape(len(starts), -1)) if problem.plans else starts[:, None]
-        return plane(found).reshape(count, length + 1, -1, 2)
+        return np.asarray(plane(found)).reshape(count, length + 1, -1, 2)
 
     visited, planned, ideal = plane(episodes.states), plans(thetas), plans(wishes)
     marks = {name: plane(np.array(point, float)) for name, point in learner.task.landmarks().items()}

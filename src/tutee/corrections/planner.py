@@ -14,7 +14,7 @@ from tutee.corrections.problem import Problem, compiled, in_chunks, slopes
 ITERATIONS = 40
 
 
-def _plan(problem: Problem, start: jax.Array, theta: jax.Array) -> jax.Array:
+def _plan(problem: Problem, start: Any, theta: Any) -> jax.Array:
     task, theta = problem.task, direction(theta, jnp)
     stride = task.stride * problem.limit
 
@@ -57,12 +57,12 @@ plan = compiled(_plan)
 
 
 @compiled
-def _plans(problem: Problem, starts: Array, thetas: Array) -> jax.Array:
+def _plans(problem: Problem, starts: Array, thetas: Array) -> Any:
     return jax.lax.map(lambda pair: _plan(problem, *pair), (starts, thetas), batch_size=50)
 
 
 @compiled
-def _values(problem: Problem, paths: Array, wishes: Array) -> jax.Array:
+def _values(problem: Problem, paths: Array, wishes: Array) -> Any:
     return jax.vmap(lambda path, wish: _totals(problem, path) @ wish)(paths, wishes)
 
 

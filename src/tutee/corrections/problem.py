@@ -112,8 +112,8 @@ def slopes(function: Callable[[jax.Array], jax.Array], at: jax.Array) -> jax.Arr
     return jnp.nan_to_num(jax.jacfwd(function)(at), nan=0.0, posinf=0.0, neginf=0.0)
 
 
-def key_for(seed: int, purpose: str) -> jax.Array:
-    return jax.random.wrap_key_data(seed_stream(seed, purpose).generate_state(2), impl="threefry2x32")
+def key_for(seed: int, purpose: str) -> Any:
+    return jax.random.wrap_key_data(jnp.asarray(seed_stream(seed, purpose).generate_state(2)), impl="threefry2x32")
 
 
 def compiled(function: Callable[P, T]) -> Callable[P, T]:

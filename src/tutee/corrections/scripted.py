@@ -99,7 +99,8 @@ def replay(learner: Learner, episodes: int, seed: int, width: int) -> Replay:
         mujoco.mj_kinematics(model, data)
         canvas = Canvas(width, camera.picture(data))
         if moment.force.any():
-            canvas.arrow(*camera.project(moment.hand + np.outer([0, 0.008], moment.force)) * 1000 / width, PERSON)
+            tail, tip = camera.project(moment.hand + np.outer([0, 0.008], moment.force)) * 1000 / width
+            canvas.arrow(tail, tip, PERSON)
             canvas.text((20, 600), "A simulated human pushes", PERSON)
         canvas.weights(learner.problem.names, moment.theta, moment.wish, left=20, top=30)
         return canvas.pixels()

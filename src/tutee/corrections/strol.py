@@ -120,7 +120,7 @@ class StrolTrainer(RuleTrainer):
 
         def step(carried: Any, batch: Any) -> Any:
             slope, metrics = jax.grad(loss, has_aux=True)(carried[0], *batch)
-            return self.descend(*carried, slope), metrics
+            return self.descend(carried[0], carried[1], slope), metrics
 
         (layers, optimiser), metrics = jax.lax.scan(step, (layers, optimiser), samples)
         return layers, optimiser, jax.tree.map(jnp.mean, metrics)

@@ -9,6 +9,7 @@ import numpy as np
 
 import tutee
 from tutee import catalog
+from tutee.api.teaching import teach
 from tutee.contracts import Array
 from tutee.corrections import CorrectionTask, Learner, diagnostics
 from tutee.figures import Chart, Figure, Line, Page, Points, Table, Text
@@ -204,9 +205,7 @@ def _panda(settings: Study) -> list[Figure]:
 def _trial(learner: Learner, seed: int, folder: Path) -> Recording:
     """A trial on the simulated arm. One that was cut short is held again."""
     with tempfile.TemporaryDirectory() as scratch:
-        recording = tutee.teach(
-            learner.task, run=learner, scripted=True, seed=seed, pace=0.3, out=scratch, progress=False
-        )
+        recording = teach(learner.task, run=learner, scripted=True, seed=seed, pace=0.3, out=scratch, progress=False)
     assert recording is not None
     recording.save(folder)
     return recording

@@ -65,7 +65,9 @@ class Highway(CorrectionTask):
         return _start(key, 35)
 
     def dynamics(self, state: jax.Array, action: jax.Array) -> jax.Array:
-        return jnp.stack([*drive(state[:4], *action, HUMAN_SPEEDS), *drive(state[4:], 0.0, 0.0, ROBOT_SPEEDS)])
+        return jnp.stack(
+            [*drive(state[:4], action[0], action[1], HUMAN_SPEEDS), *drive(state[4:], 0.0, 0.0, ROBOT_SPEEDS)]
+        )
 
     def observe(self, state: jax.Array) -> jax.Array:
         return jnp.stack([state[0], state[5] - state[1], state[2], state[3], state[7]])
@@ -114,12 +116,13 @@ class Highway(CorrectionTask):
 
     def tuned(self, method: str) -> Mapping[str, Any]:
         term = {"steps": 1000, "hidden": (256, 128, 64, 32), "candidates": 500}
-        return {
+        tuned: dict[str, Mapping[str, Any]] = {
             "e2e": term,
             "strol": term | {"cap": True},
             "recurrent": {"steps": 2000, "batch": 128, "reuse": 4},
             "bayes": {"menus": 1},
-        }.get(method, {})
+        }
+        return tuned.get(method, {})
 
     def replay(self, learned: Learner, episodes: int, seed: int, width: int) -> Replay:
         from tutee.tasks import highway_driving

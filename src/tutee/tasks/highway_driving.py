@@ -40,7 +40,7 @@ def _advance(problem: Problem, state: Any, manoeuvre: Any, person: Person, theta
     action = humans.push(problem, person, state, theta, (key, key, key))
     heading = NORTH - jnp.clip(0.12 * (manoeuvre[0] - state[4]), -0.7, 0.7)
     robot = drive(state[4:], jnp.clip(2 * (heading - state[6]), -0.5, 0.5), manoeuvre[1], ROBOT_SPEEDS)
-    return jnp.stack([*drive(state[:4], *action, HUMAN_SPEEDS), *robot]), action
+    return jnp.stack([*drive(state[:4], action[0], action[1], HUMAN_SPEEDS), *robot]), action
 
 
 @compiled
@@ -95,7 +95,9 @@ def replay(learner: Learner, episodes: int, seed: int, width: int) -> Replay:
             """The road runs to the right."""
             return np.asarray(13 * (np.asarray(points)[..., ::-1] - [middle, 60.0]) + [400, 430])
 
-        canvas.polygon([(0, 300), (1000, 300), (1000, 560), (0, 560)], PALE)
+        canvas.polygon([(0, 255), (1000, 255), (1000, 605), (0, 605)], PALE)
+        for x in (50, 70):
+            canvas.line(placed([(x, middle - 50), (x, middle + 50)]), "white", 3)
         for y in 8 * np.arange(middle // 8 - 5, middle // 8 + 8):
             canvas.line(placed([(60, y), (60, y + 4)]), "white", 4)
         for first, colour, name in ((0, PERSON, "simulated human"), (4, ROBOT, "robot")):

@@ -50,13 +50,14 @@ class Panda(ArmTask):
 
     def tuned(self, method: str) -> Mapping[str, Any]:
         term = {"steps": 2000, "standardise": False}
-        return {
+        tuned: dict[str, Mapping[str, Any]] = {
             "e2e": term,
             "strol": term | {"weight": 0.25 if self.goal == 1 else 1.0},
             # The prior is only a guess, and a hand or a mouse seldom pushes fully on every axis at once.
             "recurrent": {"off_prior": 0.85, "sparing": 0.25, "steps": 3000},
             "bayes": {"off_prior": 0.85},
-        }.get(method, {})
+        }
+        return tuned.get(method, {})
 
     def dress(self, spec: Any) -> None:
         import mujoco

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,11 @@ MOST_TRACES = 6
 def page(paths: Sequence[Path]) -> Page:
     recordings = {str(path): Recording.open(path) for path in {path.resolve(): path for path in paths}.values()}
     traces = [_trace(name, one) for name, one in list(recordings.items())[:MOST_TRACES]]
-    sections = {"Results": results(list(recordings.values())), "Estimates": traces, "Trials": [_trials(recordings)]}
+    sections: dict[str, Sequence[Figure]] = {
+        "Results": results(list(recordings.values())),
+        "Estimates": traces,
+        "Trials": [_trials(recordings)],
+    }
     people = {one.participant for one in recordings.values()} - {""}
     lead = f"Trials: {len(recordings):,}. Labelled participants: {len(people):,}."
     return Page("Teaching by hand", lead, sections)
@@ -48,7 +53,7 @@ def results(recordings: Sequence[Recording]) -> list[Figure]:
     ]
 
 
-def mean_and_deviation(values: Sequence[float]) -> str:
+def mean_and_deviation(values: Any) -> str:
     deviation = f" ± {number(float(np.std(values, ddof=1)))}" if len(values) > 1 else ""
     return number(float(np.mean(values))) + deviation
 

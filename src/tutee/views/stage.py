@@ -32,7 +32,7 @@ class _Hands(plugin.ViewerPlugin):  # type: ignore[misc]
     @messages.handler  # type: ignore[untyped-decorator]
     def _clear_the_panels(self, event: InitEvent) -> None:
         config = event.app.config
-        config.show_options = config.show_inspector = config.show_status_bar = config.show_view_gizmo = False
+        config.show_status_bar = config.show_view_gizmo = False
 
     @messages.handler  # type: ignore[untyped-decorator]
     def _drag(self, _: messages.UpdateEvent) -> None:

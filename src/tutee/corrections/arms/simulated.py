@@ -11,7 +11,7 @@ from tutee.contracts import Array
 from tutee.corrections.arms.interface import STIFFNESS, TWIST_STIFFNESS, Arm, Reading, pose_of, rotation_of
 from tutee.sim.camera import View
 
-VIEW = View((0.38, -0.02, 0.33), 1.7, azimuth=152, elevation=-20)
+VIEW = View((0.42, -0.02, 0.27), 1.65, azimuth=165, elevation=-20)
 BEADS = 40
 """Spheres that draw the plan."""
 SPRING = np.repeat([STIFFNESS, TWIST_STIFFNESS], 3)
