@@ -1,5 +1,6 @@
 """``run.json``: what was trained, and how."""
 
+import functools
 import importlib.metadata
 import platform
 from typing import Any, Literal
@@ -63,6 +64,7 @@ class Record(msgspec.Struct, kw_only=True):
         return self.task.settings | self.method.settings
 
 
+@functools.cache
 def versions() -> dict[str, str]:
     """The libraries on which results depend."""
     found = {name: importlib.metadata.version(name) for name in ("tutee", "jax", "numpy", "mujoco", "gymnasium")}
