@@ -22,6 +22,7 @@ from tutee.statistics import Estimate, estimate, interquartile_mean
 
 MANIFEST = "sweep.json"
 ENOUGH_SEEDS = 5
+BANDS = "Interquartile means, with 95% bands cut to the range of the data. Faint lines are seeds."
 MOST_DRAWN_GROUPS, MOST_DRAWN_SEEDS = 12, 10
 
 
@@ -222,7 +223,7 @@ class Sweep(os.PathLike[str]):
             limits = np.nanmin(values), np.nanmax(values)
             layers += [Line(x, y, name, faint=True) for x, y in found[:MOST_DRAWN_SEEDS]]
             layers.append(Line(steps, mean, name, np.clip(low, *limits), np.clip(high, *limits)))
-        return Chart(title or f"{metric.capitalize()} during training", unit, metric, layers, self._cut(""))
+        return Chart(title or f"{metric.capitalize()} during training", unit, metric, layers, self._cut(BANDS))
 
     def page(self) -> Page:
         """The whole comparison."""
@@ -236,7 +237,7 @@ class Sweep(os.PathLike[str]):
         measured = list(dict.fromkeys(name for rows in firsts for row in rows for name in row if name != "step"))
         shown = [name for name in measured if name.removeprefix("evaluation ") in self.metrics] or measured
         sections: dict[str, Sequence[Figure]] = {
-            "Results": results,
+            "Final scores": results,
             "Learning": [self.curves(name) for name in shown[:4]],
             "Runs": [self.seeds()],
         }

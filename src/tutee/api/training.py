@@ -19,6 +19,7 @@ from tutee.contracts import Job
 from tutee.errors import InputError, RunError, TuteeError
 from tutee.runs.display import Display
 from tutee.runs.folder import LOCK, Folder, is_unused, numbered, sole_writer
+from tutee.runs.interruption import Interrupted
 from tutee.runs.loop import Loop
 from tutee.runs.record import Record
 
@@ -62,6 +63,8 @@ def resume(path: str | os.PathLike[str], task: Any = None, method: Any = None, *
     record = run.record
     if record.status == "done":
         Display(progress).say(f"{run.path} is already finished. To train further, start a run with --init {run.path}")
+        if record.options["report"] and not run.folder.page.exists():
+            run.report()
         return run
     settings = record.options | stored_settings(record.task) | stored_settings(record.method)
     named = (
@@ -170,6 +173,9 @@ def _status(folder: Folder, record: Record) -> Iterator[None]:
             stored.status = "interrupted" if isinstance(error, KeyboardInterrupt) else "failed"
             stored.error = "" if isinstance(error, KeyboardInterrupt) else f"{type(error).__name__}: {error}"
             folder.write_record(stored)
+        if isinstance(error, KeyboardInterrupt):
+            # Also when it came during a child run or the evaluation, this is the run to resume.
+            raise Interrupted(folder.path) from None
         if isinstance(error, RunError) and folder.checkpoint.exists():
             raise RunError(f"{error} The last checkpoint in {folder.path} is kept.") from error
         raise

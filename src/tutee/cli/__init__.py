@@ -1,5 +1,6 @@
 """The command line. Each command is one module that parses, calls the API and prints."""
 
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -44,6 +45,9 @@ def _overview() -> str:
 
 def _prepare_process() -> None:
     """Process-wide choices, which the library leaves alone. JAX reads these when it is imported."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Help and tables use Greek letters, which a Windows pipe cannot encode.
+        sys.stdout.reconfigure(errors="replace")
     # As with `python -m`, module:name finds modules in the working directory.
     sys.path.append("")
     cache = os.environ.get("TUTEE_CACHE") or platformdirs.user_cache_dir("tutee")

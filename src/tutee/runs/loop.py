@@ -67,7 +67,7 @@ class Loop:
                     last_save = time.monotonic()
             self._save()
             if asked.is_set():
-                raise interruption.Interrupted(self.folder.path)
+                raise KeyboardInterrupt
         for name, content in self.trainer.files(self.state).items():
             storage.write(self.folder.path / name, content)
 

@@ -37,7 +37,7 @@ class Toss(MujocoTask):
     keyframe = "level_plate"
     graded = True
     action_units = "N m"
-    view = View((0.92, 0.0, 0.42), 1.95, azimuth=104, elevation=-17)
+    view = View((0.9, 0.0, 0.53), 2.1, azimuth=104, elevation=-17)
     trace = "object"
     physics = {
         "object mass": Mass(0.5, 2.0, ["object"]),
@@ -119,8 +119,11 @@ class Toss(MujocoTask):
         steps = {"ball": 600_000, "cylinder": 1_500_000, "cube": 3_000_000}[self.object]
         common = {"environments": 128, "rollout": 16, "minibatch": 512, "epochs": 6, "deviation_floor": 0.1}
         tuned: dict[str, Any] = common | {"steps": steps, "learning_rate": 3e-3, "exploration": 0.5}
-        if self.randomize or self.multitask:
-            tuned |= {"steps": 4_000_000 if self.multitask else max(steps, 2_000_000)}
+        if self.randomize:
+            tuned |= {"steps": max(steps, 2_000_000)}
+        if self.multitask:
+            sizes = {"environments": 192, "rollout": 32, "minibatch": 1024, "hidden": (128, 128)}
+            tuned |= sizes | {"steps": 4_500_000, "learning_rate": 1.5e-3}
         if self.reward == "sparse":
             tuned |= {"steps": max(tuned["steps"], 1_000_000), "curriculum": "automatic", "promotion": 0.3}
         return tuned
