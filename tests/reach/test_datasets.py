@@ -234,6 +234,15 @@ def test_logs_are_cloned_down_to_their_noise_and_never_scored_on_what_was_seen()
     assert run.evaluate(data=[*logs[:3], log(77), log(78)]).episodes == 2
 
 
+def test_noise_is_not_learned_by_heart():
+    rng = np.random.default_rng(0)
+    logs = [{"observations": rng.normal(size=(40, 20)), "actions": rng.normal(size=(40, 2))} for _ in range(20)]
+    early, late = (
+        tutee.train("logs", data=logs, steps=1500, early_stop=on, **QUIET).evaluation for on in (True, False)
+    )
+    assert early.metrics["held-out error"].mean < 0.95 * late.metrics["held-out error"].mean
+
+
 def test_a_lone_log_is_cut_and_bad_ones_are_refused(cli):
     assert tutee.train("logs", data=log(0), steps=250, **QUIET).evaluation.episodes == 2
     for data, said in [

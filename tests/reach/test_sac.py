@@ -93,7 +93,14 @@ def test_a_gated_policy_is_the_same_in_numpy_jax_and_onnx():
 
 @pytest.mark.parametrize("value_network", [False, True])
 def test_a_time_limit_is_not_an_ending(value_network):
-    settings = TOY | {"steps": 3000, "discount": 0.9, "tracking": 0.1, "entropy_backup": 0, "learning_rate": 0.03}
+    settings = TOY | {
+        "steps": 3000,
+        "delay": 1,
+        "discount": 0.9,
+        "tracking": 0.1,
+        "entropy_backup": 0,
+        "learning_rate": 0.03,
+    }
     settings["value_network"] = value_network
     assert tutee.train(toys.Endless, "sac", **settings).metrics[-1]["value"] == pytest.approx(10, abs=0.5)
     assert tutee.train(toys.Toy, "sac", **settings).metrics[-1]["value"] == pytest.approx(1, abs=0.1)

@@ -16,6 +16,9 @@ class Layer(NamedTuple):
     bias: Any
 
 
+Network = tuple[Layer, ...]
+
+
 def orthogonal_layers(rng: np.random.Generator, sizes: Sequence[int], last_gain: float) -> tuple[Layer, ...]:
     """Orthogonal weights with gain √2, or ``last_gain`` in the output layer, and zero biases."""
     layers = []

@@ -20,3 +20,8 @@ def start(weights: Any) -> Adam:
 def descend(state: Adam, gradient: Any, rate: Any) -> Adam:
     direction, moments = optax.scale_by_adam().update(gradient, state.moments)
     return Adam(jax.tree.map(lambda old, step: old - rate * step, state.weights, direction), moments)
+
+
+def follow(average: Any, weights: Any, rate: Any) -> Any:
+    """Move a running average of weights towards the newest."""
+    return jax.tree.map(lambda old, new: old + rate * (new - old), average, weights)

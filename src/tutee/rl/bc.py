@@ -8,7 +8,7 @@ import numpy as np
 
 from tutee.contracts import Array, Job, Model, Progress, Trainer, seed_stream
 from tutee.errors import InputError
-from tutee.policy import Actor, Moments, uniform_layers
+from tutee.policy import Actor, Moments, Network, uniform_layers
 from tutee.rl import adam
 from tutee.rl.inheritance import bequeath, inherit
 from tutee.rl.sac import FromDemonstrations
@@ -16,6 +16,7 @@ from tutee.settings import setting
 
 STRIDE = 250
 """Gradient steps in each compiled call."""
+AVERAGING = 0.03
 ACTOR = Actor("relu", squash=True)
 
 
@@ -26,7 +27,8 @@ class BC(FromDemonstrations):
     batch: int = setting(128, "rows in each gradient step", low=1, high=16_384)
     hidden: tuple[int, ...] = setting((128, 128), "widths of the hidden layers", low=1, high=4096)
     learning_rate: float = setting(3e-3, "Adam's first rate, which falls linearly to zero", above=0)
-    weight_decay: float = setting(0.1, "pulls weights towards zero, against learning the noise by heart", low=0)
+    weight_decay: float = setting(0.3, "pulls weights towards zero, against learning the noise by heart", low=0)
+    early_stop: bool = setting(True, "keep the weights that best predict a tenth of the rows, which are set aside")
     deviation_floor: float = setting(0.01, "least deviation by which an observation is divided", above=0)
 
     unit = "gradient steps"
@@ -37,59 +39,71 @@ class BC(FromDemonstrations):
 
 class State(NamedTuple):
     actor: adam.Adam
+    average: Network
+    """Of the recent weights, which is what is validated."""
+    best: Network
+    least_error: float
     observations: Moments
     episodes: Array
-    """Checksums of all that it has been trained on."""
+    """Checksums of all that it has been trained on, so that logs can score it on other episodes."""
     done: int
 
 
 class BCTrainer(Trainer[State]):
     def __init__(self, settings: BC, job: Job):
-        demos = job.inputs.get("demonstrations")
+        self.demos = demos = job.inputs.get("demonstrations")
         if not demos:
             raise InputError("bc needs demonstrations. Give --demos a Minari dataset or a trained run.")
         self.settings, self.job, self.spaces = settings, job, demos.spaces
-        pairs = zip(*(episode.pairs for episode in demos.episodes), strict=True)
-        self._seen, actions = map(np.concatenate, pairs)
-        self._actions = self.spaces.actions.unit(actions)
-        # With these, logs can score the policy on unseen episodes alone, and beside the plainest rival.
-        self._episodes = np.array([episode.checksum() for episode in demos.episodes], np.int64)
-        self._extras = {"mean_action": actions.mean(axis=0)}
+        self._seen, actions = map(np.concatenate, zip(*(episode.pairs for episode in demos.episodes), strict=True))
+        self._actions, self._mean_action = self.spaces.actions.unit(actions), actions.mean(axis=0)
+        # Stretches rather than single rows, since neighbouring rows are nearly copies.
+        rows = np.arange(len(actions))
+        validates = (rows * 50 // len(rows) % 10 == 5) & settings.early_stop
+        self._training, self._validation = rows[~validates], rows[validates][:: 1 + len(rows) // 100_000]
         self.total = -(-settings.steps // STRIDE) * STRIDE
 
     def init(self) -> State:
         sizes = [self.spaces.observations.size, *self.settings.hidden, self.spaces.actions.size]
         layers = uniform_layers(np.random.default_rng(seed_stream(self.job.seed, "weights")), sizes)
         observations = Moments.empty((sizes[0],)).add(self._seen)
-        episodes = self._episodes
+        episodes = np.array([episode.checksum() for episode in self.demos.episodes], np.int64)
         if self.job.start is not None:
             layers, observations = inherit(self.job.start, self.spaces, ACTOR, self.settings.hidden)
             episodes = np.union1d(episodes, self.job.start.extras.get("episodes", episodes))
-        return State(adam.start(layers), observations, episodes, 0)
+        return State(adam.start(layers), layers, layers, np.inf, observations, episodes, 0)
 
     def step(self, state: State) -> tuple[State, Progress]:
         settings, rng = self.settings, np.random.default_rng(seed_stream(self.job.seed, f"step {state.done}"))
-        rows = rng.integers(len(self._seen), size=(STRIDE, settings.batch))
-        inputs = state.observations.normaliser(settings.deviation_floor)(self._seen[rows])
+        rows = rng.choice(self._training, (STRIDE, settings.batch))
+        normaliser = state.observations.normaliser(settings.deviation_floor)
         rates = settings.learning_rate * (1 - (state.done + np.arange(STRIDE, dtype=np.float32)) / self.total)
-        actor, error = _imitate(state.actor, inputs, self._actions[rows], rates, settings.weight_decay)
-        done = state.done + STRIDE
-        return state._replace(actor=actor, done=done), Progress(done, {"training error": float(error)})
+        batches = normaliser(self._seen[rows]), self._actions[rows], rates
+        actor, average, loss = _imitate(state.actor, state.average, batches, settings.weight_decay)
+        state = state._replace(actor=actor, average=jax.device_get(average), done=state.done + STRIDE)
+        metrics, error = {"error/training": float(loss) ** 0.5}, 0.0
+        if len(rows := self._validation):
+            misses = ACTOR(state.average, normaliser(self._seen[rows])) - self._actions[rows]
+            metrics["error/validation"] = error = float(np.sqrt(np.square(misses).mean()))
+        if error <= state.least_error:
+            state = state._replace(best=state.average, least_error=error)
+        return state, Progress(state.done, metrics)
 
     def model(self, state: State) -> Model:
-        layers, extras = jax.device_get(state.actor.weights), self._extras | {"episodes": state.episodes}
-        return bequeath(self.spaces, ACTOR, layers, state.observations, self.settings.deviation_floor, extras)
+        extras = {"episodes": state.episodes, "mean_action": self._mean_action}
+        return bequeath(self.spaces, ACTOR, state.best, state.observations, self.settings.deviation_floor, extras)
 
 
 @jax.jit
-def _imitate(actor: adam.Adam, inputs: Any, actions: Any, rates: Any, decay: Any) -> tuple[adam.Adam, Any]:
-    """One AdamW step for each batch. Also gives the root mean square error, in half-ranges."""
+def _imitate(actor: adam.Adam, average: Network, batches: Any, decay: Any) -> tuple[adam.Adam, Network, Any]:
+    """One AdamW step for each batch of (inputs, unit actions, rate). Also gives the mean squared error."""
 
-    def once(actor: adam.Adam, given: Any) -> tuple[adam.Adam, Any]:
-        inputs, actions, rate = given
+    def once(carry: tuple[adam.Adam, Network], given: Any) -> tuple[tuple[adam.Adam, Network], Any]:
+        (actor, average), (inputs, actions, rate) = carry, given
         loss, gradient = jax.value_and_grad(lambda w: jnp.square(ACTOR(w, inputs, jnp) - actions).mean())(actor.weights)
         shrunk = jax.tree.map(lambda weight: weight * (1 - rate * decay), actor.weights)
-        return adam.descend(actor._replace(weights=shrunk), gradient, rate), loss
+        actor = adam.descend(actor._replace(weights=shrunk), gradient, rate)
+        return (actor, adam.follow(average, actor.weights, AVERAGING)), loss
 
-    actor, losses = jax.lax.scan(once, actor, (inputs, actions, rates))
-    return actor, jnp.sqrt(losses.mean())
+    (actor, average), losses = jax.lax.scan(once, (actor, average), batches)
+    return actor, average, losses.mean()

@@ -3,11 +3,14 @@
 It lives in NumPy, outside compiled code, so that neither compilation nor an update depends on its size.
 """
 
+import math
 from typing import Literal, NamedTuple
 
 import numpy as np
+import psutil
 
 from tutee.contracts import Array
+from tutee.errors import InputError
 from tutee.rl.collect import Rollout
 from tutee.sim.demonstrations import Demonstrations
 from tutee.spaces import Spaces
@@ -81,7 +84,14 @@ class Buffer:
         self.demos = demos.steps if demos else 0
         self.capacity = max(capacity, self.demos + capacity // 2)
         self._fixed = self.demos if keep else 0
-        self.rows = np.zeros((self.capacity, 2 * self._seen + self._acted + 2), np.float32)
+        shape = self.capacity, 2 * self._seen + self._acted + 2
+        # A checkpoint is built in memory, beside the buffer.
+        if (needed := 3 * 4 * math.prod(shape)) > psutil.virtual_memory().total:
+            raise InputError(
+                f"A buffer of {shape[0]:,} rows and its checkpoint need {needed / 1e9:.1f} GB, which is more memory "
+                "than this machine has. Lower --buffer."
+            )
+        self.rows = np.zeros(shape, np.float32)
         self.successors = np.full(self.capacity, -1, np.int32)
         self.tree = SumTree(self.capacity)
         self.added, self.highest = 0, 1.0
@@ -167,15 +177,14 @@ class Buffer:
     def reprioritise(self, places: Array, priorities: Array, drawn_at: int) -> None:
         """Set the priorities of rows that were drawn when ``added`` was ``drawn_at``, unless replaced since."""
         self.highest = max(self.highest, float(priorities.max()))
-        self.tree.set(
-            np.append(places, replaced := self._places(drawn_at, self.added)),
-            np.append(priorities, self.tree.masses[replaced]),
-        )
+        replaced = self._places(drawn_at, self.added)
+        # Of repeated leaves the last counts.
+        self.tree.set(np.append(places, replaced), np.append(priorities, self.tree.masses[replaced]))
 
     def stored(self) -> Stored:
         """Views, not copies: they change with the buffer."""
-        arrays = (values[: self.size] for values in (self.rows, self.successors, self.tree.masses))
-        return Stored(*arrays, self._latest, self.added, self.highest)  # type: ignore[call-arg,arg-type]
+        rows, successors, masses = (values[: self.size] for values in (self.rows, self.successors, self.tree.masses))
+        return Stored(rows, successors, masses, self._latest, self.added, self.highest)
 
     def restore(self, stored: Stored) -> None:
         self._latest, self.added, self.highest = stored.latest, stored.added, stored.highest

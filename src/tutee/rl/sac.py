@@ -41,7 +41,7 @@ class SAC(FromDemonstrations):
     layer_norm: bool = setting(True, "normalise the critics' hidden layers")
     learning_rate: float = setting(2e-3, "Adam's rate", above=0)
     discount: float = setting(0.99, "γ, the weight of the next step's value", low=0, high=1)
-    tracking: float = setting(0.04, "τ, how far the target networks move at each update", above=0, high=1)
+    tracking: float = setting(0.02, "τ, how far the target networks move at each update", above=0, high=1)
     lookahead: int = setting(1, "steps of reward in each target", low=1, high=100)
     temperature: float | None = setting(
         None, "the first α, the weight of entropy (default: 0.01 with demonstrations, else 0.2)", above=0

@@ -8,13 +8,13 @@ import numpy as np
 
 from tutee.contracts import Array, Job, Model, Progress, Trainer, seed_stream
 from tutee.errors import InputError, RunError
-from tutee.policy import Actor, Layer, Moments, Normaliser, uniform_layers
+from tutee.policy import Actor, Layer, Moments, Network, Normaliser, uniform_layers
 from tutee.policy.policy import layer_arrays, stored_layers
 from tutee.rl import adam
 from tutee.rl.collect import Collector, Position
 from tutee.rl.inheritance import bequeath, inherit
 from tutee.rl.replay import Buffer, Stored
-from tutee.rl.sac_update import Agent, Design, Network, Policing, Rates, improve, spread
+from tutee.rl.sac_update import Agent, Design, Policing, Rates, improve, spread
 from tutee.sim.control import ControlTask
 from tutee.sim.demonstrations import require_continuous
 from tutee.sim.environment import episode_seeds
@@ -65,7 +65,9 @@ class SACTrainer(Trainer[State]):
         self._shape = (max(round(self._rows * settings.updates / settings.delay), 1), settings.delay, settings.batch)
         self.total = -(-settings.steps // self._rows) * self._rows
         self._warmup = 0 if self.demos or job.start or settings.steps <= settings.warmup else settings.warmup
-        self.buffer = Buffer(self.spaces, self.demos, max(settings.buffer, 4 * self._rows), settings.keep_demos)
+        # Room that the run cannot fill is not asked for.
+        room = min(settings.buffer, self.total + (self.demos.steps if self.demos else 0))
+        self.buffer = Buffer(self.spaces, self.demos, max(room, 4 * self._rows), settings.keep_demos)
         seeds = episode_seeds(seed_stream(job.seed, "episodes"), environment.size)
         self._collector = Collector(environment, self._explore, seeds)
 

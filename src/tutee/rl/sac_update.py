@@ -8,11 +8,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tutee.policy import Actor, Layer, Normaliser, forward
+from tutee.policy import Actor, Layer, Network, Normaliser, forward
 from tutee.rl import adam
 from tutee.rl.replay import Batch
 
-Network = tuple[Layer, ...]
 RETURN_WEIGHT = 0.85
 """Of the actor's own loss, beside the cloning loss."""
 
@@ -130,7 +129,7 @@ def _improve_critics(design: Design, agent: Agent, batch: Batch, noise: Any, rat
     gradient, values = jax.grad(loss, has_aux=True)(agent.critics.weights)
     critics = adam.descend(agent.critics, gradient, rates.learning_rate)
     followed = (agent.policing.weights.value,) if agent.policing.weights.value else critics.weights
-    targets = jax.tree.map(lambda old, new: old + rates.tracking * (new - old), agent.targets, followed)
+    targets = adam.follow(agent.targets, followed, rates.tracking)
     return Agent(agent.policing, critics, targets), jnp.abs(values - wanted).mean(axis=0), values.min(axis=0)
 
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import math
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -79,18 +78,13 @@ class Dataset:
                 episode = next(episodes)
             yield episode
 
-    def require_period(self, spaces: Spaces, frame_skip: int | None = None) -> None:
-        """Refuse steps of another length. A Gymnasium task's ``frame_skip`` tells another writer's period."""
-        period = self.metadata.control_period
-        if period is None and frame_skip and spaces.period and self.metadata.env_spec:
-            with self._reading(f"env_spec in {METADATA}"):
-                given = msgspec.json.decode(self.metadata.env_spec).get("kwargs") or {}
-                period = spaces.period * given.get("frame_skip", frame_skip) / frame_skip
-        if period is not None and spaces.period and not math.isclose(period, spaces.period, rel_tol=0.01):
-            raise InputError(
-                f"{self.name} was recorded with a control_period of {period:g} s, but the task's is "
-                f"{spaces.period:g} s, so its steps would mislead. Record at the task's period."
-            )
+    def period(self, tick: float | None = None) -> float | None:
+        """Seconds between actions. Given a physics step's seconds, another writer's ``frame_skip`` tells it too."""
+        if self.metadata.control_period is not None or not (tick and self.metadata.env_spec):
+            return self.metadata.control_period
+        with self._reading(f"env_spec in {METADATA}"):
+            skip = (msgspec.json.decode(self.metadata.env_spec).get("kwargs") or {}).get("frame_skip")
+            return None if skip is None else float(tick * skip)
 
     @contextlib.contextmanager
     def _reading(self, what: str) -> Iterator[None]:

@@ -65,6 +65,18 @@ class Demonstrations:
                 digest.update(b"" if field is None else np.asarray(field, np.float32).tobytes())
         return digest.hexdigest()
 
+    def raw(self) -> Iterator[dict[str, Any]]:
+        """Each recorded episode, in Minari's fields."""
+        for seen, actions, rewards, terminated, _ in self.episodes:
+            last = np.arange(len(actions)) == len(actions) - 1
+            yield {
+                "observations": self.spaces.observations.unflatten(seen),
+                "actions": actions.reshape(-1, *self.spaces.actions.shape),
+                "rewards": rewards,
+                "terminations": last & bool(terminated),
+                "truncations": last & (not terminated),
+            }
+
     def require_rewards(self) -> None:
         """Refuse what would mislead a learner of values."""
         remedy = "Record them with the task's rewards, or clone them with --method bc."

@@ -13,49 +13,49 @@ from tutee.studies import Study
 from tutee.tasks.reach import Reach
 
 ROBOTS = ("youbot", "tripod")
-DEFAULT = "default"
+WHOLE = "every element"
+PRIORITISED = {"sampling": "priority"}
+SOURCE_SETTINGS = {
+    "gate": "source",
+    "lookahead": 1,
+    "temperature": 1.0,
+    "entropy_backup": 1.0,
+    "discount": 0.99,
+    "tracking": 0.005,
+    "learning_rate": 1e-3,
+}
 ABLATIONS: dict[str, dict[str, Any]] = {
-    DEFAULT: {},
-    "no demonstrations": {"demos": "none"},
+    WHOLE: PRIORITISED,
+    "no demonstrations": PRIORITISED | {"demos": "none"},
     "cloning alone": {"method": "bc"},
     "no priorities": {"sampling": "uniform"},
-    "half and half": {"sampling": "half"},
-    "no Q-filter": {"q_filter": False},
-    "no gate": {"gate": "none"},
-    "ten demonstrations": {"demo_episodes": 10},
-    "the source's settings": {
-        "sampling": "priority",
-        "priority_correction": 1.0,
-        "gate": "source",
-        "lookahead": 1,
-        "temperature": 1.0,
-        "entropy_backup": 1.0,
-        "discount": 0.99,
-        "tracking": 0.005,
-        "learning_rate": 1e-3,
-    },
+    "no Q-filter": PRIORITISED | {"q_filter": False},
+    "no gate": PRIORITISED | {"gate": "none"},
+    "the source's settings": PRIORITISED | SOURCE_SETTINGS,
+    "half and half (our default)": {"sampling": "half"},
+    "our default, ten demonstrations": {"demo_episodes": 10},
 }
 GOAL = 0.95
 
 SOURCE = """The source publishes no results, so there are no figures to set beside ours. It trains two layers of 256 \
 tanh units for 550,000 steps in another simulator, on observations in the world's frame. The row with its settings \
-uses its one-step returns, entropy, rates, importance weights and gate, but our networks, observations and far \
-shorter budget: it shows that those settings are slow here, not that they never learn. Our default departs from it \
-in each of those settings."""
+uses its one-step returns, entropy, discount, rates and gate, but our networks, observations and far \
+shorter budget: it shows that those settings are slow here, not that they never learn. Every other row departs \
+from it in those settings, and our default also draws half of each batch from the demonstrations, without priorities."""
 
 
 def study(settings: Study) -> Page:
-    steps, every, episodes = (1000, 500, 4) if settings.quick else (10_000, 2000, 100)
+    steps, every, episodes = (600, 300, 4) if settings.quick else (6000, 1000, 50)
     sections: dict[str, list[Figure]] = {}
     for robot in ROBOTS:
         # Cloning counts gradient steps, so it has no place on curves over environment steps.
-        budgets = {"sac": {"steps": steps, "evaluate_every": every}, "bc": {"steps": steps // 2}}
+        budgets = {"sac": {"steps": steps, "evaluate_every": every}, "bc": {"steps": 250} if settings.quick else {}}
         variants = {name: budgets[changes.get("method", "sac")] | changes for name, changes in ABLATIONS.items()}
-        small = {"hidden": (16,), "demo_episodes": 3} if settings.quick else {}
+        small: dict[str, Any] = {"hidden": (16,), "demo_episodes": 3} if settings.quick else {}
         sweep = settings.sweep(robot, "reach", seeds=10, variants=variants, robot=robot, episodes=episodes, **small)
         learners = [name for name, changes in ABLATIONS.items() if "method" not in changes]
         sections[f"The {robot}"] = [
-            _table(sweep, robot, 2 * episodes),
+            _table(sweep, robot, 4 * episodes),
             Text("What the data show", _findings(sweep)),
             sweep.curves("evaluation success", "Success during training", learners),
             sweep.curves("evaluation length", "Episode length during training", learners),
@@ -76,8 +76,8 @@ def _along_the_way(sweep: "tutee.Sweep", name: str) -> dict[int, float]:
 
 
 def _gain(sweep: "tutee.Sweep", name: str) -> Estimate:
-    ours, default = _along_the_way(sweep, name), _along_the_way(sweep, DEFAULT)
-    return estimate([area - default.get(seed, math.nan) for seed, area in ours.items()])
+    ours, whole = _along_the_way(sweep, name), _along_the_way(sweep, WHOLE)
+    return estimate([area - whole.get(seed, math.nan) for seed, area in ours.items()])
 
 
 def _table(sweep: "tutee.Sweep", robot: str, episodes: int) -> Table:
@@ -89,7 +89,6 @@ def _table(sweep: "tutee.Sweep", robot: str, episodes: int) -> Table:
         scores = [sweep.estimate(name, metric) for metric in ("success", "length")]
         rows.append([name, reached, *scores, area, float(np.nanmean(sweep.scores(name, "fell")))])
     shown = demonstrate(Reach().replace({"robot": robot}), None, episodes, 0)
-    assert shown is not None
     outcomes = zip(*((episode.success, len(episode.actions)) for episode in shown.episodes), strict=True)
     rows.append(["the demonstrator", "", *map(estimate, outcomes), "", ""])
     header = ["variant", f"seeds at {GOAL:.0%}", "success", "length", "success along the way", "fell"]
@@ -98,14 +97,14 @@ def _table(sweep: "tutee.Sweep", robot: str, episodes: int) -> Table:
 
 
 def _findings(sweep: "tutee.Sweep") -> str:
-    """Each variant against the default on the same seeds, in words that follow from the intervals."""
+    """Each variant against the first on the same seeds, in words that follow from the intervals."""
     said = []
     for name in list(ABLATIONS)[1:]:
-        gain, (_, longer) = _gain(sweep, name), sweep.difference(name, DEFAULT, "length")
+        gain, (_, longer) = _gain(sweep, name), sweep.difference(name, WHOLE, "length")
         verdicts = [
             f"{words[gap.low > 0]} (by {gap})"
             for gap, words in ((gain, ("learns later", "learns sooner")), (longer, ("ends faster", "ends slower")))
             if gap.low > 0 or gap.high < 0
         ]
         said.append(f"{name.capitalize()}: {' and '.join(verdicts) or 'no clear difference'}.")
-    return " ".join(["Paired with the default, in success along the way and in final episode length.", *said])
+    return " ".join([f"Paired with {WHOLE}, in success along the way and in final episode length.", *said])

@@ -50,7 +50,7 @@ class Logs(ControlTask):
         if not raw:
             raise InputError(f"There are no episodes in {name}.")
         observations = Observations.of(_layout(raw[0].get("observations")) if seen is None else seen)
-        spaces = Spaces(observations, _limits(acted, raw, name), dataset.metadata.control_period if dataset else None)
+        spaces = Spaces(observations, _limits(acted, raw, name), dataset.period() if dataset else None)
         require_continuous(spaces, "Cloning")
         episodes = conform(raw, spaces, name).episodes
         if len(episodes) == 1:

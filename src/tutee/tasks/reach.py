@@ -196,11 +196,13 @@ class Reach(MujocoTask):
         return np.hstack([np.zeros((sim.nsim, 3)), rates / np.maximum(np.abs(rates).max(axis=1, keepdims=True), 1)])
 
     def tuned(self, method: str) -> Mapping[str, Any]:
-        if method != "sac":
-            return {}
         # The observations are scaled already, so they are only centred.
-        learner = {"discount": 0.98, "lookahead": 3, "learning_rate": 4e-3, "deviation_floor": 1.0}
-        return learner | {"steps": 16_000, "hidden": (64, 64), "temperature": 0.01, "entropy_backup": 0.0}
+        if method != "sac":
+            return {"deviation_floor": 1.0} if method == "bc" else {}
+        tuned = {"steps": 16_000, "hidden": (64, 64), "deviation_floor": 1.0, "learning_rate": 4e-3, "tracking": 0.04}
+        tuned |= {"discount": 0.98, "lookahead": 3, "temperature": 0.01, "entropy_backup": 0.0}
+        # The arm's episodes are short, and its tolerance fine.
+        return tuned | ({"steps": 24_000, "discount": 0.95, "lookahead": 1} if self.parts == "arm" else {})
 
     def dress(self, spec: mujoco.MjSpec) -> None:
         dress_robot(spec, self.machine)
