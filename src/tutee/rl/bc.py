@@ -14,8 +14,8 @@ from tutee.rl.inheritance import bequeath, inherit
 from tutee.rl.sac import FromDemonstrations
 from tutee.settings import setting
 
-STRIDE = 250
-"""Gradient steps in each compiled call."""
+STRIDE = 50
+"""Gradient steps between validations."""
 AVERAGING = 0.03
 ACTOR = Actor("relu", squash=True)
 
@@ -51,10 +51,10 @@ class State(NamedTuple):
 
 class BCTrainer(Trainer[State]):
     def __init__(self, settings: BC, job: Job):
-        self.demos = demos = job.inputs.get("demonstrations")
+        demos = job.inputs.get("demonstrations")
         if not demos:
             raise InputError("bc needs demonstrations. Give --demos a Minari dataset or a trained run.")
-        self.settings, self.job, self.spaces = settings, job, demos.spaces
+        self.settings, self.job, self.demos, self.spaces = settings, job, demos, demos.spaces
         self._seen, actions = map(np.concatenate, zip(*(episode.pairs for episode in demos.episodes), strict=True))
         self._actions, self._mean_action = self.spaces.actions.unit(actions), actions.mean(axis=0)
         # Stretches rather than single rows, since neighbouring rows are nearly copies.
