@@ -1,0 +1,128 @@
+"""Where a gate's trials are run: a strategy is followed until the next decision is due."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Sequence
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import gymnasium
+
+from tutee.contracts import Array
+from tutee.errors import RunError
+from tutee.sim.control import LONGEST_EPISODE
+
+Strategy = Callable[[Any], Any]
+"""From an observation to an action."""
+
+
+class Step(NamedTuple):
+    """What came of one choice.
+
+    Attributes:
+        state: in which the choice was made.
+        choice: the strategy's index.
+        reward: summed over the step.
+        next_state: in which the next choice is due.
+        ticks: for how long the strategy ran.
+        terminal: the trial came to an end of its own; in ``navigate``, at the goal.
+        ended: the trial is over, whether terminal or cut short.
+    """
+
+    state: Any
+    choice: int
+    reward: float
+    next_state: Any
+    ticks: int
+    terminal: bool = False
+    ended: bool = False
+
+
+class Ending(IntEnum):
+    NOT_YET = 0
+    TERMINAL = 1
+    CUT_SHORT = 2
+
+
+class Course(ABC):
+    """One robot, with its strategies."""
+
+    @abstractmethod
+    def begin(self, seed: int, fresh: bool) -> Hashable:
+        """Start a trial and give its state. A ``fresh`` one depends on its seed alone, and not on earlier trials."""
+
+    @abstractmethod
+    def follow(self, choice: int, most: int, reactive: bool) -> tuple[Hashable, float, int, int]:
+        """Run a strategy for up to ``most`` ticks, or if ``reactive`` until the state changes or a reward comes.
+
+        Gives the state, the summed reward, the ticks and the :class:`Ending`.
+        """
+
+    @abstractmethod
+    def outcome(self) -> dict[str, float]:
+        """The metrics of the trial that just ended, the headline first."""
+
+    def path(self) -> Array | None:
+        """A row for each tick of that trial, for the task's figures."""
+        return None
+
+    def snapshot(self) -> Any:
+        """What carries over from one trial to the next."""
+        return None
+
+    def restore(self, snapshot: Any) -> None:  # noqa: B027
+        """Go back to a snapshot."""
+
+    def close(self) -> None:  # noqa: B027
+        """Release the simulator."""
+
+
+class EnvironmentCourse(Course):
+    """A Gymnasium environment, of which a step is a tick and an episode a trial."""
+
+    def __init__(
+        self, environment: gymnasium.Env[Any, Any], strategies: Sequence[Strategy], state: Callable[[Any], Hashable]
+    ):
+        self.environment, self._strategies, self._state_of = environment, strategies, state
+        self.actions: list[Any] = []
+
+    def begin(self, seed: int, fresh: bool) -> Hashable:
+        self._observation, self._info = self.environment.reset(seed=seed)
+        self._state, self._return = self._state_of(self._observation), 0.0
+        self.actions = []
+        reset_all(self._strategies)
+        return self._state
+
+    def follow(self, choice: int, most: int, reactive: bool) -> tuple[Hashable, float, int, int]:
+        strategy, total, ticks = self._strategies[choice], 0.0, 0
+        while True:
+            self.actions.append(strategy(self._observation))
+            self._observation, reward, terminated, truncated, self._info = self.environment.step(self.actions[-1])
+            before, self._state = self._state, self._state_of(self._observation)
+            total, ticks = total + float(reward), ticks + 1
+            if terminated or truncated or ticks >= most or (reactive and (reward or self._state != before)):
+                break
+            if len(self.actions) >= LONGEST_EPISODE:
+                break
+        self._return += total
+        if not abs(total) < float("inf"):
+            raise RunError(f"The environment gave a non-finite reward at its step {len(self.actions)}. Fix its reward.")
+        if len(self.actions) >= LONGEST_EPISODE and not (terminated or truncated):
+            raise RunError(
+                f"A trial was still going after {LONGEST_EPISODE:,} steps. "
+                "Give the environment a time limit, such as gymnasium.wrappers.TimeLimit."
+            )
+        return self._state, total, ticks, Ending.TERMINAL if terminated else Ending.CUT_SHORT * bool(truncated)
+
+    def outcome(self) -> dict[str, float]:
+        success = {"success": bool(self._info["is_success"])} if "is_success" in self._info else {}
+        return {**success, "return": self._return, "ticks": len(self.actions)}
+
+    def close(self) -> None:
+        self.environment.close()
+
+
+def reset_all(strategies: Sequence[Strategy]) -> None:
+    """A strategy with a memory, such as an integrator, clears it in a method named ``reset``."""
+    for strategy in strategies:
+        if hasattr(strategy, "reset"):
+            strategy.reset()

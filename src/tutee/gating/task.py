@@ -1,0 +1,108 @@
+"""A task in which a gate chooses between strategies."""
+
+import contextlib
+import os
+from abc import abstractmethod
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import gymnasium
+import numpy as np
+
+from tutee.contracts import Evaluation, Input, Task
+from tutee.errors import InputError
+from tutee.figures import Figure, Replay
+from tutee.gating import results
+from tutee.gating.course import Course, EnvironmentCourse, Step, Strategy
+from tutee.sim.control import ControlTask, evaluation_seeds
+from tutee.sim.gymnasium_in import GymnasiumTask, registered
+
+if TYPE_CHECKING:
+    from tutee.gating.gate import Gate
+
+
+def trained(task: Any, **settings: Any) -> Input:
+    """A strategy that is trained first, as a child run. The arguments are those of :func:`tutee.train`."""
+    return Input("run", None, {"task": task, **settings})
+
+
+class GatingTask(Task):
+    """Define ``make_environment``, ``strategies`` and ``state``; any arbiter then learns to choose."""
+
+    default_method = "replay"
+    default_episodes = 100
+    period: ClassVar[float | None] = None
+    """Seconds in a tick, for the log of durations; without it the log counts ticks."""
+    seeks_goal: ClassVar[bool] = False
+    """Whether the aim is to terminate soon, at a goal, so that a long trial is a stuck one."""
+
+    @abstractmethod
+    def make_environment(self) -> gymnasium.Env[Any, Any] | ControlTask | str:
+        """A new Gymnasium environment, the id of one, or a tutee task."""
+
+    @abstractmethod
+    def strategies(self) -> Mapping[str, Strategy | str | os.PathLike[str] | Input]:
+        """By name: a function from observation to action, a run's folder, or :func:`trained`."""
+
+    @abstractmethod
+    def state(self, observation: Any) -> Hashable:
+        """What the arbiter sees: a string, a number or a tuple of those, with few enough values to visit."""
+
+    def features(self, state: Any) -> Sequence[Hashable]:
+        """What a state shares with others in which the same strategy is likely best. By default, a tuple's parts."""
+        return (*state, state) if isinstance(state, tuple) and len(state) > 1 else (state,)
+
+    def symmetries(self, state: Any) -> Sequence[Hashable]:
+        """The other states that are this one in a mirror, so that each strategy does exactly as well in them."""
+        return ()
+
+    def worth(self, step: Step) -> float:
+        """What the ``replay`` arbiter maximises the sum of, over a trial. With ``seeks_goal``, count it in ticks."""
+        return -step.ticks if self.seeks_goal else step.reward
+
+    def tuned(self, method: str) -> Mapping[str, Any]:
+        # Most environments' episodes are far shorter than the practical's trials.
+        return {"patience": 20} if method in ("replay", "qlearning", "random-persist") else {}
+
+    @property
+    def continuing(self) -> bool:
+        """Whether each trial runs on into the next, with the choice in hand."""
+        return False
+
+    def course(self, strategies: Sequence[Strategy]) -> Course:
+        """Where trials run. A task with a faster way to follow a strategy gives its own."""
+        return EnvironmentCourse(self._environment(), strategies, self.state)
+
+    def _environment(self) -> gymnasium.Env[Any, Any]:
+        made: Any = self.make_environment()
+        if isinstance(made, str):
+            made = registered(made)._make()
+        made = made.to_gymnasium() if isinstance(made, ControlTask) else made
+        if not isinstance(made, gymnasium.Env):
+            raise InputError(f"make_environment must give one Gymnasium environment, its id or a task; got {made!r}.")
+        return made
+
+    def evaluate(self, learned: "Gate", episodes: int, seed: int) -> Evaluation:
+        outcomes = [course.outcome() for course in self.fresh_trials(learned, episodes, seed)]
+        note = "Each trial starts from the gate as it was saved, which goes on learning within the trial."
+        return Evaluation(episodes, results.columns(outcomes), note=note)
+
+    def fresh_trials(self, gate: "Gate", episodes: int, seed: int) -> Iterator[Course]:
+        """The course at the end of each of the evaluation's trials."""
+        with contextlib.closing(self.course(gate.strategies)) as course:
+            for trial_seed in evaluation_seeds(seed, episodes):
+                gate.copy(trial_seed).run_trial(course, trial_seed, fresh=True)
+                yield course
+
+    def figures(self, learned: "Gate", evaluation: Evaluation) -> Sequence[Figure]:
+        return results.figures(learned)
+
+    def replay(self, learned: "Gate", episodes: int, seed: int, width: int) -> Replay:
+        """The environment's own pictures of the gate's actions, which are played again from the same seeds."""
+        trials: Any = self.fresh_trials(learned, episodes, seed)
+        actions = iter([action for course in trials for action in course.actions])
+        task = GymnasiumTask(_make=self._environment)
+        with contextlib.closing(task.environment(1)) as environment:
+            recording = SimpleNamespace(spaces=environment.spaces, act=lambda _: np.asarray(next(actions))[None])
+        return task.replay(recording, episodes, seed, width)
