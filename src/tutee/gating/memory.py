@@ -43,7 +43,7 @@ class _Packer:
         if kind is int:
             return ["integer", hex(value)]
         if kind in (tuple, frozenset, Step):
-            return [kind.__name__, [self.pack(item, where) for item in value]]
+            return [kind.__name__, self._each(value, where)]
         if isinstance(value, np.generic):
             return ["scalar", self.pack(np.asarray(value), where)]
         if isinstance(value, _FUNCTIONS):
@@ -59,13 +59,18 @@ class _Packer:
         if kind is random.Random:
             return ["random", self.pack(value.getstate(), where)]
         if kind in (list, set, deque):
-            return [kind.__name__, [self.pack(item, where) for item in value], getattr(value, "maxlen", None)]
+            return [kind.__name__, self._each(value, where), getattr(value, "maxlen", None)]
         if kind in (dict, defaultdict, Counter):
             factory = getattr(getattr(value, "default_factory", None), "__name__", "")
             return [kind.__name__, self._items(value, where), factory, where]
         if hasattr(value, "__dict__") and not isinstance(value, dict | list | tuple | set | np.ndarray):
             return ["object", self._items(vars(value), where), kind.__name__, where]
         raise _unsaveable(where, f"a {kind.__name__}")
+
+    def _each(self, items: Any, where: str) -> list[Any]:
+        # A set's own order differs from process to process.
+        ordered = sorted(items, key=repr) if isinstance(items, set | frozenset) else items
+        return [self.pack(item, where) for item in ordered]
 
     def _items(self, mapping: dict[Any, Any], where: str) -> list[Any]:
         return [

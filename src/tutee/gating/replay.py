@@ -84,7 +84,7 @@ class Replay(Arbiter):
             onward = 0.0 if step.terminal else discount**self.joined_ticks
             self.fitted.record(self._row(step.state), step.choice, self.joined_gain, onward, self._row(step.next_state))
         self.joined_ticks, self.joined_gain, self.teleported = 0, 0.0, step.ended and self.task.continuing
-        if step.ended or self.elapsed - self.fitted_at >= self.patience:
+        if step.ended or self.elapsed - self.fitted_at >= self.patience * self.fitted.effort:
             self.fitted.fit(self._unit)
             self.fitted_at = self.elapsed
             if step.ended:

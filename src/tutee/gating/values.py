@@ -41,6 +41,11 @@ class Values:
         self.leads = np.zeros((0, choices))
         """By how many deviations each strategy seems to beat the best other."""
 
+    @property
+    def effort(self) -> float:
+        """How much dearer a fit is than a small one, so that it can be made less often."""
+        return max(len(self._counts) / 200, 1) ** 2
+
     def add(self, state: Any, task: GatingTask) -> int:
         """Give a new state its row. Until the next fit, it is judged by its features."""
         row, images = len(self._features), (state, *task.symmetries(state))

@@ -1,0 +1,80 @@
+"""Whole experiments. Durations are ticks, so nothing here depends on the machine's speed."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from toys import QUIET
+
+import tutee
+from tutee.gating import Gate, QLearning, RandomPersist, Replay
+from tutee.tasks.navigate import Navigate
+
+pytestmark = pytest.mark.slow
+EXAMPLE = Path(__file__).parents[2] / "examples" / "swing_up.py"
+
+
+def durations(task, arbiter, experiments, trials=40):
+    ticks = np.zeros((experiments, trials))
+    for seed in range(experiments):
+        gate = Gate(task, arbiter, {}, 5000 + seed)
+        course = task.course(gate.strategies)
+        for trial in range(trials):
+            gate.run_trial(course, 0)
+            ticks[seed, trial] = course.outcome()["ticks"]
+    return ticks
+
+
+def test_the_funnels_figures():
+    task = Navigate()
+    # Twice the sixteen experiments for which these bands were drawn, so that another CPU's rounding cannot leave them.
+    assert 600 <= np.median(durations(task, QLearning(), 32)[:, -10:]) <= 690
+    assert np.median(durations(task, Replay(), 32)[:, -10:]) <= 350
+    assert 650 <= np.median(durations(task, RandomPersist(), 16, 20)) <= 900
+
+
+@pytest.mark.parametrize("world", ["cup", "rooms", "maze"])
+def test_the_default_beats_qlearning_elsewhere(world, request):
+    if world == "maze":
+        world = request.getfixturevalue("shared") / "navigation/worlds/maze_hard/LS_maze_hard.xml"
+    task = Navigate(world=world, cap=5000)
+    ours, theirs = (np.median(durations(task, arbiter, 6, 30)[:, -10:]) for arbiter in (Replay(), QLearning()))
+    assert ours < theirs
+
+
+def test_two_trained_policies_fail_alone_and_succeed_when_gated():
+    gated = tutee.train(f"{EXAMPLE}:SwingUp", episodes=20, out="gated", progress=False)
+    assert gated.evaluation.metrics["success"].mean >= 0.8
+    assert "image/webp" in Path("gated/report.html").read_text("utf-8")
+
+    class Reused(type(gated.task())):
+        def strategies(self):
+            return {"swing": "gated/inputs/strategy-0", "hold": tutee.Run("gated/inputs/strategy-1")}
+
+    for name in ("swing", "hold"):
+        alone = tutee.train(Reused, "alone", strategy=name, trials=1, episodes=20, **QUIET)
+        assert alone.evaluation.metrics["success"].mean <= 0.1
+
+
+def test_the_study_answers_each_question(cli):
+    status, printed, _ = cli("reproduce", "navigation", "--quick", "--out", "study")
+    assert status == 0
+    assert "[11171]" in printed
+    page = Path("study/report.html").read_text("utf-8")
+    assert all(f"Question {number}" in page for number in (2, 4, 5, 6))
+
+
+def test_a_second_start_compiles_nothing(tmp_path):
+    script = (
+        "import tutee\n"
+        "from tutee.tasks.navigate import rules\n"
+        "tutee.train('navigate', trials=1, episodes=1, report=False)\n"
+        "print(sum(sum(f.stats.cache_misses.values()) for f in vars(rules).values() if hasattr(f, 'stats')))"
+    )
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "numba")}
+    first, second = (int(subprocess.check_output([sys.executable, "-c", script], env=environment)) for _ in range(2))
+    assert first > 0
+    assert second == 0
