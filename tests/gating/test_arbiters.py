@@ -78,7 +78,11 @@ def test_qlearning_follows_the_practicals_tick_by_tick_schedule():
     states = np.cumsum(rng.random(3000) < 0.08) % 5
     rewards = rng.choice([0.0, 1.0, -1.0], 3000, p=[0.96, 0.02, 0.02])
     states[-1], rewards[-1] = 9, 1.0
-    gate, q, draws = Gate(Doors(), QLearning(patience=7), {}, seed=1), defaultdict(lambda: np.zeros(3)), np.random.default_rng(1)
+    gate, q, draws = (
+        Gate(Doors(), QLearning(patience=7), {}, seed=1),
+        defaultdict(lambda: np.zeros(3)),
+        np.random.default_rng(1),
+    )
     chosen_at = choice = None
     for tick, (state, reward) in enumerate(zip(states.tolist(), rewards.tolist(), strict=True)):
         is_news = tick == 0 or state != states[tick - 1] or reward != 0
@@ -123,7 +127,9 @@ def test_mirror_images_share_what_is_learned():
         assert gate.table[f"{state[2]}{state[1]}{state[0]}{7 - int(state[3])}{state[4]}"] == row
 
 
-@pytest.mark.parametrize(("method", "settings"), [("alone", {"strategy": "wall"}), ("alone", {"strategy": "beacon"}), ("random", {})])
+@pytest.mark.parametrize(
+    ("method", "settings"), [("alone", {"strategy": "wall"}), ("alone", {"strategy": "beacon"}), ("random", {})]
+)
 def test_a_trial_that_never_arrives_counts_at_the_cap_and_is_marked(method, settings):
     run = tutee.train("navigate", method, trials=2, cap=1500, episodes=1, **settings, **QUIET)
     (log,) = run.path.glob(f"[0-9]*-TrialDurations-{method}.txt")
@@ -133,7 +139,10 @@ def test_a_trial_that_never_arrives_counts_at_the_cap_and_is_marked(method, sett
 
 
 def test_a_runs_files_and_report(cli):
-    assert cli("train", "navigate", "--method", "qlearning", "--trials", 12, "--episodes", 2, "--out", "funnel").status == 0
+    assert (
+        cli("train", "navigate", "--method", "qlearning", "--trials", 12, "--episodes", 2, "--out", "funnel").status
+        == 0
+    )
     run = tutee.Run("funnel")
     (log,) = run.path.glob("*-TrialDurations-qlearning.txt")
     np.testing.assert_allclose(np.loadtxt(log), [row["ticks"] / 100 for row in run.metrics])
@@ -165,7 +174,9 @@ def test_a_resumed_experiment_is_the_unbroken_one(cli, press_ctrl_c, method):
 
 def test_a_students_arbiter_is_evaluated_as_itself_but_never_imported_by_its_run(cli):
     Path("mine.py").write_text(STUDENT)
-    trained = cli("train", "navigate", "--method", "mine.py:Mine", "--trials", 3, "--episodes", 2, "--alpha", 0.3, "--out", "run")
+    trained = cli(
+        "train", "navigate", "--method", "mine.py:Mine", "--trials", 3, "--episodes", 2, "--alpha", 0.3, "--out", "run"
+    )
     assert "tutee eval run --method mine.py:Mine" in trained.out
     assert cli("eval", "run", "--method", "mine.py:Mine").out.strip() == str(tutee.Run("run").evaluation)
     assert 0.25 < tutee.load("run", method="mine.py:Mine").arbiter.alpha < 0.3
@@ -240,7 +251,19 @@ class Table:
 def test_plain_python_survives_storage():
     table, shared, drawer, generator = Table(), [1.5], random.Random(3), np.random.default_rng(3)
     table.rows["a"][1] = 2
-    plain = [None, True, 2**70, -math.inf, "é", b"x", (1, (2, "3")), {(1, 2): {3}}, frozenset([1]), Counter("aab"), np.float32(1.5)]
+    plain = [
+        None,
+        True,
+        2**70,
+        -math.inf,
+        "é",
+        b"x",
+        (1, (2, "3")),
+        {(1, 2): {3}},
+        frozenset([1]),
+        Counter("aab"),
+        np.float32(1.5),
+    ]
     kept = {"plain": plain, "step": Step("s", 1, 0.5, "t", 3), "recent": deque([1], 2), "array": np.eye(3)[::2].T}
     packed = memory.pack(kept | {"table": table, "twice": [shared, shared], "draws": (drawer, generator)})
     back = memory.unpack(packed, {"table": Table()})
@@ -257,7 +280,10 @@ def test_plain_python_survives_storage():
         ({"choose": lambda self, state: None}, "returned None"),
         ({"choose": lambda self, state: -1}, "returned -1"),
         ({"begin": lambda self: setattr(self, "counter", iter([]))}, "self.counter holds a list_iterator"),
-        ({"learn": lambda self, step: setattr(self, "late", Table())}, r"self.late holds a Table that begin\(\) did not"),
+        (
+            {"learn": lambda self, step: setattr(self, "late", Table())},
+            r"self.late holds a Table that begin\(\) did not",
+        ),
         ({"__init__": lambda self: None}, r"begin\(self\) instead"),
     ],
 )

@@ -20,7 +20,7 @@ def run_page(record: Record, rows: Sequence[Row], evaluation: Evaluation | None,
         lead += f"This run has not finished: its status is {record.status}. {record.error}"
     else:
         lead += f"Means over {evaluation.episodes:,} fresh episodes. {evaluation.note}"
-    sections = {"What it does": figures, "Learning": _learning(record, rows), "Settings": _settings(record)}
+    sections = {"What it does": figures, "Learning": _learning(record, rows, evaluation), "Settings": _settings(record)}
     return Page(f"{record.task.name} with {record.method.name}", lead, sections, _headline(evaluation))
 
 
@@ -33,9 +33,11 @@ def _headline(evaluation: Evaluation | None) -> list[tuple[str, str, str]]:
     return cards
 
 
-def _learning(record: Record, rows: Sequence[Row]) -> list[Chart]:
+def _learning(record: Record, rows: Sequence[Row], evaluation: Evaluation | None) -> list[Chart]:
     lines = defaultdict(list)
-    for name in dict.fromkeys(name for row in rows for name in row if name != "step"):
+    measured = dict.fromkeys(name for row in rows for name in row if name != "step")
+    headlines = [name for name in (evaluation.samples if evaluation else ()) if name in measured]
+    for name in dict.fromkeys([*headlines, *measured]):
         group, _, label = name.partition("/")
         lines[f"{group} by term" if group == "reward" and label else group].append(Line(*curve(rows, name), label))
     return [Chart(title[:1].upper() + title[1:], record.unit, "", layers) for title, layers in lines.items()]
