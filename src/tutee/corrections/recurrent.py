@@ -64,11 +64,11 @@ class RecurrentRule(Rule):
 class Recurrent(RuleMethod):
     """A rule that weighs each push by what the earlier ones showed of the person."""
 
-    steps: int = setting(4000, "gradient steps, rounded up to whole rounds", low=1)
+    steps: int = setting(5000, "gradient steps, rounded up to whole rounds", low=1)
     batch: int = setting(256, "episodes in each step", low=1, high=4096)
     reuse: int = setting(1, "how often each simulated episode is used", low=1, high=100)
     learning_rate: float = setting(0.01, "Muon's first rate, which falls linearly to zero", above=0)
-    hidden: tuple[int, ...] = setting((96, 96), "widths of the hidden layers", low=1, high=4096)
+    hidden: tuple[int, ...] = setting((128, 128), "widths of the hidden layers", low=1, high=4096)
     memory: int = setting(24, "numbers remembered beside θ", low=0, high=1024)
     population: Literal["broad", "matched"] = setting(
         "broad", "train on many kinds of people, or only on those with the task's noise, bias and style"

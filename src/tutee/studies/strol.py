@@ -115,7 +115,8 @@ def _tabletop(settings: Study) -> dict[str, list[Figure]]:
     swept = {f"λ={weight}": {"method": "strol", "weight": weight} for weight in weights if weight != 1}
     blind = {f"{rule}, no prior": {"method": rule, **UNKNOWN_PRIOR, "noise": 0} for rule in ("e2e", "strol")}
     biased = CONDITIONS["50% noise and bias"]
-    fitted = {"recurrent, told the person": {"method": "recurrent", "population": "matched", **biased}}
+    brief = {} if settings.quick else {"steps": 1500}
+    fitted = {"recurrent, told the person": {"method": "recurrent", "population": "matched", **biased, **brief}}
     task = catalog.find("task", "tabletop")()
     bench = Bench(settings, "tabletop", task, _methods(RULES) | swept | blind | fitted)
 

@@ -119,7 +119,7 @@ class Highway(CorrectionTask):
         tuned: dict[str, Mapping[str, Any]] = {
             "e2e": term,
             "strol": term | {"cap": True},
-            "recurrent": {"steps": 2000, "batch": 128, "reuse": 4},
+            "recurrent": {"steps": 2000, "batch": 128, "reuse": 4, "hidden": (96, 96)},
             "bayes": {"menus": 1},
         }
         return tuned.get(method, {})

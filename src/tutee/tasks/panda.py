@@ -54,7 +54,7 @@ class Panda(ArmTask):
             "e2e": term,
             "strol": term | {"weight": 0.25 if self.goal == 1 else 1.0},
             # The prior is only a guess, and a hand or a mouse seldom pushes fully on every axis at once.
-            "recurrent": {"off_prior": 0.85, "sparing": 0.25, "steps": 3000},
+            "recurrent": {"off_prior": 0.85, "sparing": 0.25, "steps": 3000, "hidden": (96, 96)},
             "bayes": {"off_prior": 0.85},
         }
         return tuned.get(method, {})

@@ -1,6 +1,8 @@
 """The simulated arm in the browser, where a drag of the mouse is a push."""
 
 import contextlib
+import copy
+import sys
 import time
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -20,6 +22,8 @@ HARDEST = np.array([22.0, 2.0])
 """The most that a mouse can do, in N and N m: about what a hand would."""
 GRIP = 0.02
 """How near to the arm a click must be, as a share of the picture's height."""
+LOADING, ABSENT = 15.0, 2.0
+"""Seconds that a new tab is waited for, and seconds of silence after which it counts as gone."""
 
 
 class _Hands(plugin.ViewerPlugin):  # type: ignore[misc]
@@ -27,7 +31,7 @@ class _Hands(plugin.ViewerPlugin):  # type: ignore[misc]
 
     def __init__(self, names: Sequence[str], hand: int, advice: str):
         self.names, self.theta, self._hand, self._advice = names, np.zeros(len(names)), hand, advice
-        self._holding = False
+        self._holding, self.seen_at = False, -np.inf
 
     @messages.handler  # type: ignore[untyped-decorator]
     def _clear_the_panels(self, event: InitEvent) -> None:
@@ -36,7 +40,7 @@ class _Hands(plugin.ViewerPlugin):  # type: ignore[misc]
 
     @messages.handler  # type: ignore[untyped-decorator]
     def _drag(self, _: messages.UpdateEvent) -> None:
-        viewer, io = self.viewer, imgui.GetIO()
+        viewer, io, self.seen_at = self.viewer, imgui.GetIO(), time.monotonic()
         width, height = max(io.DisplaySize.x, 1), max(io.DisplaySize.y, 1)
         scene = viewer.model, viewer.data, viewer.camera
         pulls, twists = (imgui.IsMouseDown(button) for button in (imgui.MouseButton.Left, imgui.MouseButton.Right))
@@ -76,29 +80,36 @@ class Stage:
 
     def __init__(self, arm: SimulatedPanda, names: Sequence[str], is_demo: bool):
         advice = "Drag the arm to push it; with Shift, along the table.\nDrag with the right button to twist the cup."
-        self._arm, self._copy = arm, mujoco.MjData(arm.model)
+        self._arm, self._copy = arm, copy.copy(arm.data)
         self._hands = _Hands(names, arm.hand, "This is the ideal path." if is_demo else advice)
         self._handle: Any = None
 
     @contextlib.contextmanager
     def open(self, viewer: Viewer) -> Iterator[None]:
         with viewer.launch([self._hands]) as self._handle:
+            # A tab that is opening is given time to load, so that the start is not missed.
+            latest = time.monotonic() + LOADING * (viewer.browser and sys.stderr.isatty())
+            while self._hands.seen_at < 0 and time.monotonic() < latest:
+                self._handle.sync(self._arm.model, self._copy)
+                time.sleep(0.05)
             self._offset = time.monotonic() - self._arm.clock()
             yield
 
     def show(self, path: Array, theta: Array) -> bool:
         """Draw the arm, take the mouse's forces, and keep to real time. False once the viewer is closed."""
-        arm, copy = self._arm, self._copy
+        arm, shown = self._arm, self._copy
         arm.show(path)
         self._hands.theta = theta
-        copy.time, copy.qpos[:], copy.qvel[:], copy.mocap_pos[:] = (
+        shown.time, shown.qpos[:], shown.qvel[:], shown.mocap_pos[:] = (
             arm.clock(),
             arm.data.qpos,
             arm.data.qvel,
             arm.data.mocap_pos,
         )
-        self._handle.sync(arm.model, copy)
-        halves = np.nan_to_num(copy.xfrc_applied).reshape(-1, 2, 3)
+        self._handle.sync(arm.model, shown)
+        # A tab that is closed in the middle of a drag never says that it let go.
+        is_there = time.monotonic() - self._hands.seen_at < ABSENT
+        halves = np.nan_to_num(shown.xfrc_applied).reshape(-1, 2, 3) * is_there
         shrink = np.minimum(1.0, HARDEST / np.maximum(np.linalg.norm(halves, axis=2), 1e-9))
         arm.data.xfrc_applied[:] = (halves * shrink[..., None]).reshape(-1, 6)
         ahead = arm.clock() + self._offset - time.monotonic()
