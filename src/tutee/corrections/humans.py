@@ -96,16 +96,22 @@ def correct(
 
 
 @compiled
+def intentions(problem: Problem, uniform: Any, changed: Array, keys: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """The wish at each correction, and the robot's first guess. ``changed`` marks those after a change of mind."""
+    prior = problem.prior
+    wish = jnp.where(uniform, prior.uniform(keys[0]), problem.task.wish(keys[0]))
+    later = jnp.where(uniform, prior.uniform(keys[1]), prior.other(keys[1], wish))
+    return jnp.where(changed[:, None], later, wish), jnp.asarray(problem.task.first_guess(keys[2]), jnp.float32)
+
+
+@compiled
 def simulate(problem: Problem, person: Person, uniform: Any, changed: Array, key: jax.Array, numbers: Any) -> Episodes:
-    """The episodes with the given numbers. ``changed`` marks the corrections that follow a change of mind."""
+    """The episodes with the given numbers."""
 
     def episode(number: jax.Array) -> Any:
-        keys, prior = jax.random.split(jax.random.fold_in(key, number), 6), problem.prior
-        wish = jnp.where(uniform, prior.uniform(keys[0]), problem.task.wish(keys[0]))
-        later = jnp.where(uniform, prior.uniform(keys[1]), prior.other(keys[1], wish))
-        wishes = jnp.where(changed[:, None], later, wish)
-        states, actions = correct(problem, person, problem.start(keys[2]), wishes, keys[3], keys[4])
-        return states, actions, wishes, problem.task.first_guess(keys[5])
+        keys = jax.random.split(jax.random.fold_in(key, number), 6)
+        wishes, guess = intentions(problem, uniform, changed, keys[np.array([0, 1, 5])])
+        return *correct(problem, person, problem.start(keys[2]), wishes, keys[3], keys[4]), wishes, guess
 
     return Episodes(*jax.vmap(episode)(numbers))
 

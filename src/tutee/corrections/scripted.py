@@ -37,8 +37,10 @@ class ScriptedHuman:
     """The task's simulated human, who stops pushing when content with the plan, or after the task's corrections."""
 
     def __init__(self, task: ArmTask, seed: int):
-        self._task, self._seed, self._episode = task, seed, task.episodes(1, seed)
-        self.wishes, self.guess = self._episode.wishes[0], self._episode.guesses[0]
+        self._task, self._seed, keys = task, seed, jax.random.split(key_for(seed, "trial"), 3)
+        self.wishes, self.guess = map(
+            np.array, humans.intentions(task.problem, task.prior == "uniform", task.changed(), keys)
+        )
 
     def wrenches(self, trial: Trial) -> Iterator[Array]:
         """The wrench on the hand at each tick. It ends when the person has finished and the arm has arrived."""

@@ -145,11 +145,14 @@ class CorrectionTask(Task):
             Person(self.noise, self.bias, self.strength, self.human == "teaching", temperature), axes
         )
 
+    def changed(self) -> Array:
+        """Which of an episode's corrections follow the change of mind."""
+        return np.arange(self.corrections) >= (self.change_after or self.corrections)
+
     def episodes(self, count: int, seed: int, **condition: Any) -> Episodes:
         """Simulated corrections, which depend on the seed alone. Keywords change the human's settings."""
         problem, asked = self.problem, self.replace(condition)
-        changed = np.arange(asked.corrections) >= (asked.change_after or asked.corrections)
-        shared = (problem, asked.person(), asked.prior == "uniform", changed, key_for(seed, "evaluation"))
+        shared = (problem, asked.person(), asked.prior == "uniform", asked.changed(), key_for(seed, "evaluation"))
         episodes = in_chunks(lambda numbers: humans.simulate(*shared, numbers), np.arange(count, dtype=np.int32))
         if not np.isfinite(episodes.states).all():
             raise InputError(f"{type(self).__name__}.start or .dynamics gives a state that is not finite.")

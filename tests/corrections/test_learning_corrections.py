@@ -1,0 +1,99 @@
+"""The headline figures, on one seed."""
+
+import json
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import tutee
+from tutee.corrections import Learner
+from tutee.corrections.prior import direction
+from tutee.tasks import highway_driving
+from tutee.tasks.highway import Highway
+from tutee.tasks.panda import Panda
+
+pytestmark = pytest.mark.slow
+QUIET = {"progress": False, "report": False, "episodes": 10}
+
+
+def trained(task, method, **settings):
+    return tutee.train(task, method, **QUIET, **settings).learned(task)
+
+
+def mean(learner, metric="regret", **condition):
+    task = learner.task
+    return task.score(learner, task.episodes(2000, 7, **condition)).metrics[metric].mean
+
+
+def test_the_tabletop(tabletop):
+    strol, recurrent = trained(tabletop, "strol"), trained(tabletop, "recurrent")
+    assert mean(strol) <= 0.015 and mean(recurrent) <= 0.015 and mean(recurrent, prior="uniform") <= 0.02
+    assert max(mean(recurrent, noise=0.5, bias=bias) for bias in (0.5, -0.5)) <= 0.16
+    assert mean(recurrent, change_after=2) <= mean(strol, change_after=2)
+
+    # Sixty episodes of one wish and then two of the other, with no reset: far longer than any in training.
+    episodes = tabletop.episodes(200, 1)
+    wants_plate = episodes.wishes[:, 0, 0] > 0
+    for rows in (np.flatnonzero(wants_plate)[:60], np.flatnonzero(~wants_plate)[:2]):
+        for state, push in zip(
+            episodes.states[rows, :-1].reshape(-1, 3), episodes.actions[rows].reshape(-1, 3), strict=True
+        ):
+            recurrent.update(state, push)
+        assert direction(recurrent.theta) @ direction(episodes.wishes[rows, 0].mean(axis=0)) > 0.9
+    with pytest.warns(UserWarning, match="Check the units"):
+        recurrent.update([200, 200, 600], [100, 0, 0])
+
+
+def test_the_highway():
+    task = Highway()
+    strol, recurrent = trained(task, "strol"), trained(task, "recurrent")
+    assert mean(strol, "error") <= 0.31 and mean(recurrent, "error") <= 0.15
+    coasting, planning = (highway_driving.drives(recurrent, 12, 0, plans) for plans in (False, True))
+    assert sum(drive.collided for drive in coasting) >= 3 and not any(drive.collided for drive in planning)
+    passing = [drive for drive in planning if drive.wish[1] < 0]
+    assert passing and all(abs(drive.states[-1, 4] - 55) < 1 for drive in passing)
+    assert task.replay(recurrent, 1, 0, 160).draw(30).shape == (100, 160, 3)
+
+
+def test_the_panda_off_its_prior():
+    task = Panda(goal=3)
+    strol, recurrent = trained(task, "strol"), trained(task, "recurrent")
+    assert mean(recurrent) <= 0.5 * mean(strol)
+    replay = task.replay(recurrent, 1, 0, 160)
+    assert np.abs(replay.draw(0).astype(int) - replay.draw(replay.frames - 1)).mean() > 1
+    with pytest.raises(tutee.InputError, match="Train a rule on this task"):
+        Learner.from_model(recurrent.rule.to_model(task.problem), Panda(goal=1))
+
+
+def test_the_template_gets_every_command(cli):
+    assert cli("new", "corrections", "mine.py").status == 0
+    assert cli("train", "mine.py:Handover", "--method", "strol", "--episodes", 200, "--out", "run").status == 0
+    assert "Basin of attraction" in Path("run/report.html").read_text("utf-8")
+
+    def regret(*flags):
+        return json.loads(cli("eval", "run", "--task", "mine.py:Handover", "--json", *flags).out)["metrics"]["regret"]
+
+    assert regret()["high"] < regret("--prior", "uniform", "--noise", 0.5, "--bias", -0.5)["low"]
+
+
+def test_the_example():
+    example = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "from_corrections.py"))
+    _, waypoints = example["main"](steps=600, hidden=(64, 64), **QUIET)
+    assert np.linalg.norm(waypoints[-1] - example["SHED"]) < 0.6 * np.linalg.norm(waypoints[0] - example["SHED"])
+
+
+def test_the_quick_study(cli):
+    outcome = cli("reproduce", "strol", "--quick", "--out", "study")
+    assert outcome.status == 0 and "0.001 ± 0.004" in outcome.out
+    page = Path("study/report.html").read_text("utf-8")
+    for part in (
+        "from λ = 0 to 10",
+        "change of mind",
+        "no prior",
+        "Basin of attraction",
+        "against regret",
+        "log: 1.015",
+    ):
+        assert part in page
