@@ -16,8 +16,9 @@ ADDRESS = "127.0.0.1"
 assert [name for _, name in socket.if_nameindex()] == ["lo"], "this must run where there is only loopback"
 
 
-def connect():
+def connect(server):
     for _ in range(240):
+        assert server.poll() is None
         try:
             return Franka(ADDRESS, realtime=False)
         except InputError:
@@ -44,10 +45,10 @@ def main():
     else:
         raise AssertionError("nothing was listening")
 
-    server = subprocess.Popen([sys.executable, "-m", "franky_sim.run_server", "--hostname", ADDRESS])
+    server = subprocess.Popen([sys.executable, "-m", "franky_sim.run_server", "-s", "mujoco", "--hostname", ADDRESS])
     try:
         # A busy test machine may stall this process, which the usual limits would rightly take for a fault.
-        arm, patient = connect(), Limits(watchdog=20, runaway=100)
+        arm, patient = connect(server), Limits(watchdog=20, runaway=100)
         try:
             with Guard(arm, patient) as guard:
                 start = guard.read().pose
@@ -61,7 +62,7 @@ def main():
         print("moved, and stopped at Ctrl-C")
 
         del guard, arm
-        arm = connect()
+        arm = connect(server)
         with Guard(arm, patient) as guard:
             guard.command(guard.read().pose)
             guard.limits = Limits()
