@@ -1,6 +1,6 @@
 """ONNX export, by tracing the very function that a policy runs on NumPy."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,6 +26,22 @@ class Symbol:
     name: str
     dtype: Any = np.float32
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """For a batch of one."""
+        return tuple(self.graph.examples[self.name].shape)
+
+    def astype(self, dtype: Any) -> "Symbol":
+        assert dtype == self.dtype
+        return self
+
+    def reshape(self, *shape: int) -> "Symbol":
+        """The batch must lie in the axis that is given as −1."""
+        return self.graph.node("Reshape", self, self.graph.constant(shape, np.int64))
+
+    def transpose(self, *axes: int) -> "Symbol":
+        return self.graph.node("Transpose", self, perm=axes)
+
     def __add__(self, other: Any) -> "Symbol":
         return self.graph.node("Add", self, other)
 
@@ -38,10 +54,11 @@ class Symbol:
     def __matmul__(self, other: Any) -> "Symbol":
         return self.graph.node("MatMul", self, other)
 
-    def __getitem__(self, index: tuple[Any, slice]) -> "Symbol":
-        """Only ``[..., start:stop]``."""
-        limits = (index[1].start or 0, index[1].stop, -1)
-        return self.graph.node("Slice", self, *(self.graph.constant([limit], np.int64) for limit in limits))
+    def __getitem__(self, index: tuple[Any, ...]) -> "Symbol":
+        """Only ``[..., start:stop]``, with one slice or more."""
+        cuts = index[1:]
+        limits = [cut.start or 0 for cut in cuts], [cut.stop for cut in cuts], range(-len(cuts), 0)
+        return self.graph.node("Slice", self, *(self.graph.constant(limit, np.int64) for limit in limits))
 
 
 class Tracer:
@@ -50,16 +67,39 @@ class Tracer:
     def __init__(self) -> None:
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[onnx.TensorProto] = []
+        self.examples: dict[str, Any] = {}
+        """A value for each symbol, which gives its shape."""
+
+    def input(self, name: str, size: int) -> Symbol:
+        self.examples[name] = np.zeros((1, size), np.float32)
+        return Symbol(self, name)
 
     def node(self, operator: str, first: Symbol, *others: Any, dtype: Any = None, **attributes: Any) -> Symbol:
         names = [(x if isinstance(x, Symbol) else self.constant(x, first.dtype)).name for x in (first, *others)]
         result = Symbol(self, f"{operator}_{len(self.nodes)}", dtype or first.dtype)
         self.nodes.append(helper.make_node(operator, names, [result.name], **attributes))
+        self.examples[result.name] = ReferenceEvaluator(self.nodes[-1]).run(None, self.examples)[0]  # type: ignore[index]
         return result
 
     def constant(self, value: Any, dtype: Any) -> Symbol:
         self.constants.append(numpy_helper.from_array(np.asarray(value, dtype), f"constant_{len(self.constants)}"))
+        self.examples[self.constants[-1].name] = np.asarray(value, dtype)
         return Symbol(self, self.constants[-1].name, dtype)
+
+    def matmul(self, weight: Any, value: Symbol) -> Symbol:
+        return self.constant(weight, value.dtype) @ value
+
+    def concatenate(self, values: Sequence[Symbol], axis: int) -> Symbol:
+        return self.node("Concat", *values, axis=axis)
+
+    def pad(self, value: Symbol, widths: Any) -> Symbol:
+        return self.node("Pad", value, self.constant(np.transpose(widths).ravel(), np.int64))
+
+    def exp(self, value: Symbol) -> Symbol:
+        return self.node("Exp", value)
+
+    def log(self, value: Symbol) -> Symbol:
+        return self.node("Log", value)
 
     def tanh(self, value: Symbol) -> Symbol:
         return self.node("Tanh", value)
@@ -77,7 +117,7 @@ class Tracer:
 def to_onnx(act: Callable[..., Any], spaces: Spaces, normaliser: Normaliser) -> bytes:
     """Trace ``act(flat, xp)`` into a model whose metadata describes its input and output."""
     tracer, size, actions = Tracer(), spaces.observations.size, spaces.actions
-    result = act(Symbol(tracer, "observation"), tracer)
+    result = act(tracer.input("observation", size), tracer)
     tracer.nodes.append(helper.make_node("Identity", [result.name], ["action"]))
     kind, shape = (TensorProto.INT64, []) if actions.choices else (TensorProto.FLOAT, [actions.size])
     graph = helper.make_graph(

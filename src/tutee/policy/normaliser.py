@@ -35,6 +35,11 @@ class Moments(NamedTuple):
     def empty(cls, shape: tuple[int, ...] = ()) -> "Moments":
         return cls(np.zeros(()), np.zeros(shape), np.ones(shape))
 
+    @classmethod
+    def settled(cls, normaliser: Normaliser) -> "Moments":
+        """Moments that give this normaliser whatever is added, so that inherited weights keep their meaning."""
+        return cls(np.array(1e12), normaliser.mean.astype(float), normaliser.scale.astype(float) ** -2)
+
     def add(self, rows: Array) -> "Moments":
         """Merge in more rows, by Chan's formula."""
         if not len(rows):

@@ -69,9 +69,7 @@ class Camera:
         self._moving = np.flatnonzero(model.geom_group == _MOVING)
         self._radii = model.geom_rbound[self._moving]
         self._is_plane = np.append(model.geom_type == mujoco.mjtGeom.mjGEOM_PLANE, False)
-        self._colours = np.vstack([model.geom_rgba[:, :3], SKY])
-        by_material = np.flatnonzero((model.geom_matid >= 0) & (model.geom_rgba == [0.5, 0.5, 0.5, 1]).all(axis=1))
-        self._colours[by_material] = model.mat_rgba[model.geom_matid[by_material], :3]
+        self._colours = np.vstack([plain_colours(model)[:, :3], SKY])
         # One simulation per core, all in the same pose, share the rays.
         self._batch = Batch(model, Batch(model, 16).nthread)
         self._aim(np.array(self._view.target, float))
@@ -153,6 +151,14 @@ class Camera:
         shares = (cores, -(-count // cores), 3)
         hits = self._batch.ray(np.resize(origins, shares), np.resize(directions, shares), groups, normal=True)
         return hits[0].ravel()[:count], hits[1].ravel()[:count], hits[2].reshape(-1, 3)[:count]
+
+
+def plain_colours(model: mujoco.MjModel) -> Array:
+    """Each geom's RGBA: its own, or else its material's."""
+    colours: Array = model.geom_rgba.copy()
+    by_material = np.flatnonzero((model.geom_matid >= 0) & (colours == [0.5, 0.5, 0.5, 1]).all(axis=1))
+    colours[by_material] = model.mat_rgba[model.geom_matid[by_material]]
+    return colours
 
 
 def _across_light(points: Array) -> Array:

@@ -61,7 +61,7 @@ class ControlTask(Task):
             episodes,
             samples={name: values for name, values in results.items() if values.ndim == 1},
             details={name: values for name, values in results.items() if values.ndim > 1},
-            note="The policy acts deterministically, at full difficulty.",
+            note=f"The policy acts deterministically, at full difficulty. {getattr(act, 'note', '')}".strip(),
         )
 
 
@@ -79,6 +79,10 @@ def controller(learned: Any, environment: Environment) -> Callable[[Array], Arra
     """The function from flat observations to flat physical actions, once it is known to fit the task."""
     if not hasattr(learned, "act"):
         raise InputError(f"This task is controlled by a policy, not by a {type(learned).__name__}.")
+    if hasattr(learned, "resolution"):
+        from tutee.sim.sight import Sighted
+
+        return Sighted(learned, environment)
     environment.spaces.require(learned.spaces, "The policy")
     act: Callable[[Array], Array] = learned.act
     return act
@@ -90,6 +94,7 @@ def first_episodes(environment: Environment, act: Callable[[Array], Array], seed
     running, diverged = np.ones(environment.size, bool), np.zeros(environment.size, bool)
     total, length = np.zeros(environment.size), np.zeros(environment.size)
     outcome: dict[str, Array] = {}
+    environment.scored = np.asarray(seeds), running
     for count in range(1, LONGEST_EPISODE + 1):
         require_finite("observation", observation[None], count - 1, environment.spaces)
         step = environment.step(act(observation))

@@ -45,6 +45,8 @@ class Environment(ABC):
     """Whether the task reads the difficulty."""
     watch: Callable[[], None] | None = None
     """Called after each step and before any reset, so that a recorder sees an episode's last state."""
+    scored: tuple[Array, Array] | None = None
+    """While first episodes are scored: each row's seed, and whether it still runs. A camera draws only those rows."""
 
     @abstractmethod
     def reset(self, seeds: Sequence[int]) -> Array:

@@ -17,6 +17,7 @@ from tutee.settings import declared, setting
 from tutee.sim import mixture, robustness
 from tutee.sim.camera import View
 from tutee.sim.control import ControlTask
+from tutee.sim.eye import Eye, Scenery
 from tutee.sim.mujoco_environment import MujocoEnvironment
 from tutee.sim.physics import Delay, Friction, Mass, Noise, Strength, Variation
 from tutee.sim.playback import Film, Scene, live
@@ -32,6 +33,9 @@ class MujocoTask(ControlTask):
 
     randomize: bool = setting(False, "draw masses, friction, motor strength, delay and noise for each episode")
     multitask: str | None = setting(None, "one policy for several values of a setting, as in object=ball,cube")
+    scenery: Scenery | None = setting(
+        None, "what a camera policy is shown (default: as it was trained; for RCAN, unseen scenes)"
+    )
     _variant: tuple[int, int] | None = None
     """Which of how many variants this is."""
 
@@ -58,6 +62,8 @@ class MujocoTask(ControlTask):
     """Where pictures are taken from; by default the model's own free camera."""
     trace: ClassVar[str | None] = None
     """A body whose path the replay draws."""
+    eye: ClassVar[Eye] = Eye()
+    """What camera policies look through; by default the model's first camera."""
 
     @abstractmethod
     def model(self) -> str | Path | mujoco.MjSpec:
@@ -102,8 +108,19 @@ class MujocoTask(ControlTask):
         """A scripted teacher's physical actions, which may draw on ``sim.rng`` and keep state in ``sim.memory``."""
         raise NotImplementedError
 
+    def joints(self, sim: Simulation) -> Array:
+        """All that a camera policy is told beside its image; by default the robot's joint positions and rates.
+
+        The robot is every kinematic tree in which a joint has an actuator. Free and ball joints are left out.
+        """
+        model = sim.model
+        driven = model.actuator_trnid[model.actuator_trntype == mujoco.mjtTrn.mjTRN_JOINT, 0]
+        trees = model.body_rootid[model.jnt_bodyid]
+        own = np.isin(trees, trees[driven]) & (model.jnt_type >= int(mujoco.mjtJoint.mjJNT_SLIDE))
+        return np.hstack([sim.qpos[:, model.jnt_qposadr[own]], sim.qvel[:, model.jnt_dofadr[own]]])
+
     def dress(self, spec: mujoco.MjSpec) -> None:
-        """Add what only pictures need. It must add no joints or mocap bodies, and never slows training."""
+        """Add what only pictures and cameras need. It must add no joints or mocap bodies, and never slows training."""
 
     @functools.cached_property
     def compiled(self) -> mujoco.MjModel:
@@ -189,7 +206,12 @@ class MujocoTask(ControlTask):
 
     def all_figures(self, learned: Any, evaluation: Evaluation) -> Sequence[Figure]:
         against_physics = robustness.charts(self, learned) if self.randomize else []
-        return [*self.figures(learned, evaluation), *against_physics]
+        figures = [*self.figures(learned, evaluation), *against_physics]
+        if not hasattr(learned, "resolution"):
+            return figures
+        from tutee.sim.sight_figures import pictures
+
+        return [*pictures(self, learned), *figures]
 
     def painter(self, width: int) -> Callable[[Array], Array]:
         return self.scene.painter(width)

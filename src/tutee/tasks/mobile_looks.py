@@ -10,6 +10,7 @@ from tutee.tasks.mobile_robots import Robot
 
 DARK, STEEL, LIGHT = (0.16, 0.17, 0.2, 1), (0.55, 0.58, 0.63, 1), (0.93, 0.94, 0.96, 1)
 ORANGE, BLUE, GREEN = (0.97, 0.45, 0.08, 1), (0.2, 0.45, 0.8, 1), (0.15, 0.7, 0.45, 1)
+MAGENTA = (0.88, 0.3, 0.75, 1)
 
 
 def add_shape(body: Any, shape: str, size: Sequence[float], colour: Sequence[float], **place: Any) -> None:

@@ -114,6 +114,8 @@ class Toss(MujocoTask):
         return {"miss": _miss(sim), "landing": sim.qpos[:, 5:7], "goal": sim.mocap_pos[:, 0, :2]}
 
     def tuned(self, method: str) -> Mapping[str, Any]:
+        if method == "distill":
+            return {"steps": 50_000}
         if method != "ppo":
             return {}
         steps = {"ball": 600_000, "cylinder": 1_500_000, "cube": 3_000_000}[self.object]
@@ -140,6 +142,8 @@ class Toss(MujocoTask):
             add(spec.body(body), "sphere", size=[size, 0, 0], rgba=dark)
         add(spec.body("goal"), "cylinder", size=[0.066, 0.0015, 0], rgba=[1, 1, 1, 1])
         add(spec.body("goal"), "cylinder", size=[0.033, 0.002, 0], rgba=[0.15, 0.7, 0.45, 1])
+        # For camera policies: above the arm, with both the plate and every goal in view.
+        spec.worldbody.add_camera(name="above", pos=[0.3, 0, 1.15], xyaxes=[0, -1, 0, 0.83, 0, 0.56], fovy=62)
         spec.worldbody.add_light(pos=[0, -1.5, 4], dir=[0.25, 0.35, -0.9], type=mujoco.mjtLightType.mjLIGHT_DIRECTIONAL)
 
     def figures(self, learned: Any, evaluation: Evaluation) -> Sequence[Figure]:

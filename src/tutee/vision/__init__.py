@@ -1,0 +1,1 @@
+"""Teaching from a camera: distillation from a policy that knows the state, and RCAN."""
