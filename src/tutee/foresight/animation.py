@@ -16,6 +16,8 @@ from tutee.foresight.shapes import BLUE, GREEN, GREY, RED, ellipses, plane
 from tutee.foresight.task import ForesightTask, Shape
 
 View = tuple[float, float, float, float]
+TUBE = "#c3d7f5ff"
+"""Opaque, so that overlapping ellipses merge into one tube."""
 
 
 def replay(task: ForesightTask, controller: Controller, episodes: int, seed: int, width: int) -> Replay:
@@ -44,15 +46,15 @@ def replay(task: ForesightTask, controller: Controller, episodes: int, seed: int
             x[ahead] for x in view.tube(forecast.mean, forecast.covariance, now + period * np.arange(horizon + 1))
         )
         shapes = [
+            *ellipses(centres, spreads, colour=TUBE),
             *task.scenery(),
-            *ellipses(centres, spreads),
             Line(centres[:, 0], centres[:, 1], colour=BLUE, faint=True),
         ]
         shapes.append(Line(path[: step + 1, 0], path[: step + 1, 1], colour=GREEN, faint=True))
         shapes += task.sketch(one.states[0, step], now) or [Points(path[step, :1], path[step, 1:], colour=GREY, size=8)]
         is_infeasible = one.margins[0, step : step + task.substeps].min() < 0
         caption = f"episode {index}   t = {now:.2f}" + "   QP infeasible" * bool(is_infeasible)
-        window = _following(limits, path[step])
+        window = _following(_following(limits, centres[-1]), path[step])
         return paint(shapes, window, (width, height), caption, RED if is_infeasible else GREY, len(task.states) > 1)
 
     return Replay(episodes * task.length, min(max(period, 0.02), 0.2), draw)
@@ -82,13 +84,15 @@ def paint(shapes: Iterable[Shape], view: View, size: tuple[int, int], caption: s
     for shape in shapes:
         placed = (np.column_stack([shape.x, shape.y]) - ends.mean(1)) * scale + size
         pixels: Any = np.clip(placed, -1e4, 1e4).ravel().tolist()
-        colour = ImageColor.getrgb(shape.colour or GREY)[:3]
+        colour = ImageColor.getrgb(shape.colour or GREY)
         if isinstance(shape, Area):
-            pen.polygon(pixels, (*colour, 48))
+            pen.polygon(pixels, (*colour, 48)[:4])
         elif isinstance(shape, Points):
             for centre in np.reshape(pixels, (-1, 2)).tolist():
                 pen.circle(centre, 0.6 * shape.size * unit, colour)
         elif len(placed) > 1:
-            pen.line(pixels, (*colour, 170 if shape.faint else 255), max(round((1.2 if shape.faint else 3) * unit), 1))
+            pen.line(
+                pixels, (*colour, 170 if shape.faint else 255)[:4], max(round((1.2 if shape.faint else 3) * unit), 1)
+            )
     pen.text((8 * unit, 6 * unit), caption, ink, ImageFont.load_default(max(12 * unit, 6)))
     return np.asarray(image.reduce(2))

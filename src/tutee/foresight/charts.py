@@ -34,7 +34,8 @@ def tube(task: ForesightTask, details: Mapping[str, Array], title: str = "Predic
     times, view = _predicted_times(task, details), plane(task.position)
     centres, covariances = view.tube(details["mean"], details["covariance"], times)
     particles = view.points(details["particles"].transpose(1, 0, 2), times)
-    layers: list[Shape] = [*task.scenery(), *ellipses(centres, covariances, "predicted 95%")]
+    shown = slice(None, None, -max(len(times) // 10, 1))
+    layers: list[Shape] = [*task.scenery(), *ellipses(centres[shown], covariances[shown], "predicted 95%")]
     layers += [Line(path[:, 0], path[:, 1], "particles", colour=GREY, faint=True) for path in particles[:20]]
     layers.append(Line(centres[:, 0], centres[:, 1], "predicted mean", colour=BLUE))
     caption = f"From time {times[0]:.3g} of episode {details['audited'][0]:.0f}: the audited prediction with most risk."

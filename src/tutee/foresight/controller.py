@@ -120,7 +120,7 @@ class Controller:
         )
 
     def __call__(self, state: Any, time: float | None = None) -> Array:
-        """The action for a measured state. A step on which the policy's QP is infeasible warns."""
+        """The action for a measured state. It warns if the policy's QP, or the prediction, is infeasible."""
         state, now = self._measured(state), self.time if time is None else float(time)
         if self.tuning and not 0 <= now - self._tuned_at < 0.999 * self.problem.period:
             self.tune(state, now)
@@ -132,6 +132,9 @@ class Controller:
             raise RunError(f"The policy's action is not finite at time {now:.4g}, in the state {state}.")
         if margin < 0:
             message = "The barrier QP is infeasible, so the nearest action is given: see controller.info.policy_margin."
+            warnings.warn(message, RuntimeWarning, stacklevel=2)
+        elif self.info.margin < 0:
+            message = "The best parameters found are predicted to break a constraint: see controller.info.margin."
             warnings.warn(message, RuntimeWarning, stacklevel=2)
         return action
 

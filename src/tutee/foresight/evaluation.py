@@ -41,7 +41,7 @@ def evaluate(task: ForesightTask, controller: Controller, episodes: int, seed: i
     reports = [report for _, _, report in audits]
     if reports[0].risks:
         # Each figure is that of the worst audit. The risk is a share of its particles, and so has their interval.
-        broken = round(task.particles * (1 - min(report.safe_step for report in reports)))
+        broken = round(task.particles * max(map(_risk, reports)))
         samples["risk_under_model"] = np.arange(task.particles) < broken
     samples["audit_mean_error"] = np.array([max(report.mean_error for report in reports)])
     samples["audit_covariance_error"] = np.array([max(report.covariance_error for report in reports)])
@@ -49,8 +49,14 @@ def evaluate(task: ForesightTask, controller: Controller, episodes: int, seed: i
     if check := _check(task, controller, recorded, first):
         samples["model_coverage"] = check.covered
         note += f" Checked against {'the recorded file' if recorded else 'these episodes'}: {check}"
-    episode, tick, shown = max(audits, key=lambda one: (1 - one[2].safe_step, -one[0], one[2].covariance_error))
+    episode, tick, shown = max(audits, key=lambda one: (_risk(one[2]), -one[0], one[2].covariance_error))
     return Evaluation(episodes, samples, _details(first, episode, tick, shown), note)
+
+
+def _risk(report: Audit) -> float:
+    """The highest risk at any step, among the constraints that state a probability if any does."""
+    stated = [risk for risk in report.risks if np.isfinite(risk.allowed)]
+    return max((risk.worst.mean for risk in stated or report.risks), default=0.0)
 
 
 def _metrics(task: ForesightTask, scores: dict[str, Array]) -> dict[str, Array]:
@@ -87,7 +93,7 @@ def _verdict(reports: Sequence[Audit], controller: Controller) -> str:
         verdicts, worst = collections.Counter(risk.verdict for risk in risks), max(risk.worst.mean for risk in risks)
         allowed = risks[0].allowed
         asked = "held in expectation only" if np.isnan(allowed) else f"{allowed:.3g} allowed"
-        text += f" Under the model, the risk for '{risks[0].name}' is at most {worst:.3g} a step ({asked})"
+        text += f" Under the model, the worst step's risk for '{risks[0].name}' is {worst:.3g} ({asked})"
         if verdicts["missed"]:
             text += f": MISSED in {verdicts['missed']}, so not safe as asked."
         elif verdicts["undecided"]:

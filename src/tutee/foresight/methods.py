@@ -18,11 +18,15 @@ from tutee.foresight.transitions import Transitions
 from tutee.foresight.tuner import PREDICTORS, PredictorName, Tuning
 from tutee.settings import declared, setting
 
+TRIALS = 7
+
 
 class Fixed(Method):
     """The policy with its first parameters: the baseline."""
 
-    steps: int = setting(7, "trials from which to learn, with --model learned", low=0, high=10_000)
+    steps: int | None = setting(
+        None, f"trials from which to learn, with --model learned (default: {TRIALS})", low=0, high=10_000
+    )
     capacity: int = setting(48, "inducing points of a learned model", low=1, high=2000)
     predictor: PredictorName = setting("unscented", "how the belief is carried forward")
 
@@ -40,6 +44,8 @@ class Foresee(Tuning, Fixed):
 
 class Planned(Fixed):
     """Optimise the policy's parameters once, tightening the constraints until the audit agrees."""
+
+    unit = "plans"
 
 
 class Learned(NamedTuple):
@@ -60,7 +66,7 @@ class Trials(Trainer[Learned]):
         self.method, self.task, self.seed, self.earlier = method, job.task.shared(), job.seed, job.start
         if self.earlier is not None and not isinstance(self.earlier, Controller):
             raise InputError("--init must name a run of foresee, fixed or plan.")
-        self.trials = method.steps if self.task.model == "learned" else 0
+        self.trials = 0 if self.task.model == "given" else TRIALS if method.steps is None else method.steps
         if self.task.model == "learned" and not (self.trials or self.task.transitions):
             raise InputError("A learned model needs data: give --steps of at least 1, or --transitions FILE.csv.")
         self.total = max(self.trials, int(isinstance(method, Planned)))

@@ -41,7 +41,7 @@ class Mixture(Predictor):
 
     def _mix(self, weights: jax.Array, parts: Moments) -> Belief:
         offsets, shares = (table.astype(weights.dtype) for table in _rule(*parts.mean.shape))
-        points = jax.vmap(jax.vmap(displace, (None, 0)))(parts, offsets).reshape(-1, parts.mean.shape[1])
+        points = jax.vmap(jax.vmap(displace, (None, 0)))(parts, jnp.asarray(offsets)).reshape(-1, parts.mean.shape[1])
         mean, covariance = sigma.mixture_moments(parts, weights)
         # In units of the whole belief's spread. One that is lost in rounding stays too narrow to be split.
         unit = jnp.sqrt(jnp.diagonal(covariance) + float(np.finfo(mean.dtype).eps) * (mean**2 + 1e-2))

@@ -26,7 +26,7 @@ class Bounded:
     high: Any = np.inf
 
     def __post_init__(self) -> None:
-        if isinstance(self.value, jax.core.Tracer):
+        if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(self.value)):
             return
         value = np.asarray(self.value)
         if not np.all((self.low <= value) & (value <= self.high)) or (isinstance(self, Positive) and value.min() <= 0):
@@ -50,7 +50,7 @@ class Layout:
     def __init__(self, marked: Any):
         self._tree: Any
         leaves, self._tree = jax.tree.flatten(marked, _is_leaf)
-        self._leaves = [leaf if isinstance(leaf, Frozen | Bounded) else Bounded(leaf) for leaf in leaves]
+        self._leaves = [_marked(leaf) for leaf in leaves]
         tuned = [leaf for leaf in self._leaves if isinstance(leaf, Bounded)]
         with np.errstate(divide="ignore"):
             self.low, self.high = (
@@ -91,6 +91,12 @@ def unmarked(parameters: Any) -> Any:
         return jnp.asarray(leaf) if isinstance(leaf, np.ndarray | list) else leaf
 
     return jax.tree.map(plain, parameters, is_leaf=_is_leaf)
+
+
+def _marked(leaf: Any) -> Frozen | Bounded:
+    if isinstance(leaf, Frozen | Bounded):
+        return leaf
+    return Frozen(leaf) if callable(leaf) or isinstance(leaf, str | bool) else Bounded(leaf)
 
 
 def _is_leaf(node: Any) -> bool:

@@ -121,20 +121,26 @@ def _solve(
     value, slope, random = remembered(outputs), remembered(slopes), np.random.default_rng(0)
     # SLSQP starts from a unit Hessian, and its tolerance is absolute.
     scale = 15 / max(abs(value(start)[0]), float(np.abs(slope(start)[0]).max()), 1e-12)
+
+    def cost(at: Array) -> float:
+        return float(scale * value(at)[0])
+
     rows: Any = {"type": "ineq", "fun": lambda at: value(at)[1:] - backoff, "jac": lambda at: slope(at)[1:]}
     search: Any = {
         "method": "SLSQP",
+        "jac": lambda at: scale * slope(at)[0],
+        "options": {"maxiter": 300, "ftol": 1e-7},
         "bounds": Bounds(layout.low, layout.high),
         "constraints": [rows] * bool(backoff.size),
     }
-    search["options"], tried = {"maxiter": 300, "ftol": 1e-7}, []
+    tried: list[tuple[float, Array]] = []
     for attempt in range(RESTARTS + 1):
         # A start that is symmetric about an obstacle has no gradient to either side.
         shaken = np.clip(start + 0.3 * attempt * random.normal(size=start.size), layout.low, layout.high)
-        found = minimize(lambda at: scale * value(at)[0], shaken, jac=lambda at: scale * slope(at)[0], **search)
+        found = minimize(cost, shaken, **search)
         point = np.clip(found.x, layout.low, layout.high)
-        missing = np.maximum(backoff - value(point)[1:], 0).sum() + 0 * value(point)[0]
-        tried.append((np.nan_to_num(missing, nan=np.inf), point))
+        missing = np.maximum(backoff - value(point)[1:], 0).sum() if np.isfinite(value(point)).all() else np.inf
+        tried.append((missing, point))
         if missing < 1e-5:
             break
-    return min(tried, key=lambda one: one[0])[1]  # type: ignore[no-any-return]
+    return min(tried, key=lambda one: one[0])[1]

@@ -46,7 +46,7 @@ class Prediction(NamedTuple):
 
     def check(self) -> Self:
         """Raise for a fault. Compiled code cannot, so call this on what ``jit`` or ``vmap`` returns."""
-        if isinstance(self.non_finite_step, jax.core.Tracer):
+        if any(isinstance(step, jax.core.Tracer) for step in (self.indefinite_step, self.non_finite_step)):
             return self
         indefinite, broken = (
             min(np.extract(np.asarray(steps) >= 0, steps), default=np.inf)

@@ -79,7 +79,9 @@ class Linearized(Predictor):
 
     def advance(self, belief: Belief, moved: Moments, transition: Step, step: jax.Array) -> Belief:
         centre, slope = transition(belief.mean), jax.jacfwd(lambda state: transition(state).mean)(belief.mean)
-        return sigma.unscented(centre.mean, slope @ belief.covariance @ slope.T + sigma.as_matrix(centre.covariance))
+        # Through the root, so that rounding cannot make a variance negative.
+        factor = slope @ sigma.root(belief.covariance)
+        return sigma.unscented(centre.mean, factor @ factor.T + sigma.as_matrix(centre.covariance))
 
 
 @dataclass(frozen=True)

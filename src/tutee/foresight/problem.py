@@ -65,9 +65,14 @@ class Problem:
         """The constraint on the margin of a policy that gives a :class:`Decision`."""
         return constraint(lambda margin, time: margin, self.feasibility, on="action", name="QP feasibility")
 
+    @property
+    def is_random(self) -> bool:
+        """Whether the parameters are drawn by a function. A pytree that can be called, such as a network, is not."""
+        return callable(self.parameters) and jax.tree_util.all_leaves([self.parameters])
+
     def first_parameters(self, key: Any = 0) -> Any:
         """The parameters to begin with, with their marks."""
-        return self.parameters(as_key(key)) if callable(self.parameters) else self.parameters
+        return self.parameters(as_key(key)) if self.is_random else self.parameters
 
     def decide(self, parameters: Any, state: jax.Array, time: Any) -> tuple[jax.Array, jax.Array | None]:
         """The policy's action as a vector, and its feasibility margin if it has one."""

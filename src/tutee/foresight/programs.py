@@ -92,7 +92,7 @@ def least_norm(rows: jax.Array, bounds: jax.Array) -> tuple[jax.Array, jax.Array
     """
     count, size = rows.shape
     if not count:
-        return jnp.zeros(size, rows.dtype), jnp.array(True)
+        return jnp.zeros_like(rows, shape=size), jnp.array(True)
     lengths = jnp.sqrt(stop_gradient(rows**2).sum(1))
     lengths = jnp.where(lengths > 0, lengths, 1)
     rows, bounds = rows / lengths[:, None], jnp.maximum(bounds / lengths, -1e30)

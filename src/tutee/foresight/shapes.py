@@ -26,11 +26,11 @@ def box(left: float, right: float, bottom: float, top: float, label: str = "", c
     return Area([left, right, right, left], [bottom, bottom, top, top], label, colour)
 
 
-def ellipses(centres: Array, covariances: Array, label: str = "") -> list[Area]:
+def ellipses(centres: Array, covariances: Array, label: str = "", colour: str = BLUE) -> list[Area]:
     """The region that holds 95% of each Gaussian in the plane."""
     variances, axes = np.linalg.eigh(covariances)
     rings = centres[:, :, None] + 2.448 * (axes * np.sqrt(np.maximum(variances, 0))[:, None]) @ _RING
-    return [Area(x.round(5), y.round(5), label, BLUE) for x, y in rings]
+    return [Area(x.round(5), y.round(5), label, colour) for x, y in rings]
 
 
 class Plane:

@@ -79,7 +79,7 @@ class Tuner:
         self.layout = Layout(problem.first_parameters())
         if not self.layout.low.size:
             raise InputError("The problem has no parameters to tune. Give Problem(..., parameters=...).")
-        if self.settings.challenge_above is not None and not callable(problem.parameters):
+        if self.settings.challenge_above is not None and not problem.is_random:
             raise InputError("challenge_above needs random parameters: give the problem a function that draws them.")
 
     def init(self, key: Any = 0, parameters: Any = None) -> TunerState:

@@ -71,24 +71,36 @@ def constrained_update(
     cost, margins, gradient, rows, levels = _linearise(objective, vector, settings.clearance)
     iterate = measured(vector, cost, margins)
     feasible = iterate.violation == 0
-    proposal, iterate = _propose(gradient, iterate, settings)
+    proposal, stretch, iterate = _propose(gradient, iterate, settings)
     aim = settings.clearance + settings.cushion
     needed = jnp.where(feasible, jnp.minimum(aim - levels, 0), aim - levels)
-    direction = project(jnp.where(feasible, proposal, 0), rows, needed, low - vector, high - vector)
-    direction = jnp.where(jnp.isfinite(direction).all(), direction, 0)
-    direction *= settings.radius / jnp.maximum(jnp.linalg.norm(direction), settings.radius)
-    if not settings.attempts:
-        return iterate._replace(vector=vector + direction, accepted=jnp.array(True))
 
-    def attempt(search: tuple[Iterate, jax.Array]) -> tuple[Iterate, jax.Array]:
-        moved = vector + SHRINK ** search[1] * direction
-        trial = measured(moved, *objective(moved))
+    def step(shrink: Any, extra: Any) -> jax.Array:
+        # Projecting in the optimiser's own metric makes it stop only where the cost's gradient meets the constraints'.
+        room = (low - vector) / stretch, (high - vector) / stretch
+        wanted = jnp.where(feasible, proposal / stretch, 0)
+        direction = stretch * project(wanted, rows * stretch, needed + extra, *room)
+        direction = jnp.where(jnp.isfinite(direction).all(), direction, 0)
+        return shrink * direction * settings.radius / jnp.maximum(jnp.linalg.norm(direction), settings.radius)
+
+    if not settings.attempts:
+        return iterate._replace(vector=vector + step(1, 0), accepted=jnp.array(True))
+
+    def attempt(search: tuple[Iterate, jax.Array, jax.Array]) -> tuple[Iterate, jax.Array, jax.Array]:
+        shrink = SHRINK ** search[1]
+        change = step(shrink, search[2])
+        cost, margins = objective(vector + change)
+        trial = measured(vector + change, cost, margins)
         better = (trial.violation == 0) & (trial.cost < iterate.cost + settings.tolerance)
-        return trial._replace(accepted=jnp.where(feasible, better, trial.violation < iterate.violation)), search[1] + 1
+        # Any step along a curved boundary leaves it, so the next attempt leans inwards by twice its expected bend.
+        bend = levels + (rows * change).sum(1) - (margins if len(margins) == len(levels) else trial.margin)
+        extra = jnp.where(feasible & (bend > 0) & jnp.isfinite(bend), 2 * SHRINK * bend / shrink, 0)
+        accepted = jnp.where(feasible, better, trial.violation < iterate.violation)
+        return trial._replace(accepted=accepted), search[1] + 1, extra
 
     kept = iterate._replace(momentum=jnp.zeros_like(vector), accepted=jnp.array(False))
-    first = kept, jnp.zeros((), vector.dtype)
-    trial, _ = jax.lax.while_loop(lambda search: ~search[0].accepted & (search[1] < settings.attempts), attempt, first)
+    first = kept, jnp.zeros((), vector.dtype), jnp.zeros_like(levels)
+    trial = jax.lax.while_loop(lambda search: ~search[0].accepted & (search[1] < settings.attempts), attempt, first)[0]
     return choose(trial.accepted, trial, kept)
 
 
@@ -140,11 +152,16 @@ def _linearise(objective: Objective, vector: jax.Array, clearance: float) -> tup
     return cost, margins, both[0], both[1:], level[None]
 
 
-def _propose(gradient: jax.Array, iterate: Iterate, settings: Update) -> tuple[jax.Array, Iterate]:
+def _propose(gradient: jax.Array, iterate: Iterate, settings: Update) -> tuple[jax.Array, Any, Iterate]:
+    """The optimiser's step, the root of its preconditioner, and its new memory."""
     gradient = jnp.where(jnp.isfinite(gradient).all(), gradient, 0)
     if settings.optimiser == "gradient":
-        return -settings.rate * gradient, iterate
+        return -settings.rate * gradient, 1.0, iterate
     unit, count = gradient / jnp.maximum(jnp.linalg.norm(gradient), 1e-30), iterate.taken + 1
     momentum, squares = 0.5 * iterate.momentum + 0.5 * unit, 0.99 * iterate.squares + 0.01 * unit**2
-    proposal = -settings.rate * momentum / (jnp.sqrt(squares / (1 - 0.99**count)) + 0.01)
-    return proposal, iterate._replace(momentum=momentum, squares=squares, taken=count)
+    scales = jnp.sqrt(squares / (1 - 0.99**count)) + 0.01
+    return (
+        -settings.rate * momentum / scales,
+        jnp.sqrt(scales.max() / scales),
+        iterate._replace(momentum=momentum, squares=squares, taken=count),
+    )

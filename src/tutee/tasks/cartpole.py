@@ -67,9 +67,7 @@ class CartPole(foresight.ForesightTask):
         constraints = [
             foresight.constraint(lambda x, t: TRACK + sides * x[0], self.probability, name="track"),
             # A horizon that ends on the track, but at speed, leaves the next one no way to stay on it.
-            foresight.constraint(
-                lambda x, t: TRACK + sides * (x[0] + 0.3 * x[1]), self.probability, on="end", name="room to stop"
-            ),
+            foresight.Expected(lambda x, t: TRACK + sides * (x[0] + 0.3 * x[1]), on="end", name="room to stop"),
         ]
         return foresight.Problem(
             self.dynamics,
@@ -95,7 +93,7 @@ class CartPole(foresight.ForesightTask):
         return jnp.stack([state[1], state[3], jnp.sin(state[2]), jnp.cos(state[2]), action[0]])
 
     def tuned(self, method: str) -> Mapping[str, Any]:
-        foresee = {"tolerance": 0.02, "clearance": 0.1, "cushion": 0.02, "challenge_above": 0.15}
+        foresee = {"tolerance": 0.02, "clearance": 0.1, "cushion": 0.02, "challenge_above": 0.05}
         foresee |= {"challenge_every": 3, "warm_up": 25}
         return foresee if method == "foresee" else {}
 
@@ -111,8 +109,8 @@ class CartPole(foresight.ForesightTask):
     def sketch(self, state: Any, time: float) -> Sequence[Line | Points | Area]:
         cart, length = state[0], 2 * PHYSICS[self.physics][2]
         pole = Line([cart, cart + length * np.sin(state[2])], [0, -length * np.cos(state[2])], colour="#e8701e")
-        body = foresight.box(cart - 0.16, cart + 0.16, -0.08, 0.08, colour="#241f31")
-        return [body, body, body, pole, Points([cart], [0], colour="#241f31")]
+        body = foresight.box(cart - 0.16, cart + 0.16, -0.08, 0.08, colour="#5e5c64ff")
+        return [body, pole, Points([cart], [0], colour="#241f31")]
 
 
 def _tilt(angle: Any) -> Any:

@@ -29,7 +29,7 @@ class Follow(foresight.ForesightTask):
     length, substeps, exploration = 100, 5, 0.5
     default_episodes = 30
     particles = 500
-    view = (-0.6, 11.2, -1.6, 2.0)
+    view = (-0.6, 6.0, -1.5, 1.9)
 
     def drift(self, state: Any, time: Any) -> Any:
         return jnp.concatenate([jnp.zeros(3), self.bias * _leader_velocity(time)])

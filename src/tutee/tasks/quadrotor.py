@@ -26,7 +26,7 @@ class Quadrotor(foresight.ForesightTask):
     states, actions = ("x", "z", "pitch", "x_speed", "z_speed", "pitch_rate"), ("left", "right")
     length, exploration = 30, 3e-4
     default_episodes = 100
-    view = (-1.7, 0.9, -0.3, 1.4)
+    view = (-1.4, 0.9, -0.3, 1.4)
 
     def rate(self, state: Any, thrusts: Any, heavier: float) -> Any:
         lift, turn = thrusts.sum() / (heavier * MASS), ARM * (thrusts[1] - thrusts[0]) / (heavier * INERTIA)
