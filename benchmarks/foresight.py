@@ -72,7 +72,8 @@ def control():
                 key = jax.random.key(1000 * seed + step // task.substeps)
                 state = np.asarray(plant(state, action, step * interval, key))
         print(
-            f"{type(task).__name__}: {interval / np.mean(calls):.1f}× real time; slowest call {1000 * max(calls):.0f} ms, "
+            f"{type(task).__name__}: {interval / np.mean(calls):.1f}× real time; "
+            f"slowest call {1000 * max(calls):.0f} ms, "
             f"99% within {1000 * np.quantile(calls, 0.99):.1f} ms; {psutil.Process().memory_info().rss / 1e9:.2f} GB"
         )
 
@@ -84,9 +85,8 @@ def calls():
         states = np.random.default_rng(0).normal(size=(count, 5))
         following = np.array(jax.vmap(CartPole().dynamics)(states[:, :4], states[:, 4:], states[:, 0])[0])
         data = foresight.Transitions(states[:, :4], states[:, 4:], following)
-        print(
-            f"a Gaussian process on {count:,} transitions: {milliseconds(foresight.GaussianProcess.fit, data, seconds=1e-3):.0f} ms"
-        )
+        fitting = milliseconds(foresight.GaussianProcess.fit, data, seconds=1e-3)
+        print(f"a Gaussian process on {count:,} transitions: {fitting:.0f} ms")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
 """A task for foresight: a problem, the plant that it controls, and how to score and draw an episode."""
 
-import contextlib
 import functools
 import hashlib
 from abc import abstractmethod
@@ -106,10 +105,11 @@ class ForesightTask(Task):
         return problem
 
     def shared(self) -> Self:
-        """The first equal task in this process, whose compiled functions are then reused."""
-        with contextlib.suppress(TypeError):
-            return _first_equal(self)  # type: ignore[return-value]
-        return self
+        """The first equal task in this process, whose compiled functions are then reused.
+
+        A user's functions may read variables that have changed since, so their tasks share nothing.
+        """
+        return _first_equal(self) if type(self).__module__.startswith("tutee.") else self  # type: ignore[return-value]
 
     def recorded(self) -> Transitions | None:
         """The transitions in the user's file."""

@@ -33,8 +33,9 @@ def study(settings: Study) -> Page:
 
 
 def _obstacle(settings: Study) -> list[Figure]:
-    variants: dict[str, dict[str, Any]] = {"in expectation": {"probability": None}, "95%": {}}
+    variants: dict[str, dict[str, Any]] = {"95%": {}}
     if not settings.quick:
+        variants = {"in expectation": {"probability": None}, **variants}
         variants |= {"97.5% (the source's z)": {"probability": 0.975}, "95%, Cantelli": {"bound": "cantelli"}}
     sweep = settings.sweep(
         "obstacle", "obstacle", seeds=1, variants=variants, episodes=500 if settings.quick else 50_000
@@ -44,7 +45,7 @@ def _obstacle(settings: Study) -> list[Figure]:
 
 
 def _follower(settings: Study) -> list[Figure]:
-    methods = {"fixed": "fixed", "adapted": "foresee"}
+    methods = {"fixed": "fixed"} | ({} if settings.quick else {"adapted": "foresee"})
     cases: dict[str, dict[str, Any]] = {"our bounds": {}}
     if not settings.quick:
         source = {"limits": (3.0, 4.0), "bias": 1.25}
