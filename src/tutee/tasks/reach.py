@@ -11,10 +11,11 @@ from tutee.contracts import Array, Evaluation
 from tutee.figures import Chart, Figure, Points
 from tutee.settings import setting
 from tutee.sim.camera import View
+from tutee.sim.eye import Eye
 from tutee.sim.mujoco_task import MujocoTask
 from tutee.sim.simulation import Simulation
 from tutee.spaces import Actions
-from tutee.tasks.mobile_looks import GREEN, add_shape, dress_robot
+from tutee.tasks.mobile_looks import GREEN, MAGENTA, add_shape, dress_robot
 from tutee.tasks.mobile_robots import JOINT_SPEED, RIM_SPEED, ROBOTS, Robot
 
 PERIOD = 0.1
@@ -46,6 +47,7 @@ class Reach(MujocoTask):
     default_episodes = 500
     horizon = 100
     trace = "hand"
+    eye = Eye("mast", fisheye=True, room=1.8)
 
     @property
     def machine(self) -> Robot:
@@ -82,6 +84,7 @@ class Reach(MujocoTask):
 
     def edit(self, spec: mujoco.MjSpec) -> None:
         spec.worldbody.add_body(name="target", mocap=True)
+        spec.worldbody.add_body(name="mat", mocap=True)
         sensor, body, site = mujoco.mjtSensor, mujoco.mjtObj.mjOBJ_XBODY, mujoco.mjtObj.mjOBJ_SITE
         for kind, name in (
             (sensor.mjSENS_FRAMEPOS, "hand"),
@@ -102,7 +105,11 @@ class Reach(MujocoTask):
         if self.parts == "arm":
             self._draw_within_reach(sim, rows)
             sim.qpos[rows, 7:] = angles
-            return
+        else:
+            self._draw_apart(sim, rows)
+        sim.mocap_pos[rows, 1, :2] = sim.mocap_pos[rows, 0, :2]
+
+    def _draw_apart(self, sim: Simulation, rows: Array) -> None:
         yaw = sim.rng.uniform(-np.pi, np.pi, len(rows))
         sim.qpos[rows, 3], sim.qpos[rows, 6] = np.cos(yaw / 2), np.sin(yaw / 2)
         sim.mocap_pos[rows, 0, 2] = sim.rng.uniform(*self.machine.target_heights, len(rows))
@@ -147,12 +154,16 @@ class Reach(MujocoTask):
     def observe(self, sim: Simulation) -> Array:
         sensed, error = sim.sensordata, self._error(sim)
         distance = _length(error)[:, None]
-        arm = [sim.qpos[:, 7:] - self.machine.home, sim.qvel[:, 6:] / JOINT_SPEED, 2 * sensed[:, TIP]]
-        base = [5 * sensed[:, UP][:, :2], sensed[:, VELOCITY][:, :2] / TOP_TWIST[:2], sim.qvel[:, 5:6] / TOP_TWIST[2]]
         # Saturating, so that the last centimetres show as clearly as the first metre.
         way = 2 * error / (distance + 4 * TOLERANCE[self.parts])
-        goal = [sim.memory["action"], way, sensed[:, TARGET][:, :2], distance, sim.memory["dwell"][:, None] / 2]
-        return np.concatenate([*arm * (self.parts != "base"), *base * (self.parts != "arm"), *goal], axis=1)
+        goal = [way, sensed[:, TARGET][:, :2], distance, sim.memory["dwell"][:, None] / 2]
+        return np.concatenate([self.joints(sim), *goal], axis=1)
+
+    def joints(self, sim: Simulation) -> Array:
+        sensed, last = sim.sensordata, sim.memory["action"]
+        arm = [sim.qpos[:, 7:] - self.machine.home, sim.qvel[:, 6:] / JOINT_SPEED, 2 * sensed[:, TIP]]
+        base = [5 * sensed[:, UP][:, :2], sensed[:, VELOCITY][:, :2] / TOP_TWIST[:2], sim.qvel[:, 5:6] / TOP_TWIST[2]]
+        return np.concatenate([*arm * (self.parts != "base"), *base * (self.parts != "arm"), last], axis=1)
 
     def rewards(self, sim: Simulation, action: Array) -> Mapping[str, Array]:
         return {"success": self.success(sim), "fall": -1.0 * _fell(sim), "acceleration": -0.002 * sim.memory["change"]}
@@ -206,8 +217,12 @@ class Reach(MujocoTask):
 
     def dress(self, spec: mujoco.MjSpec) -> None:
         dress_robot(spec, self.machine)
-        target = spec.body("target")
-        add_shape(target, "sphere", [0.03 if self.parts == "both" else 0.02], GREEN)
+        add_shape(spec.body("target"), "sphere", [0.02 if self.parts == "arm" else TOLERANCE["both"]], GREEN)
+        # One camera cannot tell a small ball's distance, but the mat beneath it gives both that and its height.
+        add_shape(spec.body("mat"), "cylinder", [0.15, 0.002], MAGENTA)
+        above = self.machine.target_heights[1] + 0.35 - self.machine.height
+        place = [self.machine.joints[0].offset[0] + 0.06, -0.2, above]
+        spec.body("base").add_camera(name="mast", pos=place, xyaxes=[0, -1, 0, 1, 0, 0], fovy=176)
 
     def figures(self, learned: Any, evaluation: Evaluation) -> Sequence[Figure]:
         target, success = evaluation.details["target"][:1000], evaluation.samples["success"][:1000]

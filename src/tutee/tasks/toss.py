@@ -114,8 +114,8 @@ class Toss(MujocoTask):
         return {"miss": _miss(sim), "landing": sim.qpos[:, 5:7], "goal": sim.mocap_pos[:, 0, :2]}
 
     def tuned(self, method: str) -> Mapping[str, Any]:
-        if method == "distill":
-            return {"steps": 50_000}
+        if method in ("distill", "ppo-camera"):
+            return {"steps": 50_000 if method == "distill" else 800_000}
         if method != "ppo":
             return {}
         steps = {"ball": 600_000, "cylinder": 1_500_000, "cube": 3_000_000}[self.object]
@@ -126,6 +126,8 @@ class Toss(MujocoTask):
         if self.multitask:
             sizes = {"environments": 192, "rollout": 32, "minibatch": 1024, "hidden": (128, 128)}
             tuned |= sizes | {"steps": 4_500_000, "learning_rate": 1.5e-3}
+            # Without these, some seeds never learn the far throws.
+            tuned |= {"entropy": 0.005, "curriculum": "automatic"}
         if self.reward == "sparse":
             tuned |= {"steps": max(tuned["steps"], 1_000_000), "curriculum": "automatic", "promotion": 0.3}
         return tuned
