@@ -57,6 +57,9 @@ class Arbiter(Method):
     def learn(self, step: Step) -> None:
         """Take in what came of the last choice, before the next is made."""
 
+    def settle(self) -> None:
+        """Called on a trained arbiter before it is evaluated or used. One that explores may stop doing so here."""
+
     def table(self) -> Mapping[Hashable, Sequence[float]]:
         """Each state's value of each strategy, for the CSV file and the report. By default, ``self.q``."""
         for name in ("q", "Q"):

@@ -183,6 +183,8 @@ class Gate:
         }
         gate = cls(task, method, runs)
         gate.remember(model)
+        if method:
+            gate.arbiter.settle()
         gate.history = memory.unpack(model.arrays["history"], History())
         return gate
 

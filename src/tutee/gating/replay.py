@@ -19,7 +19,7 @@ from tutee.gating.values import GREEDY, Values, chances
 from tutee.settings import setting
 
 SOFT = 2.5
-HABITS = ((GREEDY, 0.0), (SOFT, 0.0), (SOFT, 1.5), (SOFT, 4.5))
+HABITS = ((GREEDY, 0.0), (SOFT, 0.0), (SOFT, 1.25), (SOFT, 2.5))
 """A sharpness and a commitment. Durations here are multiples of ``patience``."""
 SEARCH = 3.0
 """The least time for which one way of searching is kept up."""
@@ -27,8 +27,10 @@ OVERDUE = 2.0
 """A trial is stuck once it has taken so many times the best."""
 FADING = 3.0
 """A trial's weight in its habit's score is (its number ÷ the present trial's) to this power."""
-HOPE = 0.3
-"""The weight of the hope that a habit will match the best trial of all. It wins once a habit's trials have faded."""
+HOPE, MARGIN = 0.3, 0.05
+"""The weight of the hope that a habit comes within this share of the best trial. It wins as a habit's trials fade."""
+LONGEST = 0.25
+"""A search commits for up to this share of the time that the trial has taken."""
 
 
 class Replay(Arbiter):
@@ -41,11 +43,16 @@ class Replay(Arbiter):
         self.scores: list[list[tuple[int, float]]] = [[] for _ in HABITS]
         self.trials, self.best, self.top_score = 0, math.inf, -math.inf
         self.ticks_seen, self.worth_seen = 0, 0.0
-        self.teleported = False
+        self.teleported, self.margin = False, MARGIN
+        self._clear_trial()
+
+    def settle(self) -> None:
+        """Keep to the habit that has done best: hope little of the others."""
+        self.teleported, self.margin = False, 1.0
         self._clear_trial()
 
     def _clear_trial(self) -> None:
-        self.elapsed, self.total, self.fitted_at, self.search_until = 0, 0.0, 0, 0.0
+        self.elapsed, self.total, self.fit_due, self.search_until = 0, 0.0, 0.0, 0.0
         self.habit: int | None = None
         self.last: int | None = None
         self.committed_until, self.overruled = 0.0, False
@@ -75,7 +82,8 @@ class Replay(Arbiter):
         self.worth_seen += abs(worth)
         self.joined_gain += worth / ticks * discount**self.joined_ticks * (1 - discount**ticks) / (1 - discount)
         self.joined_ticks += ticks
-        if step.reward < 0 and self.task.seeks_goal:
+        if self.task.seeks_goal and worth < -ticks:
+            # A penalty ends any commitment.
             self.committed_until = 0.0
         elif step.next_state == step.state and self.joined_ticks < self.patience and not step.ended:
             return
@@ -84,9 +92,8 @@ class Replay(Arbiter):
             onward = 0.0 if step.terminal else discount**self.joined_ticks
             self.fitted.record(self._row(step.state), step.choice, self.joined_gain, onward, self._row(step.next_state))
         self.joined_ticks, self.joined_gain, self.teleported = 0, 0.0, step.ended and self.task.continuing
-        if step.ended or self.elapsed - self.fitted_at >= self.patience * self.fitted.effort:
+        if step.ended or self.elapsed >= self.fit_due:
             self.fitted.fit(self._unit)
-            self.fitted_at = self.elapsed
             if step.ended:
                 self._close_trial(step.terminal)
             else:
@@ -117,11 +124,9 @@ class Replay(Arbiter):
 
     def _promise(self, habit: int) -> float:
         """What a habit's next trial may score. Its early trials say little, since the values have improved since."""
-        if not self.scores[habit]:
-            return math.inf
-        numbers, scores = np.array(self.scores[habit]).T
+        numbers, scores = np.reshape(self.scores[habit], (-1, 2)).T
         weights = (numbers / self.trials) ** FADING
-        return float((weights @ scores + HOPE * self.top_score) / (weights.sum() + HOPE))
+        return float((weights @ scores + HOPE * (self.top_score - self.margin)) / (weights.sum() + HOPE))
 
     def _close_trial(self, terminal: bool) -> None:
         self.trials += 1
@@ -136,6 +141,7 @@ class Replay(Arbiter):
 
     def _steer(self) -> None:
         """Set how to choose until the next fit: by the trial's habit, or by a way of searching."""
+        self.fit_due = self.elapsed + self.patience * self.fitted.effort
         if self.habit is not None and self.elapsed < OVERDUE * self.best:
             self.sharpness, commitment = HABITS[self.habit]
             self.commitment = commitment * self.patience
@@ -145,7 +151,10 @@ class Replay(Arbiter):
             self.sharpness = SOFT
             if self.elapsed and self.rng.random() < 0.5:
                 shortest = 0.75 * self.patience
-                self.coin, self.commitment = 0.1, shortest * max(self.elapsed / (2 * shortest), 1) ** self.rng.random()
+                self.coin, self.commitment = (
+                    0.1,
+                    shortest * max(LONGEST * self.elapsed / shortest, 1) ** self.rng.random(),
+                )
             else:
                 self.coin = (
                     min(0.1 + 0.2 * (self.elapsed / self.best - OVERDUE), 0.8) if self.habit is not None else 0.5

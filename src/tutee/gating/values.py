@@ -16,9 +16,9 @@ from tutee.errors import InputError
 from tutee.gating.task import GatingTask
 
 MOST_STATES = 1000
-NOISE, SHARED, OWN, ADVANTAGE = 0.1, 0.3, 0.15, 0.06
+NOISE, SHARED, OWN, ADVANTAGE = 0.07, 0.3, 0.15, 0.06
 """Deviations: of a step's target; and beforehand, of V's constant, a state's own part, and a gap between two A."""
-SWEEPS = 8
+SWEEPS = 10
 GREEDY = 10.0
 """The sharpness of the policy whose values are fitted."""
 

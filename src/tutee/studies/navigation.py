@@ -15,6 +15,7 @@ from tutee.tasks.navigate import Navigate, pictures
 
 ARBITERS = ("random-persist", "qlearning", "replay")
 REFERENCE_TRIALS = 20
+TALLEST = 2500
 ORIGINAL = {"random-persist": "798 [595, 1,199]", "first": "694 [606, 908]", "last": "664 [555, 788]"}
 """Measured on the original simulator: 3 experiments of 20 trials, and 8 of 40."""
 ASKED_STATES = {
@@ -64,13 +65,17 @@ def study(settings: Study) -> Page:
         for name, group in gates.items()
     ]
     sections: dict[str, Sequence[Figure]] = {
-        "Question 2: the blind reference": [paths[0], _cumulative(ticks)],
+        "Question 2: the blind reference": [
+            paths[0],
+            _cumulative(ticks),
+            _quartiles("The reference", dict([next(iter(groups.items()))]), task.cap),
+        ],
         "Question 4: experiments with Q-learning": [paths[1], _penalties(gates)],
         "Question 5: the Q-values": [_values(gates["qlearning"]), Text("What to expect", EXPECTED)],
         "Question 6: does it improve?": [
             _curves("qlearning", learned, blind),
             _spread({name: durations for name, (durations, _) in groups.items()}),
-            _quartiles(groups, task.cap),
+            _quartiles("Trial durations in ticks", groups, task.cap),
             _answers(comparisons),
         ],
         "A better arbiter": [paths[2], _curves("replay", ours, blind), Text("Against the source", DEPARTURES)],
@@ -80,13 +85,13 @@ def study(settings: Study) -> Page:
     return Page("Navigation: which strategy, when", lead, sections, headline)
 
 
-def _quartiles(groups: Mapping[str, tuple[Array, str]], cap: int) -> Table:
+def _quartiles(title: str, groups: Mapping[str, tuple[Array, str]], cap: int) -> Table:
     rows = [
         [name, ticks.size, *quartiles(ticks), int((ticks >= cap).sum()), original]
         for name, (ticks, original) in groups.items()
     ]
     header = ["trials", "count", "median", "first quartile", "third quartile", "unfinished", "original simulator"]
-    return Table("Trial durations in ticks", header, rows, "The trials of all experiments together.")
+    return Table(title, header, rows, "The trials of all experiments together.")
 
 
 def _answers(comparisons: Mapping[str, tuple[Array, Array]]) -> Table:
@@ -116,11 +121,11 @@ def _values(gates: Sequence[Gate]) -> Table:
 
 def _curves(name: str, ticks: Array, blind: Array) -> Chart:
     trials = np.arange(1, ticks.shape[1] + 1)
-    layers = [Line(trials, experiment, name, faint=True) for experiment in ticks]
+    layers = [Line(trials, experiment, name, faint=True) for experiment in np.minimum(ticks, TALLEST)]
     layers.append(Line(trials, np.median(ticks, axis=0), name))
     layers.append(Line(trials[[0, -1]], [np.median(blind)] * 2, "random-persist's median", dashed=True))
-    caption = "A thin line for each experiment, and their median."
-    return Chart(f"Trial durations with {name}", "trial", "ticks", layers, caption, log_y=True)
+    caption = f"A thin line for each experiment, cut off at {TALLEST:,} ticks, and their median."
+    return Chart(f"Trial durations with {name}", "trial", "ticks", layers, caption)
 
 
 def _spread(groups: Mapping[str, Array]) -> Chart:

@@ -26,9 +26,10 @@ def new_robot(world: PlanarWorld, cap: int) -> Array:
 
 
 def start_afresh(world: PlanarWorld, robot: Array, rng: np.random.Generator) -> None:
-    """Put a robot at the start, facing anywhere, with its sensors read."""
+    """Put a robot at the start, facing within a right angle of the beacon, with its sensors read."""
     robot[:] = new_robot(world, int(robot[rules.CAP]))
-    robot[rules.HEADING], robot[rules.SIDE] = np.float32(rng.uniform(-math.pi, math.pi)), rng.integers(2)
+    bearing = math.atan2(robot[rules.GOAL_Y] - robot[rules.Y], robot[rules.GOAL_X] - robot[rules.X])
+    robot[rules.HEADING], robot[rules.SIDE] = np.float32(bearing + rng.uniform(-0.5, 0.5) * math.pi), rng.integers(2)
     rules.sense(world.clearance, robot)
     rules.scan(world.clearance, robot)
 

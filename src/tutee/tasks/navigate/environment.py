@@ -44,7 +44,7 @@ def _advance(clearance: Array, robots: Array, actions: Array, rewards: Array, en
 
 
 class Arena(Environment):
-    """Each episode is a trial from the start, facing anywhere. An action is a strategy, or two wheels' distances."""
+    """Each episode is a trial from the start. An action is a strategy, or two wheels' distances."""
 
     def __init__(self, world: PlanarWorld, size: int, cap: int, wheels: bool):
         self.world, self.size, self.horizon = world, size, cap
