@@ -36,7 +36,8 @@ class Mine(Arbiter):
         return int(self.rng.random() >= odds[0] / odds.sum())
 
     def learn(self, step):
-        self.row[step.choice] += self.alpha * (step.reward + 0.95 * self.q[step.next_state].max() - self.row[step.choice])
+        target = step.reward + 0.95 * self.q[step.next_state].max()
+        self.row[step.choice] += self.alpha * (target - self.row[step.choice])
         self.alpha *= 0.9999
 """
 
@@ -219,13 +220,32 @@ def test_a_loaded_gate_drives_gymnasium_with_either_kind_of_action():
     assert len(paths[0]) == pytest.approx(len(paths[1]), rel=0.5)
 
 
-def test_navigate_with_states_of_ones_own():
+def test_navigate_with_states_and_strategies_of_ones_own():
     class Blocked(Navigate):
+        actions = "wheels"
+
         def state(self, observation):
             return bool(observation["ranges"][60:140].min() < 35)
 
-    run = tutee.train(Blocked, "qlearning", trials=2, cap=300, episodes=1, **QUIET)
-    assert set(run.learned().table) == {False, True}
+        def strategies(self):
+            return super().strategies() | {"straight": lambda observation: [3.0, 3.0]}
+
+    run = tutee.train(Blocked, "alone", strategy="straight", trials=1, cap=10, episodes=1, progress=False)
+    (path,) = run.learned().history.last_paths
+    np.testing.assert_allclose(np.hypot(*np.diff(path[:, :2], axis=0).T), [3] * 9, atol=1e-3)
+    assert {state: ticks.tolist() for state, ticks in run.learned().history.usage.items()} == {False: [0, 0, 10]}
+    assert "purple is straight" in (run.path / "report.html").read_text("utf-8")
+
+
+def test_a_trained_gate_is_evaluated_on_its_best_habit():
+    gate = Gate(Navigate(), Replay(), {})
+    vars(gate.arbiter).update(
+        trials=40, best=320, top_score=-6.4, scores=[[(39, -6.7), (40, -6.7)], [(5, -7.0)], [], []]
+    )
+    gate.arbiter.choose("00002")
+    loaded = Gate.from_model(gate.to_model(), gate.task)
+    loaded.arbiter.choose("00002")
+    assert (gate.arbiter.habit, loaded.arbiter.habit) == (1, 0)
 
 
 @pytest.mark.filterwarnings("ignore:.*(infinity|symmetric and normalized)")

@@ -1,5 +1,7 @@
 """Where a gate's trials are run: a strategy is followed until the next decision is due."""
 
+import copy
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from enum import IntEnum
@@ -79,6 +81,8 @@ class Course(ABC):
 class EnvironmentCourse(Course):
     """A Gymnasium environment, of which a step is a tick and an episode a trial."""
 
+    longest = LONGEST_EPISODE
+
     def __init__(
         self, environment: gymnasium.Env[Any, Any], strategies: Sequence[Strategy], state: Callable[[Any], Hashable]
     ):
@@ -93,25 +97,27 @@ class EnvironmentCourse(Course):
         return self._state
 
     def follow(self, choice: int, most: int, reactive: bool) -> tuple[Hashable, float, int, int]:
-        strategy, total, ticks = self._strategies[choice], 0.0, 0
+        total, ticks = 0.0, 0
         while True:
-            self.actions.append(strategy(self._observation))
-            self._observation, reward, terminated, truncated, self._info = self.environment.step(self.actions[-1])
-            before, self._state = self._state, self._state_of(self._observation)
-            total, ticks = total + float(reward), ticks + 1
-            if terminated or truncated or ticks >= most or (reactive and (reward or self._state != before)):
-                break
-            if len(self.actions) >= LONGEST_EPISODE:
-                break
-        self._return += total
-        if not abs(total) < float("inf"):
-            raise RunError(f"The environment gave a non-finite reward at its step {len(self.actions)}. Fix its reward.")
-        if len(self.actions) >= LONGEST_EPISODE and not (terminated or truncated):
+            before = self._state
+            reward, ending = self._tick(choice)
+            total, ticks = total + reward, ticks + 1
+            if ending or ticks >= most or (reactive and (reward or self._state != before)):
+                return self._state, total, ticks, ending
+
+    def _tick(self, choice: int) -> tuple[float, int]:
+        if len(self.actions) >= self.longest:
             raise RunError(
-                f"A trial was still going after {LONGEST_EPISODE:,} steps. "
+                f"A trial was still going after {self.longest:,} steps. "
                 "Give the environment a time limit, such as gymnasium.wrappers.TimeLimit."
             )
-        return self._state, total, ticks, Ending.TERMINAL if terminated else Ending.CUT_SHORT * bool(truncated)
+        action = self._strategies[choice](self._observation)
+        self.actions.append(copy.copy(action))
+        self._observation, reward, terminated, truncated, self._info = self.environment.step(action)
+        self._state, self._return = self._state_of(self._observation), self._return + float(reward)
+        if not math.isfinite(self._return):
+            raise RunError(f"The environment gave a non-finite reward at its step {len(self.actions)}. Fix its reward.")
+        return float(reward), Ending.TERMINAL if terminated else Ending.CUT_SHORT if truncated else Ending.NOT_YET
 
     def outcome(self) -> dict[str, float]:
         success = {"success": bool(self._info["is_success"])} if "is_success" in self._info else {}

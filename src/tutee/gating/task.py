@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import gymnasium
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from tutee.contracts import Evaluation, Input, Task
 from tutee.errors import InputError
@@ -74,11 +75,14 @@ class GatingTask(Task):
         """Where trials run. A task with a faster way to follow a strategy gives its own."""
         return EnvironmentCourse(self._environment(), strategies, self.state)
 
-    def _environment(self) -> gymnasium.Env[Any, Any]:
+    def _environment(self, render_mode: str | None = None) -> gymnasium.Env[Any, Any]:
         made: Any = self.make_environment()
         if isinstance(made, str):
             made = registered(made)._make()
-        made = made.to_gymnasium() if isinstance(made, ControlTask) else made
+        if isinstance(made, ControlTask):
+            if render_mode:
+                made.painter(32)  # A task that draws no pictures says so here.
+            made = made.to_gymnasium(render_mode)
         if not isinstance(made, gymnasium.Env):
             raise InputError(f"make_environment must give one Gymnasium environment, its id or a task; got {made!r}.")
         return made
@@ -90,7 +94,7 @@ class GatingTask(Task):
 
     def fresh_trials(self, gate: "Gate", episodes: int, seed: int) -> Iterator[Course]:
         """The course at the end of each of the evaluation's trials."""
-        with contextlib.closing(self.course(gate.strategies)) as course:
+        with contextlib.closing(self.course(gate.strategies)) as course, threadpool_limits(1, "blas"):
             for trial_seed in evaluation_seeds(seed, episodes):
                 gate.copy(trial_seed).run_trial(course, trial_seed, fresh=True)
                 yield course
@@ -102,7 +106,7 @@ class GatingTask(Task):
         """The environment's own pictures of the gate's actions, which are played again from the same seeds."""
         trials: Any = self.fresh_trials(learned, episodes, seed)
         actions = iter([action for course in trials for action in course.actions])
-        task = GymnasiumTask(_make=self._environment)
+        task = GymnasiumTask(_make=lambda: self._environment("rgb_array"))
         with contextlib.closing(task.environment(1)) as environment:
             recording = SimpleNamespace(spaces=environment.spaces, act=lambda _: np.asarray(next(actions))[None])
         return task.replay(recording, episodes, seed, width)

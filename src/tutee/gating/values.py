@@ -10,6 +10,8 @@ from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
+from scipy.linalg import solve_triangular
+from scipy.special import ndtr
 
 from tutee.contracts import Array
 from tutee.errors import InputError
@@ -74,8 +76,6 @@ class Values:
 
     def fit(self, unit: float) -> None:
         """Some sweeps of fitted policy iteration, from where the last fit ended. Gains are divided by ``unit``."""
-        from scipy.linalg import solve_triangular
-
         if not self._flows:
             return
         size, choices, counts = len(self._features), self.choices, np.array(self._counts)
@@ -113,7 +113,5 @@ def _leads(advantages: Array, deviations: Any) -> Array:
 
 def chances(leads: Array, sharpness: float) -> Array:
     """Each strategy's probability. With a sharpness of 1 it is about the chance that it is the best."""
-    from scipy.special import ndtr
-
     weights = 0.002 + 0.996 * ndtr(sharpness * leads)
     return np.asarray(weights / weights.sum(axis=1, keepdims=True))

@@ -59,9 +59,9 @@ def study(settings: Study) -> Page:
         "Are they shorter than random-persist's?": (last, blind),
         "Are replay's last ten shorter than Q-learning's?": (ours[:, -ENDS:], last),
     }
-    canvas = pictures.Canvas(task.arena, pictures.WIDTH)
+    canvas, key = pictures.Canvas(task.arena, pictures.WIDTH), pictures.key(list(task.strategies()))
     paths: list[Figure] = [
-        Picture.of(f"{name}: one experiment's last ten paths", canvas.paths(group[0].history.last_paths), pictures.KEY)
+        Picture.of(f"{name}: one experiment's last ten paths", canvas.paths(group[0].history.last_paths), key)
         for name, group in gates.items()
     ]
     sections: dict[str, Sequence[Figure]] = {

@@ -1,5 +1,6 @@
 """The built-in arenas: walls as strokes in a square of 600 units."""
 
+import functools
 import itertools
 from typing import NamedTuple
 
@@ -47,6 +48,7 @@ ARENAS = {
 }
 
 
+@functools.cache
 def arena(name: str) -> PlanarWorld:
     return draw(ARENAS[name])
 
@@ -60,5 +62,6 @@ def draw(sketch: Sketch) -> PlanarWorld:
             across, down = x1 - x0, y1 - y0
             along = np.clip(((x - x0) * across + (y - y0) * down) / (across**2 + down**2), 0, 1)
             walls |= (x - x0 - along * across) ** 2 + (y - y0 - along * down) ** 2 <= sketch.width**2
+    walls.flags.writeable = False
     start, goals = Pose(*sketch.start, radians(1.5)), (Goal(*sketch.goal),)
     return PlanarWorld(walls, float(SIDE), start, goals=goals, scanners=(DEFAULT_SCANNER,), radars=(Radar(8),))

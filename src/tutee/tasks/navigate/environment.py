@@ -1,12 +1,14 @@
 """The arena a tick at a time, for Gymnasium and for strategies that are written in Python."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from tutee.contracts import Array
+from tutee.gating.course import EnvironmentCourse, Strategy
 from tutee.sim.environment import Environment, Step
+from tutee.sim.gymnasium_out import SingleEnv
 from tutee.sim.planar.kernels import compiled
 from tutee.sim.planar.world import PlanarWorld
 from tutee.spaces import Actions, Observations, Part, Spaces
@@ -79,6 +81,31 @@ class Arena(Environment):
 
     def pose(self, row: int = 0) -> Array:
         return self._robots[row, :3].copy()
+
+
+class ScriptedCourse(EnvironmentCourse):
+    """The arena with a user's own states or strategies. It reports as the compiled course does."""
+
+    def __init__(self, single: SingleEnv, strategies: Sequence[Strategy], state: Callable[[Any], Hashable], cap: int):
+        super().__init__(single, strategies, state)
+        self._single, self.longest = single, cap
+
+    def begin(self, seed: int, fresh: bool) -> Hashable:
+        self._rows: list[list[float]] = []
+        self._penalised = 0
+        return super().begin(seed, fresh)
+
+    def _tick(self, choice: int) -> tuple[float, int]:
+        reward, ending = super()._tick(choice)
+        self._rows.append([*self._single._pose.tolist(), choice])
+        self._penalised += reward < 0
+        return reward, ending
+
+    def outcome(self) -> dict[str, float]:
+        return {"ticks": len(self._rows), "success": self._info["is_success"], "penalised": self._penalised}
+
+    def path(self) -> Array:
+        return np.array(self._rows, np.float32)
 
 
 def _robot(observation: Mapping[str, Any]) -> Array:

@@ -15,9 +15,15 @@ from tutee.tasks.navigate import rules
 from tutee.tasks.navigate.environment import TICK
 
 FLOOR, INK, GOAL = (250, 251, 253), (52, 60, 74), (38, 162, 105)
-COLOURS = ((232, 112, 30), (47, 111, 207))
-"""Of the wall follower and of the beacon approach."""
-KEY = "Orange follows walls; blue approaches the beacon."
+COLOURS = {
+    "orange": (232, 112, 30),
+    "blue": (47, 111, 207),
+    "purple": (163, 71, 186),
+    "teal": (27, 154, 170),
+    "red": (192, 28, 40),
+    "brown": (152, 106, 68),
+}
+"""Of the strategies, in their order."""
 SMOOTHING = 2
 """Pillow's strokes are jagged, so they are drawn this much larger and then reduced."""
 TICKS_PER_FRAME, HELD_FRAMES, MOST_FRAMES = 8, 6, 400
@@ -57,7 +63,7 @@ class Canvas:
         turns = [0, *np.flatnonzero(np.diff(path[:, 3])) + 1, len(path)]
         for first, last in itertools.pairwise(turns):
             stretch = points[max(first - 1, 0) : last].ravel().tolist()
-            pen.line(stretch, (*COLOURS[int(path[first, 3])], opacity), self._thickness)
+            pen.line(stretch, (*_colour(path[first, 3]), opacity), self._thickness)
 
     def with_robot(self, image: Image.Image, pose: Array, colour: tuple[int, int, int] = INK) -> Array:
         image, radius = image.copy(), rules.RADIUS * self._zoom
@@ -75,18 +81,18 @@ class Canvas:
             self.trail(image, path, 170)
         return reduced(image)
 
-    def strategy_map(self, paths: Sequence[Array]) -> Array:
-        """Each visited square takes the strategies' colours, mixed by how long each ran there."""
+    def strategy_map(self, paths: Sequence[Array], strategies: int) -> Array:
+        """Each visited square takes the colour of the strategy that ran longest there."""
         x, y, _, strategy = np.concatenate(paths).T
         across, down = self.background.size
         side = max(across, down) / CELLS
         edges = [np.arange(0, length + side, side) for length in (down, across)]
-        ticks, beacon = (np.histogram2d(y * self._zoom, x * self._zoom, edges, weights=w)[0] for w in (None, strategy))
+        ticks = np.histogramdd([y * self._zoom, x * self._zoom, strategy], [*edges, np.arange(strategies + 1)])[0]
         floor = Image.new("RGB", (across, down), FLOOR)
         pen = ImageDraw.Draw(floor)
-        for row, column in np.argwhere(ticks):
+        for row, column in np.argwhere(ticks.any(axis=2)):
             corners = np.array([column, row, column + 1, row + 1]) * side + np.array([1, 1, -2, -2])
-            pen.rectangle(corners.tolist(), _mixed(beacon[row, column] / ticks[row, column]))
+            pen.rectangle(corners.tolist(), _mixed(ticks[row, column]))
         return reduced(self.finished(floor))
 
 
@@ -94,16 +100,23 @@ def reduced(image: Image.Image) -> Array:
     return np.asarray(image.reduce(SMOOTHING))
 
 
-def _mixed(beacon: float) -> tuple[int, ...]:
-    """From orange through grey to blue."""
-    return tuple(
-        round(np.interp(beacon, (0, 0.5, 1), tones)) for tones in zip(COLOURS[0], (205,) * 3, COLOURS[1], strict=True)
-    )
+def key(names: Sequence[str]) -> str:
+    return f"Strategies: {', '.join(f'{colour} is {name}' for colour, name in zip(itertools.cycle(COLOURS), names))}."
 
 
-def state_map(history: History) -> Array:
+def _colour(strategy: float) -> tuple[int, int, int]:
+    return list(COLOURS.values())[int(strategy) % len(COLOURS)]
+
+
+def _mixed(ticks: Array) -> tuple[int, ...]:
+    """The colour of the strategy that ran longest, which fades to grey as the next comes near it."""
+    second, first = np.sort([0, *ticks])[-2:]
+    return tuple(round(205 + (tone - 205) * (first - second) / ticks.sum()) for tone in _colour(int(ticks.argmax())))
+
+
+def state_map(history: History, strategies: int) -> Array:
     """A row for each pattern of walls and a column for each sector, from the robot's far left to its far right."""
-    ticks = np.zeros((8, 8, 2))
+    ticks = np.zeros((8, 8, strategies))
     for state, counts in history.usage.items():
         ticks[int(str(state)[:3], 2), int(str(state)[3])] += counts
     side, left, top = 98, 240, 150
@@ -119,23 +132,23 @@ def state_map(history: History) -> Array:
         for column, sector in enumerate((4, 5, 6, 7, 0, 1, 2, 3)):
             x, y, total = left + column * side, top + row * side, ticks[walls, sector].sum()
             pen.text((x + side / 2, top - 12), str(sector), INK, font, "ms")
-            colour = _mixed(ticks[walls, sector, 1] / total) if total else (244, 246, 249)
+            colour = _mixed(ticks[walls, sector]) if total else (244, 246, 249)
             pen.rounded_rectangle((x + 3, y + 3, x + side - 3, y + side - 3), 8, colour)
     return reduced(image)
 
 
-def figures(world: PlanarWorld, history: History) -> list[Figure]:
-    if not history.last_paths:
-        return []
-    canvas, count = Canvas(world, WIDTH), len(history.last_paths)
-    first = [Picture.of(f"Paths of the first {count} trials", canvas.paths(history.first_paths), KEY)]
-    shares = f"Over the last {count} trials. {KEY} Grey is an even mix."
-    return [
-        *first * (len(history.outcomes) > count),
-        Picture.of(f"Paths of the last {count} trials", canvas.paths(history.last_paths), KEY),
-        Picture.of("The strategy at each place", canvas.strategy_map(history.last_paths), shares),
-        Picture.of("The strategy chosen in each state", state_map(history), f"{shares} Blank states were not met."),
-    ]
+def figures(world: PlanarWorld, history: History, names: Sequence[str], has_usual_states: bool) -> list[Figure]:
+    canvas, count, colours = Canvas(world, WIDTH), len(history.last_paths), key(names)
+    shares = f"Over the last {count} trials. {colours} Grey is an even mix."
+    drawn: list[Figure] = []
+    if len(history.outcomes) > count:
+        drawn.append(Picture.of(f"Paths of the first {count} trials", canvas.paths(history.first_paths), colours))
+    drawn.append(Picture.of(f"Paths of the last {count} trials", canvas.paths(history.last_paths), colours))
+    drawn.append(Picture.of("The strategy at each place", canvas.strategy_map(history.last_paths, len(names)), shares))
+    if has_usual_states:
+        states = state_map(history, len(names))
+        drawn.append(Picture.of("The strategy chosen in each state", states, f"{shares} Blank states were not met."))
+    return drawn
 
 
 def replay(world: PlanarWorld, paths: Sequence[Array], width: int) -> Replay:
@@ -155,6 +168,6 @@ def replay(world: PlanarWorld, paths: Sequence[Array], width: int) -> Replay:
             image, drawn, current = canvas.background.copy(), 0, path
         canvas.trail(image, path[max(drawn - 1, 0) : tick])
         drawn = tick
-        return canvas.with_robot(image, path[tick - 1], COLOURS[int(path[tick - 1, 3])])
+        return canvas.with_robot(image, path[tick - 1], _colour(path[tick - 1, 3]))
 
     return Replay(len(moments), TICKS_PER_FRAME * TICK / 2, draw)

@@ -21,7 +21,7 @@ from tutee.sim.planar.arenas import ARENAS
 from tutee.sim.planar.world import DEFAULT_SCANNER, Goal, PlanarWorld, Pose
 from tutee.tasks.navigate import pictures, rules
 from tutee.tasks.navigate.course import NavigationCourse
-from tutee.tasks.navigate.environment import TICK, Arena, Driver, state_of
+from tutee.tasks.navigate.environment import TICK, Arena, Driver, ScriptedCourse, state_of
 
 PENALTY = 10
 """The ticks that the replay arbiter would give to avoid one penalised tick."""
@@ -55,7 +55,8 @@ class Navigate(GatingTask):
         if start is None or not goals:
             missing = " and ".join(["--start X,Y"] * (start is None) + ["--goal X,Y"] * (not goals))
             raise InputError(f"{self.world} does not say where to go. Give {missing}, counted from the top left.")
-        world = replace(world, size=self.size or world.size, start=start, goals=goals[:1])
+        if self.size or (start, goals[:1]) != (world.start, world.goals):
+            world = replace(world, size=self.size or world.size, start=start, goals=goals[:1])
         world.robot()
         unit, (x, y) = world.radius / rules.RADIUS, goals[0]
         if math.dist(start[:2], (x, y)) < rules.ARRIVED * unit:
@@ -102,11 +103,13 @@ class Navigate(GatingTask):
 
     @functools.cached_property
     def continuing(self) -> bool:
-        """The practical's loop is compiled. A subclass with states or strategies of its own runs as any other task."""
+        """The practical's loop is compiled. A subclass with states or strategies of its own runs by ticks."""
         return self._own("state") and self._own("strategies")
 
     def course(self, strategies: Sequence[Strategy]) -> Course:
-        return NavigationCourse(self.arena, self.cap) if self.continuing else super().course(strategies)
+        if self.continuing:
+            return NavigationCourse(self.arena, self.cap)
+        return ScriptedCourse(self.make_environment(), strategies, self.state, self.cap)
 
     def make_environment(self) -> SingleEnv:
         return SingleEnv(self, "rgb_array")
@@ -129,10 +132,9 @@ class Navigate(GatingTask):
         return replace(evaluation, note=note)
 
     def figures(self, learned: Gate, evaluation: Evaluation) -> Sequence[Figure]:
-        return [*pictures.figures(self.arena, learned.history), *results.figures(learned, "ticks")]
+        drawn = pictures.figures(self.arena, learned.history, learned.names, self._own("state"))
+        return [*drawn, *results.figures(learned, "ticks")]
 
     def replay(self, learned: Gate, episodes: int, seed: int, width: int) -> Replay:
-        if not self.continuing:
-            return super().replay(learned, episodes, seed, width)
         paths: Any = [course.path() for course in self.fresh_trials(learned, episodes, seed)]
         return pictures.replay(self.arena, paths, width)
