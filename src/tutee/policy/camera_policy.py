@@ -19,6 +19,7 @@ from tutee.spaces import Spaces
 
 KEYPOINT_SCALE = 3.0
 """Gives a keypoint that roams the image a deviation near 1, like the standardised joints."""
+MOST_GIGABYTES = 8
 TOGETHER = 16
 """Images that are processed at once, so that their feature maps stay in the processor's cache."""
 
@@ -75,6 +76,14 @@ def require_resolution(resolution: int) -> None:
     """Networks halve an image up to four times."""
     if resolution % 16:
         raise InputError(f"resolution must be a multiple of 16, not {resolution}.")
+
+
+def require_room(what: str, frames: float, resolution: int, bytes_a_pixel: int) -> None:
+    """Refuse to hold more frames at once than a workstation could."""
+    if (size := frames * resolution**2 * bytes_a_pixel / 2**30) > MOST_GIGABYTES:
+        raise InputError(
+            f"{what} would take about {size:,.0f} GB; the limit is {MOST_GIGABYTES}. Lower that, or the resolution."
+        )
 
 
 def require_frames(images: Any, resolution: int) -> Array:

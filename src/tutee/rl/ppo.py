@@ -8,11 +8,11 @@ import numpy as np
 
 from tutee.contracts import Array, Job, Method, Model, Progress, Trainer, seed_stream
 from tutee.errors import InputError
-from tutee.policy import Actor, Moments, Normaliser, Policy, forward, orthogonal_layers
+from tutee.policy import Actor, Moments, Normaliser, Policy, orthogonal_layers
 from tutee.policy.policy import layer_arrays, stored_layers
 from tutee.rl import curriculum as curricula
 from tutee.rl.collect import Collector, Position, Rollout
-from tutee.rl.ppo_update import ActorWeights, Learner, Rates, improve_actor, improve_critic, learner, prepare
+from tutee.rl.ppo_update import ActorWeights, Batch, Learner, Rates, improve_actor, improve_critic, learner, prepare
 from tutee.settings import setting
 from tutee.sim.control import ControlTask
 from tutee.sim.environment import episode_seeds
@@ -71,6 +71,8 @@ class State(NamedTuple):
     position: Position
     level: float
     rounds: int
+    joints: Any = None
+    """Their moments, if the actor is a camera policy."""
 
 
 class PPOTrainer(Trainer[State]):
@@ -98,15 +100,21 @@ class PPOTrainer(Trainer[State]):
         settings, rng = self.settings, np.random.default_rng(seed_stream(self.job.seed, "weights"))
         inputs, outputs = self.spaces.observations.size, self.spaces.actions.size
         deviation = np.full(outputs, np.log(settings.exploration), np.float32)
-        actor = ActorWeights(orthogonal_layers(rng, [inputs, *settings.hidden, outputs], 0.01), deviation)
+        start, actor = self.job.start, self._first_actor(rng)
         critic = orthogonal_layers(rng, [inputs, *settings.hidden, 1], 1.0)
         observations, returns = Moments.empty((inputs,)), Moments.empty()
-        if self.job.start is not None:
-            actor, critic, observations, returns = self._inherit(self.job.start, deviation)
+        if start is not None and "returns.mean" in start.extras:
+            critic = stored_layers("critic", start.extras)
+            observations, returns = (
+                Moments(*(start.extras[f"{name}.{field}"] for field in Moments._fields))
+                for name in ("observations", "returns")
+            )
+            # A finished run has almost stopped exploring, which a changed task needs again.
+            deviation = np.maximum(start.extras["log_deviation"], deviation - np.float32(1))
         self.environment.levels = curricula.levels(self._curriculum, 0.0, 0.0)
         discounted = np.zeros(self.environment.size)
         return State(
-            learner(actor),
+            learner(actor._replace(log_deviation=deviation)),
             learner(critic),
             observations,
             returns,
@@ -116,27 +124,25 @@ class PPOTrainer(Trainer[State]):
             0,
         )
 
-    def _inherit(self, start: Any, deviation: Array) -> tuple[ActorWeights, Any, Moments, Moments]:
+    def _first_actor(self, rng: np.random.Generator) -> Any:
+        """A new actor or the inherited one, still without its deviations."""
+        sizes, start = [self.spaces.observations.size, *self.settings.hidden, self.spaces.actions.size], self.job.start
+        if start is None:
+            return ActorWeights(orthogonal_layers(rng, sizes, 0.01), None)
         if not isinstance(start, Policy) or "returns.mean" not in start.extras:
             raise InputError("PPO can only start from a run that PPO trained.")
         self.spaces.require(start.spaces, "The run to start from")
         widths = tuple(len(layer.bias) for layer in start.layers[:-1])
         if widths != self.settings.hidden:
             raise InputError(f"The run to start from has hidden layers {widths}; give the same hidden setting.")
-        moments = [
-            Moments(*(start.extras[f"{name}.{field}"] for field in Moments._fields))
-            for name in ("observations", "returns")
-        ]
-        # A finished run has almost stopped exploring, which a changed task needs again.
-        actor = ActorWeights(start.layers, np.maximum(start.extras["log_deviation"], deviation - np.float32(1)))
-        return actor, stored_layers("critic", start.extras), moments[0], moments[1]
+        return ActorWeights(start.layers, None)
 
     def restore(self, state: State) -> State:
         return state._replace(position=self._collector.restore(state.position))
 
     def _explore(self, parameters: tuple[Normaliser, ActorWeights], flat: Any, noise: Any, xp: Any) -> Any:
         normaliser, actor = parameters
-        outputs = forward(actor.layers, normaliser(flat, xp), "tanh", xp)
+        outputs = actor.outputs(normaliser(flat, xp), xp)
         if self.spaces.actions.choices:
             return xp.argmax(outputs + noise, axis=-1)
         return outputs + xp.exp(actor.log_deviation) * noise
@@ -185,25 +191,38 @@ class PPOTrainer(Trainer[State]):
         jax.block_until_ready(batch)
 
         def teach_critic() -> Any:
-            return jax.block_until_ready(improve_critic(state.critic, batch, order, rates))
+            # Each thread has its own default device.
+            with jax.default_device(batch.target.device):
+                return jax.block_until_ready(improve_critic(state.critic, batch, order, rates))
 
         finish_critic = self._helper.submit(teach_critic).result if self._helper else teach_critic
-        actor, divergence = improve_actor(state.actor, batch, order, rates)
+        actor, divergence = improve_actor(state.actor, self._for_actor(batch), order, rates)
         critic, error = finish_critic()
         return actor, critic, {"policy change": float(divergence), "value loss": float(error)}
 
+    def _for_actor(self, batch: Batch) -> Batch:
+        """The batch with the inputs that the actor had."""
+        return batch
+
     def model(self, state: State) -> Model:
-        actor, critic = jax.device_get((state.actor.weights, state.critic.weights))
-        extras = layer_arrays("critic", critic) | {"log_deviation": actor.log_deviation}
-        for name, moments in (("observations", state.observations), ("returns", state.returns)):
-            extras |= {f"{name}.{field}": values for field, values in moments._asdict().items()}
         normaliser = state.observations.normaliser(self.settings.deviation_floor)
-        return Policy(self.spaces, normaliser, actor.layers, Actor(), extras).to_model()
+        layers = jax.device_get(state.actor.weights.layers)
+        return Policy(self.spaces, normaliser, layers, Actor(), extras(state)).to_model()
 
     def close(self) -> None:
         if self._helper:
             self._helper.shutdown()
         self.environment.close()
+
+
+def extras(state: State) -> dict[str, Array]:
+    """What a run that starts from this one inherits, beside the policy."""
+    kept = layer_arrays("critic", state.critic.weights) | {
+        "log_deviation": np.asarray(state.actor.weights.log_deviation)
+    }
+    for name, moments in (("observations", state.observations), ("returns", state.returns)):
+        kept |= {f"{name}.{field}": values for field, values in moments._asdict().items()}
+    return kept
 
 
 def _scale_rewards(

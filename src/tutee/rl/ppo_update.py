@@ -21,6 +21,9 @@ class ActorWeights(NamedTuple):
     layers: tuple[Layer, ...]
     log_deviation: Any
 
+    def outputs(self, inputs: Any, xp: Any) -> Any:
+        return forward(self.layers, inputs, "tanh", xp)
+
 
 class Learner(NamedTuple):
     """One network with its optimiser's state."""
@@ -83,7 +86,7 @@ def prepare(critic: tuple[Layer, ...], normaliser: Any, rollout: Any, rates: Rat
 
 def likelihood(actor: ActorWeights, inputs: Any, action: Any) -> tuple[Any, Any, Any]:
     """Each action's log-probability and the entropy, both up to a constant; and the means' squared overshoot."""
-    outputs = forward(actor.layers, inputs, "tanh", jnp)
+    outputs = actor.outputs(inputs, jnp)
     if jnp.issubdtype(action.dtype, jnp.integer):
         logs = jax.nn.log_softmax(outputs)
         return jnp.take_along_axis(logs, action[:, None], axis=1)[:, 0], -(jnp.exp(logs) * logs).sum(axis=1), 0.0
@@ -100,7 +103,8 @@ def improve_actor(actor: Learner, batch: Batch, order: Any, rates: Rates) -> tup
         share, advantage = _shares(batch.weight[rows]), batch.advantage[rows]
         advantage = advantage - share @ advantage
         advantage = advantage / (jnp.sqrt(share @ advantage**2) + 1e-8)
-        now, entropy, overshoot = likelihood(weights, batch.inputs[rows], batch.action[rows])
+        inputs = jax.tree.map(lambda part: part[rows], batch.inputs)
+        now, entropy, overshoot = likelihood(weights, inputs, batch.action[rows])
         # Bounded, because an overflowed ratio times a zero gradient is NaN.
         change = jnp.clip(now - before[rows], -20.0, 20.0)
         ratio = jnp.exp(change)

@@ -22,6 +22,8 @@ from tutee.spaces import Observations, Part, Spaces
 
 CHUNK = 256
 """Frames that are prepared together."""
+UNDRAWN = ("body_pos", "body_quat", "geom_pos", "geom_quat", "geom_size", "geom_rgba", "cam_pos", "cam_quat")
+"""Frames are drawn from poses alone, so these fields must be the same in every episode."""
 CONDITIONS = {
     "canonical": "Its camera shows canonical scenes.",
     "random": "Its camera shows random scenes, of the kinds used in training.",
@@ -157,14 +159,20 @@ def _landmarks(model: mujoco.MjModel, eye: Eye) -> list[int]:
 class Senses:
     """An environment as a camera policy knows it: by the camera's image and the robot's own joints."""
 
-    def __init__(self, environment: Environment, resolution: int, threads: int = 0):
-        self.sight = Sight(getattr(environment, "task", None), resolution, threads)
+    def __init__(self, environment: Environment, resolution: int):
+        require_sight(getattr(environment, "task", None))
         assert isinstance(environment, MujocoEnvironment)
-        self.environment = environment
+        self.environment, self.sight = environment, Sight(environment.task, resolution, environment.sim.nthread)
         parts = Part(("image",), (resolution, resolution, 3)), Part(("joints",), self.joints().shape[1:])
         self.spaces = Spaces(Observations(parts), environment.spaces.actions, environment.spaces.period)
 
     def poses(self) -> Array:
+        for name in UNDRAWN:
+            if self.environment.sim.expanded(name) is not None:
+                raise InputError(
+                    f"The task changes the model's {name} between episodes, which its camera would not show. "
+                    "Move things as mocap bodies or by joints instead."
+                )
         return np.array([self.environment.pose(row) for row in range(self.environment.size)])
 
     def joints(self) -> Array:

@@ -11,7 +11,7 @@ import numpy as np
 from tutee.contracts import Array, Input, Job, Method, Model, Progress, Task, Trainer, seed_stream
 from tutee.errors import InputError
 from tutee.policy import Layer, Moments
-from tutee.policy.camera_policy import CameraPolicy, CameraSettings, CameraWeights
+from tutee.policy.camera_policy import CameraPolicy, CameraSettings, CameraWeights, require_room
 from tutee.policy.convolution import he_layer
 from tutee.settings import setting
 from tutee.sim.control import ControlTask, controller
@@ -21,8 +21,6 @@ from tutee.vision.descent import Learner, descend, learner, schedule, smooth_abs
 
 ROLLOUT = 8
 """Steps of each environment in a round."""
-LARGEST_BUFFER = 2**33
-"""Bytes of frames."""
 DEVIATION_FLOOR = 0.1
 
 
@@ -45,10 +43,8 @@ class Distill(CameraSettings, Method):
 
     def check(self) -> None:
         super().check()
-        if (size := min(self.buffer, self.steps) * 3 * self.resolution**2) > LARGEST_BUFFER:
-            raise InputError(
-                f"The buffer would take {size / 2**30:.0f} GB; the limit is 8. Lower buffer or resolution."
-            )
+        require_room("buffer", min(self.buffer, self.steps), self.resolution, 3)
+        require_room("environments × reuse", ROLLOUT * self.environments * self.reuse, self.resolution, 6)
 
     def inputs(self, task: Task) -> Mapping[str, Input]:
         # Before a teacher is trained in vain.
@@ -102,7 +98,7 @@ class DistillTrainer(Trainer[State]):
         self.settings, self.job, self._scenery = settings, job, training_scenery(job.task)
         # One core gathers while XLA learns on the others.
         self.environment = job.task.environment(settings.environments, 1)
-        self._senses = Senses(self.environment, settings.resolution, 1)
+        self._senses = Senses(self.environment, settings.resolution)
         if isinstance(job.inputs["teacher"], CameraPolicy):
             raise InputError(
                 "The teacher must know the state, but this one is a camera policy. To go on from it, use --init."

@@ -11,7 +11,7 @@ import numpy as np
 
 from tutee.contracts import Array, Input, Job, Method, Model, Progress, Task, Trainer, seed_stream
 from tutee.errors import InputError
-from tutee.policy.camera_policy import CameraPolicy, CameraWeights
+from tutee.policy.camera_policy import CameraPolicy, CameraWeights, require_room
 from tutee.settings import setting
 from tutee.sim.control import ControlTask
 from tutee.sim.sight import Sighted, require_sight
@@ -91,6 +91,7 @@ class RCANTrainer(Trainer[State]):
                 "RCAN goes in front of a camera policy that was trained on canonical scenes. "
                 "Give --policy such a run of distill or ppo-camera, or leave it out."
             )
+        require_room("batch", settings.batch, self._policy.resolution, 60 * settings.widths[0])
         self._shape = math.ceil(ROUND / settings.batch), settings.batch
         self._rounds = math.ceil(settings.steps / math.prod(self._shape))
         self.total = self._rounds * math.prod(self._shape)

@@ -1,0 +1,141 @@
+"""The policy camera against MuJoCo's own rays and closed forms, and the scenes that it draws."""
+
+import mujoco
+import numpy as np
+import pytest
+
+import tutee
+from tutee.sim import scenery
+from tutee.sim.camera import TOWARDS_LIGHT
+from tutee.sim.eye import directions
+from tutee.sim.raycast import FAR
+from tutee.sim.sight import Senses, Sight
+from tutee.tasks.toss import Toss
+
+SHAPES = ["sphere", "capsule", "ellipsoid", "cylinder", "box", "mesh"]
+
+
+def still_life(geoms, lens="", **eye):
+    class Scene(tutee.MujocoTask):
+        def model(self):
+            return f"""<mujoco><asset><mesh name="m" vertex="0 0 0  .5 0 0  0 .4 0  0 0 .3"/></asset>
+              <default><geom contype="0" conaffinity="0" rgba="1 1 1 1"/></default>
+              <worldbody><camera pos="0.1 -0.2 2" euler="10 -5 30" {lens}/>{geoms}</worldbody></mujoco>"""
+
+        observe = rewards = None
+
+    Scene.eye = tutee.Eye(**eye)
+    return Scene()
+
+
+def photograph(task, resolution=48):
+    data = mujoco.MjData(task.scene.model)
+    mujoco.mj_forward(task.scene.model, data)
+    pose = np.concatenate([data.qpos, data.mocap_pos.ravel(), data.mocap_quat.ravel()])
+    return data, [one[0] for one in Sight(task, resolution).frames(pose[None], [0], "canonical")]
+
+
+@pytest.mark.parametrize(("seed", "degrees", "fisheye"), [(0, 60, False), (1, 100, False), (2, 170, True)])
+def test_depth_and_shading_agree_with_mujocos_rays(seed, degrees, fisheye):
+    rng, geoms = np.random.default_rng(seed), '<geom type="plane" size="1.5 1 1"/>'
+    for shape in SHAPES * 5:
+        place, size, turn = (
+            " ".join(map(str, x))
+            for x in (rng.uniform(-0.9, 0.9, 3) + np.array([0, 0, 0.7]), rng.uniform(0.1, 0.3, 3), rng.normal(size=4))
+        )
+        form = 'mesh="m"' if shape == "mesh" else f'size="{size}"'
+        geoms += f'<geom type="{shape}" {form} pos="{place}" quat="{turn}"/>'
+    task = still_life(geoms, f'fovy="{degrees}"', fisheye=fisheye)
+    data, (image, depth, _) = photograph(task)
+    geom, normal, agree, met = np.zeros(1, np.int32), np.zeros(3), [], set()
+    rays = directions(48, degrees, fisheye).reshape(-1, 3) @ data.cam_xmat[0].reshape(3, 3).T
+    for ray, colour, ours in zip(rays, image.reshape(-1, 3), depth.ravel(), strict=True):
+        theirs = mujoco.mj_ray(task.scene.model, data, data.cam_xpos[0], ray, None, True, -1, geom, normal)
+        shade = 255 * (0.6 + 0.4 * max(normal @ TOWARDS_LIGHT, 0))
+        agree.append(ours == FAR if theirs < 0 else abs(ours - theirs) < 1e-3 and abs(colour[0] - shade) < 1.5)
+        met.add(task.scene.model.geom_type[geom[0]])
+    assert len(met) == 7
+    assert np.mean(agree) > 0.998
+
+
+def test_a_landmark_of_two_pixels_is_placed_to_a_tenth_of_one():
+    for point in np.random.default_rng(0).uniform(-0.4, 0.4, (5, 2)):
+        task = still_life(f'<body mocap="true" pos="{point[0]} {point[1]} 0"><geom size="0.04"/></body>', 'fovy="50"')
+        data, (_, _, covered) = photograph(task)
+        x, y, z = (data.mocap_pos[0] - data.cam_xpos[0]) @ data.cam_xmat[0].reshape(3, 3)
+        focal = 24 / np.tan(np.radians(25))
+        centres = np.arange(48) + 0.5
+        found = np.array([covered.sum(0) @ centres, covered.sum(1) @ centres]) / covered.sum()
+        assert found == pytest.approx([24 - focal * x / z, 24 + focal * y / z], abs=0.1)
+
+
+def test_hidden_groups_and_transparent_geoms_are_not_drawn():
+    _, (_, depth, _) = photograph(still_life('<geom size="1" group="3"/><geom size="1" rgba="1 0 0 0"/>'))
+    assert (depth == FAR).all()
+
+
+class Furnished(Toss):
+    eye = tutee.Eye(fisheye=True, room=0.8)
+
+
+@pytest.fixture(scope="module")
+def views():
+    environment = Furnished().environment(40, 2)
+    environment.reset(range(40))
+    senses = Senses(environment, 32)
+    return senses.sight, senses.poses(), np.arange(40)
+
+
+def test_a_frame_depends_on_its_pose_and_number_alone(views):
+    sight, poses, numbers = views
+    together = sight.frames(np.tile(poses, (8, 1)), np.tile(numbers, 8), "random").image
+    alone = Sight(Furnished(), 32, 1).frames(poses[7:8], numbers[7:8], "random").image
+    assert (together[7::40] == alone).all()
+    assert (sight.frames(poses[7:8], [8], "random").image != alone).mean() > 0.9
+
+
+def test_a_pair_shares_its_layout_but_not_its_looks(views):
+    sight, poses, numbers = views
+    seen, truth, other = (
+        sight.frames(poses, numbers, kind, canonical)
+        for kind, canonical in (("random", 0), ("random", 1), ("unseen", 1))
+    )
+    assert (truth.image == sight.frames(poses, numbers, "canonical").image).all()
+    assert (seen.image != truth.image).mean() > 0.9
+    apart = [(np.abs(np.log(one.depth / truth.depth)) > 0.1).mean() for one in (seen, other)]
+    assert 0 < apart[0] < 0.05 < 0.15 < apart[1]
+    assert not sight.frames(poses, numbers, "blank").image.any()
+
+
+def test_furniture_keeps_out_of_the_room_and_textures_are_held_out():
+    dice = scenery.Dice(np.arange(500), False)
+    shapes = scenery.furniture(dice, 2.0, distractors=True)
+    standing = np.s_[:, : -scenery.DISTRACTORS]
+    assert (np.linalg.norm(shapes.position[..., :2], axis=2) - shapes.reach)[standing].min() >= 2.0 - 1e-5
+    assert shapes.position[:, -scenery.DISTRACTORS :, 2].max() < 1e-3
+    trained, unseen = (
+        set(scenery.random_paint(shapes, dice._replace(unseen=held), np.zeros((0, 3)))[..., 6].ravel())
+        for held in (False, True)
+    )
+    assert len(trained) == len(unseen) == scenery.TEXTURES
+    assert not trained & unseen
+
+
+def test_the_joints_say_nothing_of_the_object_or_the_goal():
+    environment = Toss().environment(3)
+    observation = environment.reset([1, 2, 3])
+    assert (Senses(environment, 16).joints() == observation[:, :10]).all()
+
+
+def test_what_the_camera_could_not_show_is_refused():
+    class Resized(Toss):
+        def reset(self, sim, rows):
+            sim.expand("geom_size")[rows] *= 1.01
+
+    with pytest.raises(tutee.InputError, match="geom_size between episodes"):
+        Senses(Resized().environment(1), 16).poses()
+    for eye, message in (({"camera": "wrist"}, "Unknown camera"), ({"landmarks": ("gaol",)}, "Unknown landmark")):
+        with pytest.raises(tutee.InputError, match=message):
+            Sight(still_life("", **eye), 16)
+    with pytest.raises(tutee.InputError, match="orthographic"):
+        Sight(still_life("", 'projection="orthographic"'), 16)
