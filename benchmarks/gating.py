@@ -5,6 +5,7 @@ python benchmarks/gating.py arenas     the default arbiter against Q-learning; a
 """
 
 import argparse
+import math
 import tempfile
 import time
 from pathlib import Path
@@ -22,12 +23,14 @@ from tutee.tasks.navigate import Navigate
 class Student(Arbiter):
     """The arbiter of docs/gating.md."""
 
+    beta: float = 4.0
+
     def begin(self):
         self.q = {}
 
     def choose(self, state):
-        values = self.q.setdefault(state, [0.0, 0.0])
-        return self.rng.integers(2) if self.rng.random() < 0.2 else values.index(max(values))
+        wall, beacon = self.q.setdefault(state, [0.0, 0.0])
+        return int(self.rng.random() < 1 / (1 + math.exp(self.beta * (wall - beacon))))
 
     def learn(self, step):
         values, best = self.q[step.state], max(self.q.get(step.next_state, [0.0]))
