@@ -179,8 +179,26 @@ def test_what_cannot_work_is_refused(cli):
         assert outcome.status == 2 and said in outcome.err and not Path("run").exists()
 
 
+def test_values_that_overflow_stop_the_run_before_the_task_is_blamed():
+    class Huge(toys.Endless):
+        def pay(self, action):
+            return 3e38
+
+    with pytest.raises(tutee.RunError, match="no longer finite"):
+        tutee.train(Huge, "sac", steps=1000, **TOY)
+
+
+def test_priorities_follow_errors_and_favour_demonstrations():
+    # Every step is the same and ends its episode, so all errors fall to nothing and only the bonus is left.
+    episode = {"observations": np.zeros((2, 1)), "actions": [[0.5]], "rewards": [1], "terminations": [True]}
+    run = tutee.train(toys.Toy, "sac", demos=[episode] * 100, sampling="priority", demo_bonus=5, steps=1500, **TOY)
+    priorities = tutee.runs.storage.read_arrays(run.folder.checkpoint)[0]["replay/priorities"]
+    np.testing.assert_allclose(priorities[:100], 5**0.3, rtol=0.02)
+    assert np.median(priorities[100:]) < 0.3 and run.metrics[-1]["demonstrated share"] > 2 * 100 / 1600
+
+
 def test_action_groups_are_checked():
-    class Overlapping(type(tutee.catalog.find("task", "toss")())):
+    class Overlapping(tutee.catalog.find("task", "toss")):
         action_groups = {"one": [0, 1], "other": [1, 2]}
 
     with pytest.raises(tutee.InputError, match="two separate groups"):

@@ -67,7 +67,7 @@ class BCTrainer(Trainer[State]):
         sizes = [self.spaces.observations.size, *self.settings.hidden, self.spaces.actions.size]
         layers = uniform_layers(np.random.default_rng(seed_stream(self.job.seed, "weights")), sizes)
         observations = Moments.empty((sizes[0],)).add(self._seen)
-        episodes = np.array([episode.checksum() for episode in self.demos.episodes], np.int64)
+        episodes = self.demos.checksums
         if self.job.start is not None:
             layers, observations = inherit(self.job.start, self.spaces, ACTOR, self.settings.hidden)
             episodes = np.union1d(episodes, self.job.start.extras.get("episodes", episodes))

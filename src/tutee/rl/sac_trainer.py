@@ -50,7 +50,8 @@ class SACTrainer(Trainer[State]):
     def __init__(self, settings: "SAC", job: Job):
         assert isinstance(job.task, ControlTask)
         self.settings, self.job, self.demos = settings, job, job.inputs.get("demonstrations")
-        self.environment = environment = job.task.environment(settings.environments, 1)
+        # One core is left to the updates, which run meanwhile.
+        self.environment = environment = job.task.environment(settings.environments, max(job.threads - 1, 1))
         self.spaces = environment.spaces
         require_continuous(self.spaces, "SAC")
         if self.demos:
@@ -79,20 +80,16 @@ class SACTrainer(Trainer[State]):
         value = uniform_layers(rng, [seen, *settings.hidden, 1]) if settings.value_network else ()
         observations = Moments.empty((seen,)).add(self.buffer.observations)
         if self.job.start is not None:
-            actor, critics, observations = self._inherit(self.job.start, actor, critics)
+            actor, critics, observations = self._inherit(self.job.start, critics)
         policing = Policing(actor, np.log(np.float32(settings.temperature)), value)
         agent = Agent(adam.start(policing), adam.start(critics), (value,) if value else critics)
         return State(agent, observations, self.buffer.stored(), self._collector.start(), 0)
 
-    def _inherit(self, start: Any, actor: Network, critics: tuple[Network, ...]) -> tuple[Network, Any, Moments]:
+    def _inherit(self, start: Any, critics: tuple[Network, ...]) -> tuple[Network, Any, Moments]:
         """Take an earlier actor, and its critics if it had them. Exploration starts afresh."""
         layers, observations = inherit(start, self.spaces, self.design.actor, self.settings.hidden)
-        head = Layer(
-            *(
-                np.concatenate([old, 0 * new[..., old.shape[-1] :]], axis=-1)
-                for old, new in zip(layers[-1], actor[-1], strict=True)
-            )
-        )
+        size = self.spaces.actions.size
+        head = Layer(np.pad(layers[-1].weight, ((0, 0), (0, size))), np.pad(layers[-1].bias, (0, size)))
         kept = tuple(stored_layers(f"critic{index}", start.extras) or new for index, new in enumerate(critics))
         return (*layers[:-1], head), kept, observations
 
@@ -133,9 +130,8 @@ class SACTrainer(Trainer[State]):
             means = np.mean([*measures, self._finish_update(pending)], axis=0)
             names = ["value", "entropy", "temperature", "critic error", "demonstrated share"][: 5 if self.demos else 4]
             metrics |= dict(zip(names, means.tolist(), strict=False))
-        return State(agent, observations, self.buffer.stored(), position, rounds), Progress(
-            rounds * self._rows, metrics
-        )
+        state = State(agent, observations, self.buffer.stored(), position, rounds)
+        return state, Progress(rounds * self._rows, metrics)
 
     def _start_update(self, agent: Agent, normaliser: Normaliser, rng: np.random.Generator) -> Update:
         settings, (groups, delay, rows) = self.settings, self._shape
@@ -149,19 +145,20 @@ class SACTrainer(Trainer[State]):
     def _finish_update(self, update: Update) -> list[float]:
         settings, errors = self.settings, np.asarray(update.errors).ravel()
         demonstrated = self.buffer.demonstrated(update.places)
-        if settings.sampling == "priority" and np.isfinite(errors).all():
+        measures = [*np.asarray(update.measures), errors.mean(), demonstrated.mean()]
+        # Found here, before the task is handed a non-finite action.
+        if not np.isfinite(np.append(measures, update.agent.policing.weights.actor[-1].bias)).all():
+            raise RunError("SAC's values are no longer finite. Lower the learning rate, or the scale of the rewards.")
+        if settings.sampling == "priority":
             priorities = (errors + 1e-4 + settings.demo_bonus * demonstrated) ** settings.priority_exponent
             self.buffer.reprioritise(update.places, priorities, update.drawn_at)
-        measures = [*np.asarray(update.measures), errors.mean(), demonstrated.mean()]
-        if not np.isfinite(measures).all():
-            # The next rollout would hand the task non-finite actions, and the task would get the blame.
-            raise RunError("SAC's values are no longer finite. Lower the learning rate, or the scale of the rewards.")
         return measures
 
     def model(self, state: State) -> Model:
         actor, critics = jax.device_get((state.agent.policing.weights.actor, state.agent.critics.weights))
         head = Layer(*(values[..., : -self.spaces.actions.size] for values in actor[-1]))
         extras = layer_arrays("critic0", critics[0]) | layer_arrays("critic1", critics[1])
+        extras |= {"episodes": self.demos.checksums} if self.demos else {}
         layers, floor = (*actor[:-1], head), self.settings.deviation_floor
         return bequeath(self.spaces, self.design.actor, layers, state.observations, floor, extras)
 

@@ -1,6 +1,7 @@
 """Demonstrations in memory: episodes that are known to fit a task, from arrays or from a teacher."""
 
 import contextlib
+import functools
 import hashlib
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -57,6 +58,11 @@ class Demonstrations:
     @property
     def steps(self) -> int:
         return sum(len(episode.actions) for episode in self.episodes)
+
+    @functools.cached_property
+    def checksums(self) -> Array:
+        """A policy keeps these, so that logs score it only on other episodes."""
+        return np.array([episode.checksum() for episode in self.episodes], np.int64)
 
     def digest(self) -> str:
         digest = hashlib.sha256()
