@@ -30,9 +30,11 @@ SHARED = {
 }
 BEST = {
     "stable_baselines3": SHARED | {"policy_kwargs": {"net_arch": [64, 64]}},
-    "sbx": SHARED | {"policy_delay": 2, "policy_kwargs": {"net_arch": [64, 64], "layer_norm": True}},
+    "sbx": SHARED
+    | {"ent_coef": "auto_0.0003", "gradient_steps": 50, "policy_delay": 2}
+    | {"policy_kwargs": {"net_arch": [64, 64], "layer_norm": True}},
 }
-"""The quickest settings that a search found for each peer."""
+"""Ours as far as each peer has them, and the quickest of a few variations."""
 DENSE = {"Pendulum-v1": 10_000, "Reacher-v5": 20_000, "Hopper-v5": 30_000}
 
 
