@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 import tutee
+from tutee.api.comparison import ENOUGH_SEEDS
 from tutee.api.recording import demonstrate
 from tutee.figures import Figure, Page, Table, Text
 from tutee.statistics import Estimate, estimate, interquartile_mean
@@ -56,7 +57,7 @@ def study(settings: Study) -> Page:
         learners = [name for name, changes in ABLATIONS.items() if "method" not in changes]
         sections[f"The {robot}"] = [
             _table(sweep, robot, 4 * episodes),
-            Text("What the data show", _findings(sweep)),
+            _findings(sweep, robot),
             sweep.curves("evaluation success", "Success during training", learners),
             sweep.curves("evaluation length", "Episode length during training", learners),
             sweep.seeds(f"Every seed of the {robot}"),
@@ -92,19 +93,22 @@ def _table(sweep: "tutee.Sweep", robot: str, episodes: int) -> Table:
     outcomes = zip(*((episode.success, len(episode.actions)) for episode in shown.episodes), strict=True)
     rows.append(["the demonstrator", "", *map(estimate, outcomes), "", ""])
     header = ["variant", f"seeds at {GOAL:.0%}", "success", "length", "success along the way", "fell"]
-    caption = f"{sweep.table().caption} Falls are a plain mean. The demonstrator's row is over {episodes} episodes."
+    caption = f"{sweep.table().caption} Success along the way is the mean over the evaluations during training. "
+    caption += f"Falls are a plain mean. The demonstrator's row is over {episodes} episodes."
     return Table(f"Ablations on the {robot}", header, rows, caption)
 
 
-def _findings(sweep: "tutee.Sweep") -> str:
+def _findings(sweep: "tutee.Sweep", robot: str) -> Table:
     """Each variant against the first on the same seeds, in words that follow from the intervals."""
-    said = []
+    rows = []
     for name in list(ABLATIONS)[1:]:
-        gain, (_, longer) = _gain(sweep, name), sweep.difference(name, WHOLE, "length")
-        verdicts = [
-            f"{words[gap.low > 0]} (by {gap})"
-            for gap, words in ((gain, ("learns later", "learns sooner")), (longer, ("ends faster", "ends slower")))
-            if gap.low > 0 or gap.high < 0
-        ]
-        said.append(f"{name.capitalize()}: {' and '.join(verdicts) or 'no clear difference'}.")
-    return " ".join([f"Paired with {WHOLE}, in success along the way and in final episode length.", *said])
+        gain, (pairs, longer) = _gain(sweep, name), sweep.difference(name, WHOLE, "length")
+        gaps = (gain, ("learns later", "learns sooner")), (longer, ("shorter episodes", "longer episodes"))
+        verdict = "; ".join(words[gap.low > 0] for gap, words in gaps if gap.low > 0 or gap.high < 0)
+        rows.append(
+            [name, gain, longer, (verdict or "no clear difference") if pairs >= ENOUGH_SEEDS else "too few seeds"]
+        )
+    caption = f"Each variant minus {WHOLE}, on the same seeds and episodes. The 95% intervals hold one at a time."
+    return Table(
+        f"What the data show on the {robot}", ["variant", "success along the way", "length", "verdict"], rows, caption
+    )
