@@ -1,10 +1,14 @@
 """The names that ``tutee`` exports lazily, spelled out for editors and type checkers."""
 
 from tutee.api.comparison import Sweep as Sweep
+from tutee.api.frames import pairs as pairs
+from tutee.api.frames import translate as translate
+from tutee.api.recording import record as record
 from tutee.api.reporting import report as report
 from tutee.api.run import Run as Run
 from tutee.api.run import load as load
 from tutee.api.sweeping import sweep as sweep
+from tutee.api.teaching import teach as teach
 from tutee.api.training import resume as resume
 from tutee.api.training import train as train
 from tutee.contracts import Evaluation as Evaluation
@@ -13,8 +17,10 @@ from tutee.contracts import Task as Task
 from tutee.errors import InputError as InputError
 from tutee.errors import RunError as RunError
 from tutee.policy.policy import Policy as Policy
+from tutee.runs.recording import Recording as Recording
 from tutee.settings import setting as setting
 from tutee.sim.camera import View as View
+from tutee.sim.eye import Eye as Eye
 from tutee.sim.jax_task import JaxTask as JaxTask
 from tutee.sim.mujoco_task import MujocoTask as MujocoTask
 from tutee.sim.physics import Delay as Delay
@@ -22,4 +28,5 @@ from tutee.sim.physics import Friction as Friction
 from tutee.sim.physics import Mass as Mass
 from tutee.sim.physics import Noise as Noise
 from tutee.sim.physics import Strength as Strength
+from tutee.sim.planar.world import PlanarWorld as PlanarWorld
 from tutee.sim.simulation import Simulation as Simulation
