@@ -75,7 +75,7 @@ def constrained_update(
     aim = settings.clearance + settings.cushion
     needed = jnp.where(feasible, jnp.minimum(aim - levels, 0), aim - levels)
 
-    def step(shrink: Any, extra: Any) -> jax.Array:
+    def step(shrink: Any, extra: Any) -> Any:
         # Projecting in the optimiser's own metric makes it stop only where the cost's gradient meets the constraints'.
         room = (low - vector) / stretch, (high - vector) / stretch
         wanted = jnp.where(feasible, proposal / stretch, 0)

@@ -21,7 +21,8 @@ flag it, take the nearest action and go on, so every cost covers 5 s."""
 
 CART_POLE = """The source shows one run of each, and publishes no rate of success. Its cost is 0.1 v² − 100 cos(tilt); \
 ours also rewards the pole's energy, and fresh random parameters challenge the tuned ones. Here a violation is any \
-step beyond ±1.5 m, whether or not the tuner was told of that bound."""
+step beyond the track, whether or not the tuner was told of it, and reach is the cart's farthest from the middle. \
+Our cost already draws the cart inwards, so we add a track that is short enough to bind."""
 
 
 def study(settings: Study) -> Page:
@@ -64,7 +65,9 @@ def _follower(settings: Study) -> list[Figure]:
 
 
 def _cart_pole(settings: Study) -> list[Figure]:
-    variants = {"within ±1.5 m": {"bounds": True}} | ({} if settings.quick else {"unconstrained": {"bounds": False}})
+    variants: dict[str, dict[str, Any]] = {"within ±1.5 m": {}}
+    if not settings.quick:
+        variants |= {"unconstrained": {"bounds": False}, "within ±0.6 m": {"track": 0.6}}
     sweep = settings.sweep("cartpole", "cartpole", seeds=1, variants=variants, episodes=1 if settings.quick else 20)
     table = _table("Swinging up from random parameters", sweep, ["upright", "violation", "reach", "cost"])
     return [table, Text("Against the source", CART_POLE), *_charts(sweep, "Executed paths", list(variants))]

@@ -11,7 +11,7 @@ from tutee import foresight
 from tutee.foresight import Area, Line, Points
 from tutee.settings import setting
 
-TRACK, FORCE, BASES, PERIOD = 1.5, 10.0, 50, 0.04
+FORCE, BASES, PERIOD = 10.0, 50, 0.04
 PHYSICS = {"online": (0.7, 0.325, 0.5, 0.0, 9.8), "pilco": (0.5, 0.5, 0.25, 0.1, 9.81)}
 """The cart's mass, the pole's mass and half-length, the cart's friction, and gravity."""
 
@@ -19,7 +19,8 @@ PHYSICS = {"online": (0.7, 0.325, 0.5, 0.0, 9.8), "pilco": (0.5, 0.5, 0.25, 0.1,
 class CartPole(foresight.ForesightTask):
     """The angle is 0 when the pole hangs, and is never wrapped."""
 
-    bounds: bool = setting(True, "keep the cart within ±1.5 m")
+    bounds: bool = setting(True, "keep the cart on its track")
+    track: float = setting(1.5, "how far that reaches to either side, in m", low=0.3)
     probability: float | None = setting(
         0.95, "of that, at each step; none holds it in expectation", low=0.5, high=0.9999
     )
@@ -65,9 +66,9 @@ class CartPole(foresight.ForesightTask):
     def problem(self) -> foresight.Problem:
         sides = np.array([-1, 1])
         constraints = [
-            foresight.constraint(lambda x, t: TRACK + sides * x[0], self.probability, name="track"),
+            foresight.constraint(lambda x, t: self.track + sides * x[0], self.probability, name="track"),
             # A horizon that ends on the track, but at speed, leaves the next one no way to stay on it.
-            foresight.Expected(lambda x, t: TRACK + sides * (x[0] + 0.3 * x[1]), on="end", name="room to stop"),
+            foresight.Expected(lambda x, t: self.track + sides * (x[0] + 0.3 * x[1]), on="end", name="room to stop"),
         ]
         return foresight.Problem(
             self.dynamics,
@@ -87,7 +88,7 @@ class CartPole(foresight.ForesightTask):
         """Upright means within 0.3 rad throughout the last second."""
         near = jnp.abs(_tilt(states[:, 2])) < 0.3
         reach = jnp.abs(states[:, 0]).max()
-        return {"upright": near[-25:].all(), "violation": reach > TRACK, "swung_up": near.any(), "reach": reach}
+        return {"upright": near[-25:].all(), "violation": reach > self.track, "swung_up": near.any(), "reach": reach}
 
     def features(self, state: jax.Array, action: jax.Array, time: jax.Array) -> Any:
         return jnp.stack([state[1], state[3], jnp.sin(state[2]), jnp.cos(state[2]), action[0]])
@@ -103,8 +104,8 @@ class CartPole(foresight.ForesightTask):
         return state[0] + length * jnp.sin(state[2]), -length * jnp.cos(state[2])
 
     def scenery(self) -> Sequence[Line | Area]:
-        stops = [foresight.box(x, 1.08 * x, -0.12, 0.12, "end of track") for x in (-TRACK, TRACK)]
-        return [Line([-TRACK, TRACK], [0, 0], colour="#5e5c64", faint=True), *stops]
+        stops = [foresight.box(x, 1.08 * x, -0.12, 0.12, "end of track") for x in (-self.track, self.track)]
+        return [Line([-self.track, self.track], [0, 0], colour="#5e5c64", faint=True), *stops]
 
     def sketch(self, state: Any, time: float) -> Sequence[Line | Points | Area]:
         cart, length = state[0], 2 * PHYSICS[self.physics][2]
