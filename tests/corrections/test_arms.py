@@ -178,6 +178,12 @@ def test_any_failure_stops_ones_own_arm_and_keeps_its_corrections(rule, failure)
     assert arm.stopped.is_set() and [round(one.correction[2], 3) for one in arm.saved] == [-0.1, -0.1]
 
 
+def test_a_trial_that_never_began_leaves_no_recording(rule):
+    with pytest.raises(RunError, match="outside the workspace"):
+        tutee.teach(run=rule, arm=Puppet(MIDDLE + 2), progress=False)
+    assert not any(Path("recordings").iterdir())
+
+
 def test_a_demonstration_takes_ones_own_arm_home_and_to_the_plate(rule):
     arm = Puppet()
     assert tutee.teach(run=rule, arm=arm, demo=True, pace=0.3, progress=False) is None

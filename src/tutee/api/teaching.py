@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import itertools
 import os
+import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -84,8 +85,8 @@ def teach(
         raise InputError("The scripted human pushes only the simulated arm. Leave out --arm or --scripted.")
     if replay is not None and (arm is not None or options.scripted or options.demo):
         raise InputError("A replay moves no arm. Leave out --arm, --scripted and --demo.")
-    if out is not None and not is_unused(Path(out)):
-        raise InputError(f"{out} is in use, and a recording is never overwritten. Choose a new or empty folder.")
+    if out is not None:
+        _require_unused(Path(out))
     source = None if replay is None else Recording.open(replay)
     if isinstance(run, Learner):
         task = run.task
@@ -94,10 +95,14 @@ def teach(
         parts = [*([Run(run).record.task] if run is not None else []), *([source.task] if source else [])]
         for part in reversed(parts):
             settings = stored_settings(part) | settings if part.name == task else settings
-    plan = Plan.make(task, "gradient" if options.demo or run else method, settings | {"report": False})
+    plan = Plan.make(
+        task, "gradient" if options.demo or run else method, {"episodes": 100} | settings | {"report": False}
+    )
     chosen, display = plan.task.value, Display(progress)
     if not isinstance(chosen, ArmTask):
         raise InputError(f"{plan.task.name} has no arm to push. Use panda, or a tutee.corrections.ArmTask.")
+    # Connecting moves nothing, and a wrong address should not have to wait for the training.
+    arm = Franka(arm, options.realtime) if isinstance(arm, str) else arm
     learner = _learner(plan, run, display)
     if source:
         return _replay(source, learner, options, out, display)
@@ -108,7 +113,7 @@ def _hold(
     plan: Plan,
     learner: Learner,
     options: Teaching,
-    arm: Arm | str | None,
+    arm: Arm | None,
     viewer: Viewer,
     out: PathLike | None,
     display: Display,
@@ -123,8 +128,6 @@ def _hold(
     with contextlib.ExitStack() as stack:
         if arm is None:
             arm = SimulatedPanda(panda_model(task.dress), full_pose(np.array(task.home())))
-        elif isinstance(arm, str):
-            arm = Franka(arm, options.realtime)
         scribe = None
         if not options.demo:
             recording = Recording(
@@ -171,11 +174,11 @@ class _Scribe:
 
     def __init__(self, recording: Recording, folder: Path, task: ArmTask, display: Display):
         self.recording, self._folder, self._task, self._display = recording, folder, task, display
-        recording.save(folder)
+        self._has_begun = False
 
     def note(self, lessons: Sequence[Lesson], time: float, pushing: float) -> None:
         recording = self.recording
-        recording.correction_time = pushing
+        recording.correction_time, self._has_begun = pushing, True
         if lessons:
             recording.corrections += [Correction(time, *(part.tolist() for part in lesson)) for lesson in lessons]
             recording.regret = self._task.assess(lessons[-1].theta, np.array(recording.wish))[0]
@@ -184,6 +187,9 @@ class _Scribe:
             self._display.say(f"{time:5.1f} s  " + "  ".join(f"{name} {weight:+.2f}" for name, weight in weights))
 
     def close(self) -> None:
+        # A trial that never began must not count in a report.
+        if not self._has_begun:
+            return
         recording, made = self.recording, self.recording.corrections
         if len(made) >= FEWEST:
             fit = calibrate(self._task, [one.state for one in made], [one.correction for one in made], recording.wish)
@@ -213,10 +219,18 @@ def _learner(plan: Plan, run: PathLike | Learner | None, display: Display) -> Le
 @contextlib.contextmanager
 def _new_folder(out: PathLike | None, stem: str) -> Iterator[Path]:
     folder = numbered(Path("recordings"), stem) if out is None else Path(out)
-    with sole_writer(folder):
-        if not is_unused(folder):
-            raise InputError(f"{folder} is in use, and a recording is never overwritten. Choose a new folder.")
-        yield folder
+    try:
+        with sole_writer(folder):
+            _require_unused(folder)
+            yield folder
+    finally:
+        if out is None and is_unused(folder):
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def _require_unused(folder: Path) -> None:
+    if not is_unused(folder):
+        raise InputError(f"{folder} is in use, and a recording is never overwritten. Choose a new or empty folder.")
 
 
 def _replay(

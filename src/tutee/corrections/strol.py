@@ -102,7 +102,7 @@ class StrolTrainer(RuleTrainer):
 
     def begin(self, rng: np.random.Generator, samples: Any) -> tuple[tuple[Layer, ...], dict[str, Array]]:
         seen, gradient, _ = samples
-        scales(gradient)
+        scales(gradient)  # refuses a feature that is not finite
         sizes = [seen.shape[-1], *self.settings.hidden, len(self.problem.names)]
         layers = tuple(
             Layer(*((rng.uniform(-1, 1, shape) / np.sqrt(inputs)).astype(np.float32) for shape in ((inputs, n), n)))

@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from tutee import catalog
 from tutee.contracts import Array, Evaluation, Task
 from tutee.corrections import humans, planner
 from tutee.corrections.humans import Episodes, Person
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from tutee.corrections.learner import Learner
 
 Named = Mapping[str, Any]
+_shared = functools.lru_cache(maxsize=16)(Problem)
 
 
 class CorrectionTask(Task):
@@ -133,7 +135,8 @@ class CorrectionTask(Task):
 
     @functools.cached_property
     def problem(self) -> Problem:
-        return Problem(self)
+        # A user's functions may read globals that have changed, so only built-in tasks share what they compiled.
+        return _shared(self) if catalog.name_of("task", type(self)) else Problem(self)
 
     def person(self) -> Person:
         """The simulated human that the settings describe."""

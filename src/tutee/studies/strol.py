@@ -11,7 +11,7 @@ import tutee
 from tutee import catalog
 from tutee.api.teaching import teach
 from tutee.contracts import Array
-from tutee.corrections import CorrectionTask, Learner, diagnostics
+from tutee.corrections import CorrectionTask, Learner, calibrate, diagnostics
 from tutee.figures import Chart, Figure, Line, Page, Points, Table, Text
 from tutee.runs.recording import Recording
 from tutee.statistics import Estimate, estimate
@@ -44,7 +44,14 @@ EPISODES_SEED = 1000
 class Bench:
     """Rules of one task, each from several seeds, and all scored on the same episodes."""
 
-    def __init__(self, settings: Study, name: str, task: CorrectionTask, variants: Mapping[str, Mapping[str, Any]]):
+    def __init__(
+        self,
+        settings: Study,
+        name: str,
+        task: CorrectionTask,
+        variants: Mapping[str, Mapping[str, Any]],
+        seeds: int = 3,
+    ):
         self.task, self.count = task, 50 if settings.quick else 2000
         self.runs: dict[str, list[tutee.Run]] = {}
         self._scores: dict[tuple[str, str], dict[str, Array]] = {}
@@ -56,7 +63,7 @@ class Bench:
             self.learners[label] = [Learner(task, method.rule(task.problem))]
         if trained:
             small = {"steps": 20, "hidden": (16,), "batch": 16} if settings.quick else {}
-            sweep = settings.sweep(name, task, seeds=3, variants=trained, episodes=50, **small)
+            sweep = settings.sweep(name, task, seeds=seeds, variants=trained, episodes=50, **small)
             if sweep.unfinished:
                 raise tutee.RunError(f"Some runs in {sweep.path} failed; see its report. Repeat the command to retry.")
             self.runs = {label: sweep.runs(label) for label in trained}
@@ -114,11 +121,8 @@ def _tabletop(settings: Study) -> dict[str, list[Figure]]:
     weights = WEIGHTS[::5] if settings.quick else WEIGHTS
     swept = {f"λ={weight}": {"method": "strol", "weight": weight} for weight in weights if weight != 1}
     blind = {f"{rule}, no prior": {"method": rule, **UNKNOWN_PRIOR, "noise": 0} for rule in ("e2e", "strol")}
-    biased = CONDITIONS["50% noise and bias"]
-    brief = {} if settings.quick else {"steps": 1500}
-    fitted = {"recurrent, told the person": {"method": "recurrent", "population": "matched", **biased, **brief}}
     task = catalog.find("task", "tabletop")()
-    bench = Bench(settings, "tabletop", task, _methods(RULES) | swept | blind | fitted)
+    bench = Bench(settings, "tabletop", task, _methods(RULES) | swept | blind)
 
     def sweep(name: str, condition: Mapping[str, Any]) -> Line:
         labels = ["strol" if weight == 1 else f"λ={weight}" for weight in weights]
@@ -161,13 +165,29 @@ def _tabletop(settings: Study) -> dict[str, list[Figure]]:
             dots("Regret with no prior", unknown, UNKNOWN_PRIOR, source.UNKNOWN_PRIOR),
             bench.table("Unknown prior, regret", "regret", unknown, {"uniform, 25% noise and bias": UNKNOWN_PRIOR}),
         ],
-        "A known person": [
-            bench.table("Known person, regret", "regret", ["recurrent", *fitted], {"50% noise and bias": biased})
-        ],
+        "A known person": [_known_person(settings, bench)],
         "Basins of attraction": [
             diagnostics.basin(bench.learners[rule][0], mode) for mode in (0, 1) for rule in ("gradient", "strol")
         ],
     }
+
+
+def _known_person(settings: Study, bench: Bench) -> Table:
+    """The recurrent rule, trained for the noise and bias that were fitted to a few of one person's corrections."""
+    biased, task = CONDITIONS["50% noise and bias"], bench.task
+    rows: list[list[Any]] = [["not fitted", None, "", bench.mean("recurrent", biased, "regret")]]
+    fits: dict[str, dict[str, Any]] = {}
+    for person in range(1 if settings.quick else 3):
+        seen = task.episodes(5, person, **biased)
+        made = (part.reshape(-1, part.shape[-1]) for part in (seen.states[:, :-1], seen.actions, seen.wishes))
+        fit = calibrate(task, *made)
+        fits[f"fit {person + 1}"] = {"noise": round(fit.noise, 2), "bias": [round(value, 2) for value in fit.bias]}
+    matched = {"method": "recurrent", "population": "matched"} | ({} if settings.quick else {"steps": 1500})
+    fitted = Bench(settings, "known-person", task, {name: matched | fit for name, fit in fits.items()}, seeds=1)
+    for name, fit in fits.items():
+        rows.append([name, fit["noise"], str(fit["bias"]), fitted.mean(name, biased, "regret")])
+    caption = "The person has 50% noise and bias. Each fit is to 25 of their corrections, with the wishes known."
+    return Table("Regret for a fitted person", ["recurrent rule", "noise", "bias", "regret"], rows, caption)
 
 
 def _highway(settings: Study) -> list[Figure]:
@@ -204,7 +224,7 @@ def _panda(settings: Study) -> list[Figure]:
 
 
 def _trial(learner: Learner, seed: int, folder: Path) -> Recording:
-    """A trial on the simulated arm. One that was cut short is held again."""
+    """A trial on the simulated arm. It is held elsewhere and then kept, so that the study can be repeated."""
     with tempfile.TemporaryDirectory() as scratch:
         recording = teach(learner.task, run=learner, scripted=True, seed=seed, pace=0.3, out=scratch, progress=False)
     assert recording is not None
