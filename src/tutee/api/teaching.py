@@ -178,7 +178,7 @@ class _Scribe:
 
     def note(self, lessons: Sequence[Lesson], time: float, pushing: float) -> None:
         recording = self.recording
-        recording.correction_time, self._has_begun = pushing, True
+        recording.correction_time, self._has_begun = round(pushing, 3), True
         if lessons:
             recording.corrections += [Correction(time, *(part.tolist() for part in lesson)) for lesson in lessons]
             recording.regret = self._task.assess(lessons[-1].theta, np.array(recording.wish))[0]

@@ -14,7 +14,7 @@ import numpy as np
 from tutee.corrections.humans import best
 from tutee.corrections.population import BIAS_DEVIATIONS
 from tutee.corrections.prior import direction
-from tutee.corrections.problem import Problem
+from tutee.corrections.problem import Problem, vector
 from tutee.corrections.rules import Belief, Rule, RuleMethod
 from tutee.errors import InputError
 from tutee.settings import setting
@@ -31,8 +31,7 @@ def greedy_pushes(problem: Problem, state: jax.Array, wishes: jax.Array, menus: 
 
     def choose(menu: jax.Array) -> jax.Array:
         actions, gains = problem.task.choices(state, jax.random.fold_in(jax.random.key(0), menu))
-        scores = sum(weights[:, None] * gain for weights, gain in zip(wishes.T, gains.values(), strict=True))
-        return best(jnp.asarray(scores), actions) / problem.limit
+        return best(wishes @ vector(gains), actions) / problem.limit
 
     pushes = jax.vmap(choose)(menus)
     return pushes.mean(axis=0), pushes.var(axis=0, ddof=len(menus) > 1)

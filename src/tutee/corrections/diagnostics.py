@@ -72,6 +72,7 @@ def basin(learner: Learner, mode: int = 0) -> Chart:
         f"One push from the start, for the wish ({shown}). Blue pushes bring θ nearer: {(nearer > 0).mean():.0%} "
         f"of this slice, by {nearer[nearer > 0].sum() / max((nearer > 0).sum(), 1):.0%} of the way on average."
     )
-    layer = Grid(np.round(nearer, 3), (-1, 1, -1, 1), "share of the error removed", "RdBu", (-1, 1))
+    most = max(float(np.abs(nearer).max()), 1e-3)
+    layer = Grid(np.round(nearer, 4), (-1, 1, -1, 1), "share of the error removed", "RdBu", (-most, most))
     labels = "push on the first axis, in limits", "push on the second axis"
     return Chart(f"Basin of attraction: {learner.rule.name}", *labels, [layer], caption, equal=True)

@@ -118,9 +118,9 @@ def _beside_published(title: str, published: Sequence[Sequence[str]], bench: Ben
 
 
 def _tabletop(settings: Study) -> dict[str, list[Figure]]:
-    weights = WEIGHTS[::5] if settings.quick else WEIGHTS
+    weights = (1, 10) if settings.quick else WEIGHTS
     swept = {f"λ={weight}": {"method": "strol", "weight": weight} for weight in weights if weight != 1}
-    blind = {f"{rule}, no prior": {"method": rule, **UNKNOWN_PRIOR, "noise": 0} for rule in ("e2e", "strol")}
+    blind = {f"{rule}, no prior": {"method": rule, **UNKNOWN_PRIOR, "noise": 0} for rule in TRAINED[settings.quick : 2]}
     task = catalog.find("task", "tabletop")()
     bench = Bench(settings, "tabletop", task, _methods(RULES) | swept | blind)
 
@@ -202,7 +202,7 @@ def _highway(settings: Study) -> list[Figure]:
 
 def _panda(settings: Study) -> list[Figure]:
     rows, recordings = [], []
-    for goal in (1, 2, 3):
+    for goal in (2, 3) if settings.quick else (1, 2, 3):
         task = catalog.find("task", "panda")(goal=goal)
         # The third task is the second's rules, taught a wish that they do not expect.
         if goal < 3:

@@ -121,6 +121,7 @@ class Highway(CorrectionTask):
             "strol": term | {"cap": True},
             "recurrent": {"steps": 2000, "batch": 128, "reuse": 4, "hidden": (96, 96)},
             "bayes": {"menus": 1},
+            "mof": {"threshold": 0.5},
         }
         return tuned.get(method, {})
 

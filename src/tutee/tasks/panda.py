@@ -56,6 +56,7 @@ class Panda(ArmTask):
             # The prior is only a guess, and a hand or a mouse seldom pushes fully on every axis at once.
             "recurrent": {"off_prior": 0.85, "sparing": 0.25, "steps": 3000, "hidden": (96, 96)},
             "bayes": {"off_prior": 0.85},
+            "mof": {"threshold": 1.0 if self.goal == 1 else 0.8},
         }
         return tuned.get(method, {})
 

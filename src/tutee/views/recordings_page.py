@@ -54,7 +54,7 @@ def results(recordings: Sequence[Recording]) -> list[Figure]:
 
 
 def mean_and_deviation(values: Any) -> str:
-    deviation = f" ± {number(float(np.std(values, ddof=1)))}" if len(values) > 1 else ""
+    deviation = f" ± {number(round(float(np.std(values, ddof=1)), 9))}" if len(values) > 1 else ""
     return number(float(np.mean(values))) + deviation
 
 
