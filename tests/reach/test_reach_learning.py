@@ -46,7 +46,7 @@ def test_the_template_learns(cli):
 
 
 def test_the_example_beats_its_controller():
-    made = runpy.run_path(Path(__file__).parents[2] / "examples/from_demonstrations.py")
+    made = runpy.run_path(str(Path(__file__).parents[2] / "examples/from_demonstrations.py"))
     shown = np.mean([episode.rewards.sum() for episode in made["shown"].episodes])
     assert made["run"].evaluation.metrics["return"].mean > shown
     assert made["cloned"].evaluation.episodes == 4
