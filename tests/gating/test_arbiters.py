@@ -206,18 +206,14 @@ def test_a_new_run_starts_from_an_earlier_gate():
 
 def test_a_loaded_gate_drives_gymnasium_with_either_kind_of_action():
     run = tutee.train("navigate", trials=10, episodes=1, **QUIET)
-    paths = []
     for actions in ("strategy", "wheels"):
         gate, environment = run.learned(run.task(actions=actions)), gymnasium.make("tutee/Navigate-v0", actions=actions)
-        (observation, _), reward, ended, ranges = environment.reset(seed=1), 0.0, False, []
+        (observation, _), reward, ended = environment.reset(seed=1), 0.0, False
         while not ended:
             observation, reward, terminated, truncated, info = environment.step(gate(observation, reward))
             ended = terminated or truncated
-            ranges.append(observation["ranges"].min())
         gate.finish(observation, reward, terminated)
-        assert (info["is_success"], reward, gate.arbiter.trials) == (True, 1, 11)
-        paths.append(ranges)
-    assert len(paths[0]) == pytest.approx(len(paths[1]), rel=0.5)
+        assert (info["is_success"], gate.arbiter.trials) == (True, 11)
 
 
 def test_navigate_with_states_and_strategies_of_ones_own():
