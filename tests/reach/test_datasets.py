@@ -195,6 +195,11 @@ def test_a_bad_dataset_is_refused_before_training(cli, recorded, said):
     assert outcome.status == 2 and said in outcome.err and not Path("run").exists()
 
 
+def test_each_variant_of_a_multitask_run_is_demonstrated():
+    run = tutee.train("reach", "bc", multitask="robot=youbot,tripod", parts="base", demo_episodes=4, **CLONE)
+    assert (run.learned().normaliser.mean[-2:] > 0.2).all()
+
+
 def test_resume_refuses_changed_demonstrations(recorded, press_ctrl_c):
     press_ctrl_c(250)
     with pytest.raises(KeyboardInterrupt):

@@ -38,7 +38,8 @@ def _for_simulator(wanted: Input, plan: Plan, copy: Path) -> Demonstrations | No
     """Those that no path names are copied into the run's folder, so that it can resume without them."""
     task, source = plan.task.value, wanted.source
     assert isinstance(task, ControlTask)
-    with contextlib.closing(task.environment(1)) as environment:
+    # A multitask environment needs a row for each variant.
+    with contextlib.closing(task.environment(len(getattr(task, "variants", ())) or 1)) as environment:
         spaces, is_scripted = environment.spaces, task.demonstrator(environment) is not None
         skips = [getattr(one.unwrapped, "frame_skip", None) for one in getattr(environment, "copies", [])]
     require_continuous(spaces, plan.method.name)
