@@ -1,4 +1,4 @@
-"""PPO's defaults against Stable-Baselines3's on stock Gymnasium tasks, step for step: ``python benchmarks/stock.py``."""
+"""PPO against Stable-Baselines3, both untuned, on stock Gymnasium tasks: ``python benchmarks/stock.py``."""
 
 import json
 import statistics

@@ -134,7 +134,7 @@ class Replay:
     Attributes:
         frames: how many there are.
         period: seconds between frames.
-        draw: from a frame's index to its RGB pixels, (height, width, 3). Indices are asked for in order.
+        draw: from a frame's index to its RGB pixels, (height, width, 3). Each is asked for once, in order.
     """
 
     frames: int

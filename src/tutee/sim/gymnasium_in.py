@@ -43,8 +43,7 @@ class GymnasiumTask(ControlTask):
     def replay(self, learned: Any, episodes: int, seed: int, width: int) -> Replay:
         from tutee.sim.gymnasium_pictures import replay
 
-        with contextlib.closing(self.environment(1)) as environment:
-            return replay(environment, learned, episodes, seed, width)
+        return replay(self.environment(1), learned, episodes, seed, width)
 
     def live(self, learned: Any, seed: int) -> Live | None:
         from tutee.sim.gymnasium_pictures import live_view
