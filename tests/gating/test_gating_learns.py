@@ -33,7 +33,12 @@ def test_the_funnels_figures():
     # Twice the sixteen experiments for which these bands were drawn, so that another CPU's rounding cannot leave them.
     assert 600 <= np.median(durations(task, QLearning(), 32)[:, -10:]) <= 690
     assert np.median(durations(task, Replay(), 32)[:, -10:]) <= 350
-    assert 650 <= np.median(durations(task, RandomPersist(), 16, 20)) <= 900
+
+
+def test_the_blind_reference_has_the_recorded_quartiles():
+    """Durations bunch at multiples of the persistence, and the median lies in a gap, so it is too unsteady to test."""
+    ticks = durations(Navigate(), RandomPersist(), 32, 20)
+    np.testing.assert_allclose(np.percentile(ticks, [25, 75]), [473, 1209], rtol=0.2)
 
 
 @pytest.mark.parametrize("world", ["pillars", "rooms"])
