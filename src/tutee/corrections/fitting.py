@@ -1,5 +1,6 @@
 """What the trained rules share: standardised inputs, and a trainer that runs compiled rounds of gradient steps."""
 
+import functools
 from abc import abstractmethod
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -37,6 +38,18 @@ def scales(inputs: Any) -> dict[str, Array]:
     return {"centre": centre.astype(np.float32), "spread": spread.astype(np.float32)}
 
 
+@functools.cache
+def _plain_loops() -> dict[str, Any]:
+    """XLA's library kernels are ten times slower than its own loops on a feature such as a norm of three numbers."""
+    options = {"xla_cpu_experimental_ynn_fusion_type": ""}
+    try:
+        jax.jit(jnp.negative, compiler_options=options).lower(np.float32(0)).compile()
+    except jax.errors.JaxRuntimeError:
+        # The option is experimental, and another release of JAX may not know it.
+        return {}
+    return options
+
+
 class Fit(NamedTuple):
     layers: tuple[Layer, ...]
     optimiser: Any
@@ -51,7 +64,7 @@ class RuleTrainer(Trainer[Fit]):
         self.job, self.problem, self.kind, self.optimiser = job, problem_of(job), kind, optimiser
         self.steps_in_round = min(steps_in_round, steps)
         self.total = -(-steps // self.steps_in_round) * self.steps_in_round
-        self._samples, self._round = jax.jit(self.samples), jax.jit(self.round)
+        self._samples, self._round = jax.jit(self.samples, compiler_options=_plain_loops()), jax.jit(self.round)
 
     @abstractmethod
     def samples(self, key: jax.Array) -> Any:

@@ -184,8 +184,8 @@ def _known_person(settings: Study, bench: Bench) -> Table:
         fits[f"fit {person + 1}"] = {"noise": round(fit.noise, 2), "bias": [round(value, 2) for value in fit.bias]}
     matched = {"method": "recurrent", "population": "matched"} | ({} if settings.quick else {"steps": 1500})
     fitted = Bench(settings, "known-person", task, {name: matched | fit for name, fit in fits.items()}, seeds=1)
-    for name, fit in fits.items():
-        rows.append([name, fit["noise"], str(fit["bias"]), fitted.mean(name, biased, "regret")])
+    for name, found in fits.items():
+        rows.append([name, found["noise"], str(found["bias"]), fitted.mean(name, biased, "regret")])
     caption = "The person has 50% noise and bias. Each fit is to 25 of their corrections, with the wishes known."
     return Table("Regret for a fitted person", ["recurrent rule", "noise", "bias", "regret"], rows, caption)
 
