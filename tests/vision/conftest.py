@@ -7,7 +7,7 @@ from tutee.api.resolving import find_task
 
 PUCK = f"{Path(__file__).parents[2] / 'examples' / 'camera_puck.py'}:Puck"
 SMALL = {"progress": False, "report": False, "episodes": 4, "threads": 1}
-NETWORK = {"resolution": 16, "channels": (4,), "keypoints": 3, "hidden": (16,)}
+NETWORK = {"resolution": 16, "channels": (4, 3), "keypoints": 3, "hidden": (16,)}
 
 
 @pytest.fixture(scope="session")
