@@ -46,7 +46,8 @@ def close(finished: Run, wants_page: bool = False) -> None:
     if finished.folder.page.exists():
         show_page(finished.folder.page, wants_page)
     print("Next:")
-    for command in ("eval", "play"):
+    draws = type(finished.task()).replay is not tutee.Task.replay
+    for command in ("eval", "play") if draws else ("eval",):
         print(f"  {command_for(command, finished.path, finished.record)}")
     if finished.exports:
         print(f"  {command_line('tutee', 'export', finished.path, '--out', 'policy.onnx')}")
