@@ -27,6 +27,12 @@ def private_cache(tmp_path_factory):
     os.environ["TUTEE_CACHE"] = str(tmp_path_factory.mktemp("cache"))
 
 
+@pytest.fixture(scope="session", autouse=True)
+def interruptible():
+    # A shell starts background jobs with Ctrl-C ignored, and the commands under test would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
 @pytest.fixture
 def cli(capsys, monkeypatch):
     """Run a command in this process, which is quick."""

@@ -3,8 +3,7 @@
 import contextlib
 import io
 import os
-import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -14,7 +13,7 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 from tutee.api.recording import find_source
 from tutee.api.run import Run
 from tutee.contracts import Array, seed_stream
-from tutee.errors import InputError, RunError
+from tutee.errors import InputError
 from tutee.policy.camera_policy import require_resolution
 from tutee.runs import storage
 from tutee.settings import Settings, setting
@@ -66,7 +65,7 @@ def pairs(
     scenery: Literal["random", "unseen"] = "unseen" if chosen.scenery == "unseen" else "random"
     # A camera policy moves the robot as it would in its own scenes.
     chosen = chosen.replace({"scenery": None})
-    with _new_folder(Path(out)) as folder, contextlib.closing(chosen.environment(ENVIRONMENTS)) as environment:
+    with storage.new_folder(Path(out)) as folder, contextlib.closing(chosen.environment(ENVIRONMENTS)) as environment:
         senses, actions = Senses(environment, wanted.resolution), environment.spaces.actions
         still = actions.physical(np.zeros((ENVIRONMENTS, actions.size)))
         act = controller(run.learned(chosen), environment) if run else chosen.demonstrator(environment)
@@ -109,7 +108,7 @@ def translate(
     if Run(run).folder.model().kind != "rcan":
         raise InputError(f"{os.fspath(run)} holds no translator. Train one with: tutee train TASK --method rcan")
     policy, named = Run(run).learned(), _by_name([frames] if isinstance(frames, str | os.PathLike) else frames)
-    with _new_folder(Path(out)) as folder:
+    with storage.new_folder(Path(out)) as folder:
         (folder / "canonical").mkdir()
         (folder / "depth").mkdir()
         names = list(named)
@@ -168,23 +167,3 @@ def _millimetres(depth: Array) -> Array:
 
 def _save(pixels: Array, path: Path) -> None:
     Image.fromarray(pixels).save(path, compress_level=1)
-
-
-@contextlib.contextmanager
-def _new_folder(path: Path) -> Iterator[Path]:
-    """Give a folder to fill, which then takes the place of ``path`` in one step."""
-    if path.exists() and (not path.is_dir() or any(path.iterdir())):
-        raise InputError(f"{path} already exists, and is never overwritten. Choose a new or empty folder.")
-    partial = path.resolve().with_name(f".{path.resolve().name}.{os.getpid()}.partial")
-    try:
-        partial.mkdir(parents=True)
-        yield partial
-        # An empty folder may be somebody's working directory, so it is kept.
-        for made, place in (
-            [(one, path / one.name) for one in partial.iterdir()] if path.exists() else [(partial, path)]
-        ):
-            made.rename(place)
-    except OSError as error:
-        raise RunError(f"Cannot write {path}: {error.strerror or error}.") from error
-    finally:
-        shutil.rmtree(partial, ignore_errors=True)

@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import os
 import re
-import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -18,6 +17,7 @@ from tutee.api.resolving import Found, find_task
 from tutee.api.run import Run
 from tutee.contracts import Array, Task, seed_stream
 from tutee.errors import InputError, RunError
+from tutee.runs import storage
 from tutee.settings import Settings, setting
 from tutee.sim.control import ControlTask, controller
 from tutee.sim.demonstrations import Demonstrations, perform
@@ -51,8 +51,7 @@ def record(
         settings: changes to the task's settings.
     """
     wanted, path = Recording(episodes=episodes, seed=seed), Path(out)
-    if path.exists() and (not path.is_dir() or any(path.iterdir())):
-        raise InputError(f"{path} already exists, and is never overwritten. Choose a new or empty folder.")
+    storage.require_vacant(path)
     found, run = find_source(source, task)
     chosen = found.value.replace(settings)
     teacher = demonstrator or (run.learned(chosen) if run else None)
@@ -126,17 +125,8 @@ def _write(demos: Demonstrations, path: Path, spec: Any, about: str) -> None:
         "algorithm_name": about,
         "control_period": demos.spaces.period,
     }
-    # Not within the folder, so that it stays empty if this process is killed.
-    partial = path.resolve().with_name(f".{name}.{os.getpid()}.partial")
-    try:
-        partial.mkdir(parents=True)
+    with storage.new_folder(path) as folder:
         spaces = demos.spaces.observations.space, demos.spaces.actions.space
-        written = MinariStorage.new(partial / "data", *spaces, spec, jpeg_encoding=False)
+        written = MinariStorage.new(folder / "data", *spaces, spec, jpeg_encoding=False)
         written.update_metadata(metadata)
         written.update_episodes(buffers())
-        path.mkdir(exist_ok=True)
-        (partial / "data").rename(path / "data")
-    except OSError as error:
-        raise RunError(f"Cannot write {path}: {error.strerror or error}.") from error
-    finally:
-        shutil.rmtree(partial, ignore_errors=True)

@@ -7,10 +7,10 @@ branch-free loops that the compiler turns into vector instructions. All numbers 
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 
 from tutee.contracts import Array
+from tutee.sim.compiling import compiled
 from tutee.sim.eye import FINE, SIDE, Packets
 
 # MuJoCo's numbers for its shapes.
@@ -66,11 +66,7 @@ class Frames(NamedTuple):
 
 
 def _compiled(function: Callable[..., Any], inline: str = "never") -> Any:
-    options: Any = {"error_model": "numpy", "nogil": True, "fastmath": {"contract"}, "inline": inline, "_nrt": False}
-    try:
-        return numba.njit(cache=True, **options)(function)
-    except RuntimeError:  # No folder for the cache can be written.
-        return numba.njit(**options)(function)
+    return compiled(function, nogil=True, fastmath={"contract"}, inline=inline)
 
 
 def _inlined(function: Callable[..., Any]) -> Any:

@@ -6,33 +6,17 @@ rounded to float32 where fastsim's are, since a ray's pixels depend on it.
 """
 
 import math
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
 
-import numba
 import numpy as np
 
 from tutee.contracts import Array
-
-F = TypeVar("F", bound=Callable[..., Any])
+from tutee.sim.compiling import compiled
 
 NO_HIT = -1.0
 FAN = 8
 """Neighbouring beams that cross open space together."""
 SLACK = 1.0
 """Pixels by which a wall may lie beyond the range that is reported for it."""
-
-
-def compiled(function: F) -> F:
-    """Compile on first use, and keep the result on disk if any of Numba's cache folders can be written.
-
-    The function may not allocate arrays. That spares counting references to them, which would double its time.
-    """
-    options = {"error_model": "numpy", "_nrt": False}
-    try:
-        return cast(F, numba.njit(cache=True, **options)(function))
-    except RuntimeError:
-        return cast(F, numba.njit(**options)(function))
 
 
 @compiled

@@ -7,9 +7,9 @@ import numpy as np
 
 from tutee.contracts import Array
 from tutee.gating.course import EnvironmentCourse, Strategy
+from tutee.sim.compiling import compiled
 from tutee.sim.environment import Environment, Step
 from tutee.sim.gymnasium_out import SingleEnv
-from tutee.sim.planar.kernels import compiled
 from tutee.sim.planar.world import PlanarWorld
 from tutee.spaces import Actions, Observations, Part, Spaces
 from tutee.tasks.navigate import rules

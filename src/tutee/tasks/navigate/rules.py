@@ -12,8 +12,9 @@ import math
 import numpy as np
 
 from tutee.contracts import Array
+from tutee.sim.compiling import compiled
 from tutee.sim.planar import kernels
-from tutee.sim.planar.kernels import FAN, compiled
+from tutee.sim.planar.kernels import FAN
 from tutee.sim.planar.world import DEFAULT_SCANNER
 
 X, Y, HEADING, LEFT_BUMPER, RIGHT_BUMPER, SECTOR, DISTANCE, STATE, SIDE, TICK, PENALISED = range(11)
