@@ -70,6 +70,7 @@ def measure(library, vector, threads, settings, rounds):
         environments,
         n_steps=rows // count,
         batch_size=settings["minibatch"],
+        ent_coef=settings["entropy"],
         n_epochs=settings["epochs"],
         learning_rate=lambda left: settings["learning_rate"] * left,
         policy_kwargs={"log_std_init": math.log(settings["exploration"]), "net_arch": list(settings["hidden"])},

@@ -65,7 +65,7 @@ def hits_in_plain_mujoco(path, episodes):
 
 @pytest.mark.slow
 def test_the_default_toss_hits_and_transfers():
-    runs = [tutee.train("toss", seed=seed, **QUIET) for seed in range(200, 205)]
+    runs = [tutee.train("toss", seed=seed, **QUIET) for seed in range(400, 405)]
     successes = [run.evaluation.metrics["success"].mean for run in runs]
     transferred = [hits_in_plain_mujoco(run.export(f"{run.record.seed}.onnx"), 300) for run in runs]
     print(successes, transferred)

@@ -1,6 +1,7 @@
 """Pictures of foreign environments: MuJoCo's are ray-cast, and the others draw their own."""
 
 import copy
+import itertools
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,8 +12,8 @@ from PIL import Image
 from tutee.contracts import Array, Live
 from tutee.errors import InputError
 from tutee.figures import Replay
-from tutee.sim.control import controller, evaluation_seeds
-from tutee.sim.playback import Film, Scene, live, watched_episodes
+from tutee.sim.control import controller, evaluation_seeds, first_episodes
+from tutee.sim.playback import Film, Scene, live
 
 
 def _scene(inner: Any) -> Scene | None:
@@ -40,21 +41,28 @@ def replay(environment: Any, learned: Any, episodes: int, seed: int, width: int)
             inner.render_mode = mode
         return np.asarray(image.resize((width, 2 * round(width * image.height / image.width / 2))))
 
-    # Drawing costs far more than stepping, so the episodes are counted first and run again as frames are asked for.
-    lengths = [len(moments) for moments in watched_episodes(environment, learned, episodes, seed, lambda: None)]
+    # Drawing costs far more than stepping, so the actions are kept, and applied again as frames are asked for.
+    act, actions = controller(learned, environment), []
+
+    def act_and_keep(observation: Array) -> Array:
+        actions.append(act(observation))
+        return actions[-1]
+
+    seeds = evaluation_seeds(seed, episodes)
+    lengths = [int(first_episodes(environment, act_and_keep, [one])["length"][0]) for one in seeds]
 
     def frames() -> Iterator[Array]:
-        act, latest = controller(learned, environment), []
+        kept, latest = iter(actions), []
         environment.watch = lambda: latest.append(shot())
-        for episode_seed, length in zip(evaluation_seeds(seed, episodes), lengths, strict=True):
-            observation = environment.reset([episode_seed])
+        for episode_seed, length in zip(seeds, lengths, strict=True):
+            environment.reset([episode_seed])
             yield shot()
-            for _ in range(length - 1):
-                observation = environment.step(act(observation)).observation
+            for action in itertools.islice(kept, length):
+                environment.step(action)
                 yield latest.pop()
 
     coming = frames()
-    return Replay(sum(lengths), 1 / inner.metadata.get("render_fps", 30), lambda _: next(coming))
+    return Replay(sum(lengths) + episodes, 1 / inner.metadata.get("render_fps", 30), lambda _: next(coming))
 
 
 def live_view(environment: Any, learned: Any, seed: int) -> Live | None:

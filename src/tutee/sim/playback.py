@@ -4,7 +4,7 @@ import functools
 import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import mujoco
 import numpy as np
@@ -15,8 +15,6 @@ from tutee.figures import Replay
 from tutee.sim.camera import Camera, View
 from tutee.sim.control import controller, evaluation_seeds, first_episodes
 from tutee.sim.environment import Environment
-
-T = TypeVar("T")
 
 PAUSE = 0.4
 """Seconds for which an episode's last pose is held."""
@@ -54,25 +52,6 @@ class Scene:
         return paint
 
 
-def watched_episodes(
-    environment: Environment, learned: Any, episodes: int, seed: int, look: Callable[[], T]
-) -> Iterator[list[T]]:
-    """What ``look`` sees at each moment of the evaluation's first episodes, in an environment of one row."""
-    act = controller(learned, environment)
-    seen: list[T] = []
-    environment.watch = lambda: seen.append(look())
-
-    def look_first(observation: Array) -> Array:
-        if not seen:
-            seen.append(look())
-        return act(observation)
-
-    for episode_seed in evaluation_seeds(seed, episodes):
-        first_episodes(environment, look_first, [episode_seed])
-        yield seen.copy()
-        seen.clear()
-
-
 @dataclass(frozen=True)
 class Film:
     """Episodes of poses, ``period`` seconds apart."""
@@ -82,8 +61,19 @@ class Film:
 
     @classmethod
     def record(cls, environment: Environment, learned: Any, episodes: int, seed: int) -> "Film":
-        poses = list(watched_episodes(environment, learned, episodes, seed, environment.pose))
-        return cls(poses, environment.spaces.period or SHORTEST_FRAME)
+        """The evaluation's first episodes, in an environment of one row."""
+        act, film = controller(learned, environment), cls([], environment.spaces.period or SHORTEST_FRAME)
+        environment.watch = lambda: film.episodes[-1].append(environment.pose())
+
+        def look_first(observation: Array) -> Array:
+            if not film.episodes[-1]:
+                film.episodes[-1].append(environment.pose())
+            return act(observation)
+
+        for episode_seed in evaluation_seeds(seed, episodes):
+            film.episodes.append([])
+            first_episodes(environment, look_first, [episode_seed])
+        return film
 
     def replay(self, scene: Scene, width: int) -> Replay:
         camera, data = scene.camera(width), mujoco.MjData(scene.model)

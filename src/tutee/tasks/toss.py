@@ -118,9 +118,9 @@ class Toss(MujocoTask):
             return {"steps": 50_000 if method == "distill" else 800_000}
         if method != "ppo":
             return {}
-        steps = {"ball": 600_000, "cylinder": 1_500_000, "cube": 3_000_000}[self.object]
+        steps = {"ball": 700_000, "cylinder": 1_500_000, "cube": 3_000_000}[self.object]
         common = {"environments": 128, "rollout": 16, "minibatch": 512, "epochs": 6, "deviation_floor": 0.1}
-        tuned: dict[str, Any] = common | {"steps": steps, "learning_rate": 3e-3, "exploration": 0.5}
+        tuned: dict[str, Any] = common | {"steps": steps, "learning_rate": 3e-3, "exploration": 0.5, "entropy": 0.003}
         if self.randomize:
             tuned |= {"steps": max(steps, 2_000_000)}
         if self.multitask:
