@@ -63,6 +63,21 @@ def open_run(parser: Parser, arguments: Sequence[str]) -> tuple[Run, dict[str, A
     return run, {name: value for name, value in given.items() if name not in ("run", "task", "method")}
 
 
+def add_source_flags(parser: Parser, arguments: Sequence[str], help: str) -> Any:
+    """The flags of a command that writes a dataset from a task or a run. Gives the task as found, if one is named."""
+    from tutee.api.recording import find_source
+
+    parser.add_argument("source", nargs="?", metavar="SOURCE", help=help)
+    parser.add_argument("--out", metavar="DIR", help="a new folder for the dataset")
+    parser.add_argument("--task", metavar="TASK", help=OWN_TASK)
+    early = parser.peek(arguments)
+    if not isinstance(early.get("source"), str):
+        return None
+    found, _ = find_source(early["source"], early.get("task"))
+    parser.add_settings(f"task {found.name}", found.value)
+    return found
+
+
 def command_for(command: str, path: Path, record: Record, *more: str) -> str:
     """A command on a run, with the user's own code named again where it is needed."""
     parts = {"--task": record.task, "--method": record.method}

@@ -2,22 +2,16 @@
 
 from collections.abc import Sequence
 
-from tutee.api.recording import Recording, find_source, record
-from tutee.cli.opening import OWN_TASK
+from tutee.api.recording import Recording, record
+from tutee.cli.opening import add_source_flags
 from tutee.cli.parsing import Parser, command_line
 from tutee.settings import declared
 
 
 def run(arguments: Sequence[str]) -> None:
     parser = Parser("record", "SOURCE --episodes N --out DIR [task settings]")
-    parser.add_argument("source", nargs="?", metavar="SOURCE", help="a task that has a demonstrator, or a trained run")
-    parser.add_argument("--out", metavar="DIR", help="a new folder for the dataset")
-    parser.add_argument("--task", metavar="TASK", help=OWN_TASK)
     parser.add_settings("recording", Recording())
-    early = parser.peek(arguments)
-    if isinstance(early.get("source"), str):
-        found, _ = find_source(early["source"], early.get("task"))
-        parser.add_settings(f"task {found.name}", found.value)
+    found = add_source_flags(parser, arguments, "a task that has a demonstrator, or a trained run")
     given = parser.read(arguments, "source", "--out")
     demos = record(**given)
     print(f"Wrote {given['out']}: {demos}.")
