@@ -139,8 +139,8 @@ class MujocoEnvironment(Environment):
 
     def _observe(self) -> Array:
         seen = self.task.observe_with_variant(self.sim)
-        if type(seen) is np.ndarray:
-            return seen.reshape(self.size, -1).astype(np.float32)
+        if not isinstance(seen, Mapping):
+            return np.array(seen, np.float32).reshape(self.size, -1)
         return np.concatenate([values.reshape(self.size, -1) for values in seen.values()], axis=1, dtype=np.float32)
 
     def _sensed(self, observation: Array, *others: Array) -> Array:
