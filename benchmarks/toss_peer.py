@@ -69,7 +69,7 @@ def measure(library, vector, threads, settings, rounds):
         "MlpPolicy",
         environments,
         n_steps=rows // count,
-        batch_size=settings["minibatch"],
+        batch_size=settings["batch"],
         ent_coef=settings["entropy"],
         n_epochs=settings["epochs"],
         learning_rate=lambda left: settings["learning_rate"] * left,

@@ -4,9 +4,9 @@ import gymnasium
 import numpy as np
 from gymnasium.spaces import Box, Dict, Discrete
 
-SMALL = {"environments": 4, "rollout": 16, "minibatch": 32, "epochs": 4, "episodes": 8}
+SMALL = {"environments": 4, "rollout": 16, "batch": 32, "epochs": 4, "episodes": 8}
 QUIET = {"report": False, "progress": False}
-SMALL_TOSS = {"environments": 16, "rollout": 16, "minibatch": 128, "epochs": 2, "episodes": 8}
+SMALL_TOSS = {"environments": 16, "rollout": 16, "batch": 128, "epochs": 2, "episodes": 8}
 
 
 def flags(settings):

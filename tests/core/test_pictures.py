@@ -91,7 +91,7 @@ def test_a_report_needs_no_display_and_no_network(spawn):
     bare = {name: value for name, value in os.environ.items() if name not in ("DISPLAY", "MUJOCO_GL")}
     assert spawn("train", "toss", *flags(SMALL_TOSS), "--steps", 1024, "--out", "run", env=bare).wait() == 0
     page = Path("run/report.html").read_text("utf-8")
-    for expected in ("95% interval", "data:image/webp", "Reward by term", "Landing points against goals", "minibatch"):
+    for expected in ("95% interval", "data:image/webp", "Reward by term", "Landing points against goals", "batch"):
         assert expected in page
     assert not re.search(r'(src|href)="(?!data:|#)', page) and "<script" not in page
 

@@ -77,9 +77,9 @@ def test_unusable_action_bounds_name_their_dimension(low, high):
         tutee.train(Unbounded, **QUIET)
 
 
-@pytest.mark.parametrize("sizes", [{"rollout": 65, "minibatch": 64}, {"rollout": 1}, {"rollout": 1, "minibatch": 1}])
+@pytest.mark.parametrize("sizes", [{"rollout": 65, "batch": 64}, {"rollout": 1}, {"rollout": 1, "batch": 1}])
 def test_impossible_sizes_are_refused(sizes):
-    with pytest.raises(tutee.InputError, match="minibatch"):
+    with pytest.raises(tutee.InputError, match="batch"):
         tutee.train(toys.Toy, environments=1, **sizes, **QUIET)
 
 

@@ -92,7 +92,7 @@ def test_only_the_seed_changes_the_weights():
 def test_budgets_and_saves_count_environment_steps(environments, rollout, saved, monkeypatch, capsys):
     seen, write = [], storage.write_arrays
     monkeypatch.setattr(storage, "write_arrays", lambda *given: (seen.append(given[2].get("done")), write(*given)))
-    sizes = {"environments": environments, "rollout": rollout, "minibatch": environments * rollout}
+    sizes = {"environments": environments, "rollout": rollout, "batch": environments * rollout}
     run = tutee.train(toys.Toy, steps=1000, save_every=250, episodes=2, report=False, **sizes)
     assert [step for step in seen if step] == saved and run.record.done == saved[-1]
     said = capsys.readouterr().err

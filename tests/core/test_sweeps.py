@@ -131,7 +131,7 @@ def test_workers_are_not_forked_and_a_failing_seed_spares_the_others():
         ("--vary epocs=1,2", "Did you mean 'epochs'"),
         ("--vary object=ball,brick", "object cannot be 'brick'"),
         ("--vary method=ppo,pop", "Unknown method 'pop'"),
-        ("--vary minibatch=64,100", "does not divide"),
+        ("--vary batch=64,100", "does not divide"),
         ("--vary epochs=1,1", "repeat"),
         ("--vary epochs=1,1.0", "same settings"),
         ("--vary epochs", "KEY=A,B"),

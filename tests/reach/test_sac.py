@@ -9,8 +9,7 @@ from scipy import stats
 from toys import QUIET
 
 import tutee
-from tutee.policy import Actor, Layer, Normaliser, Policy, uniform_layers
-from tutee.rl import adam
+from tutee.policy import Actor, Layer, Normaliser, Policy, adam, uniform_layers
 from tutee.rl import sac_update as sac
 from tutee.rl.replay import Batch
 from tutee.spaces import Actions, Observations, Part, Spaces

@@ -30,7 +30,7 @@ def tiny(tmp_path_factory):
         if method == "ppo":
             return {"steps": 256, "rollout": 16, "epochs": 1}
         if method == "ppo-camera":
-            return NETWORK | {"steps": 384, "environments": 8, "rollout": 16, "minibatch": 64, "epochs": 1}
+            return NETWORK | {"steps": 384, "environments": 8, "rollout": 16, "batch": 64, "epochs": 1}
         if method == "distill":
             return NETWORK | {"teacher": train("ppo").path, "steps": 192, "environments": 8, "reuse": 1}
         return {"policy": train("distill").path, "steps": 768, "widths": (3, 4, 4)}

@@ -8,8 +8,7 @@ import numpy as np
 
 from tutee.contracts import Array, Job, Model, Progress, Trainer, seed_stream
 from tutee.errors import InputError
-from tutee.policy import Actor, Moments, Network, uniform_layers
-from tutee.rl import adam
+from tutee.policy import Actor, Moments, Network, adam, uniform_layers
 from tutee.rl.inheritance import bequeath, inherit
 from tutee.rl.sac import FromDemonstrations
 from tutee.settings import setting

@@ -8,11 +8,11 @@ import numpy as np
 
 from tutee.contracts import Array, Job, Method, Model, Progress, Trainer, seed_stream
 from tutee.errors import InputError
-from tutee.policy import Actor, Moments, Normaliser, Policy, orthogonal_layers
+from tutee.policy import Actor, Moments, Normaliser, Policy, adam, orthogonal_layers
 from tutee.policy.policy import layer_arrays, stored_layers
 from tutee.rl import curriculum as curricula
 from tutee.rl.collect import Collector, Position, Rollout
-from tutee.rl.ppo_update import ActorWeights, Batch, Learner, Rates, improve_actor, improve_critic, learner, prepare
+from tutee.rl.ppo_update import ActorWeights, Batch, Rates, improve_actor, improve_critic, prepare
 from tutee.settings import setting
 from tutee.sim.control import ControlTask
 from tutee.sim.environment import episode_seeds
@@ -26,7 +26,7 @@ class PPO(Method):
     steps: int = setting(200_000, "environment steps, rounded up to whole rollouts", low=1)
     environments: int = setting(16, "environments stepped together", low=1, high=65_536)
     rollout: int = setting(64, "steps of each environment between updates", low=1)
-    minibatch: int = setting(128, "rows in each gradient step; it must divide environments × rollout", low=2)
+    batch: int = setting(128, "rows in each gradient step; it must divide environments × rollout", low=2)
     epochs: int = setting(10, "passes over each rollout", low=1, high=1000)
     learning_rate: float = setting(1e-3, "Adam's first rate, which falls linearly to zero", above=0)
     discount: float = setting(0.99, "γ, the weight of the next step's value", low=0, high=1)
@@ -51,10 +51,10 @@ class PPO(Method):
         rows = self.environments * self.rollout
         if rows > LARGEST_ROLLOUT:
             raise InputError(f"environments × rollout is {rows:,}; the limit is {LARGEST_ROLLOUT:,}.")
-        if rows % self.minibatch:
+        if rows % self.batch:
             raise InputError(
-                f"minibatch {self.minibatch} does not divide a rollout of {self.environments} environments × "
-                f"{self.rollout} steps = {rows}. Change minibatch, environments or rollout so that it does."
+                f"batch {self.batch} does not divide a rollout of {self.environments} environments × "
+                f"{self.rollout} steps = {rows}. Change batch, environments or rollout so that it does."
             )
 
     def trainer(self, job: Job) -> "PPOTrainer":
@@ -62,8 +62,8 @@ class PPO(Method):
 
 
 class State(NamedTuple):
-    actor: Learner
-    critic: Learner
+    actor: adam.Adam
+    critic: adam.Adam
     observations: Moments
     returns: Moments
     """Of the discounted return, whose deviation scales the rewards."""
@@ -114,8 +114,8 @@ class PPOTrainer(Trainer[State]):
         self.environment.levels = curricula.levels(self._curriculum, 0.0, 0.0)
         discounted = np.zeros(self.environment.size)
         return State(
-            learner(actor._replace(log_deviation=deviation)),
-            learner(critic),
+            adam.start(actor._replace(log_deviation=deviation)),
+            adam.start(critic),
             observations,
             returns,
             discounted,
@@ -180,12 +180,12 @@ class PPOTrainer(Trainer[State]):
         rollout: Rollout,
         rng: np.random.Generator,
         share_done: float,
-    ) -> tuple[Learner, Learner, dict[str, float]]:
+    ) -> tuple[adam.Adam, adam.Adam, dict[str, float]]:
         settings = self.settings
         rates = Rates(*(getattr(settings, name) for name in Rates._fields))
         rates = rates._replace(learning_rate=settings.learning_rate * (1 - share_done))
         batch = prepare(state.critic.weights, normaliser, rollout, rates)
-        size = min(settings.minibatch, self._rows)
+        size = min(settings.batch, self._rows)
         shuffles = [rng.permutation(self._rows)[: self._rows // size * size] for _ in range(settings.epochs)]
         order = np.array(shuffles, np.int32).reshape(-1, size)
         jax.block_until_ready(batch)

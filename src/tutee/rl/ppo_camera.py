@@ -22,7 +22,7 @@ class CameraPPO(CameraSettings, PPO):
     environments: int = 128
     rollout: int = 16
     learning_rate: float = 1.5e-3
-    minibatch: int = 256
+    batch: int = 256
     epochs: int = 4
     exploration: float = 0.5
     deviation_floor: float = 0.1

@@ -1,16 +1,14 @@
 """The mathematics of PPO (Schulman et al., 2017): advantages, the two losses and their optimisation."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import optax
 
-from tutee.policy import Layer, forward
+from tutee.policy import Layer, adam, forward
 
-# The rate is applied outside, so that it is data and a schedule does not recompile.
-_ADAM = optax.flatten(optax.scale_by_adam(eps=1e-5))
+EPSILON = 1e-5
+"""Adam's, as in the source."""
 OVERSHOOT = 0.1
 """The cost of a mean beyond the action limits. Out there all actions clip alike, and nothing else brings it back."""
 
@@ -23,13 +21,6 @@ class ActorWeights(NamedTuple):
 
     def outputs(self, inputs: Any, xp: Any) -> Any:
         return forward(self.layers, inputs, "tanh", xp)
-
-
-class Learner(NamedTuple):
-    """One network with its optimiser's state."""
-
-    weights: Any
-    optimiser: Any
 
 
 class Rates(NamedTuple):
@@ -51,11 +42,6 @@ class Batch(NamedTuple):
     weight: Any
     advantage: Any
     target: Any
-
-
-@jax.jit
-def learner(weights: Any) -> Learner:
-    return Learner(weights, _ADAM.init(weights))
 
 
 def value(critic: tuple[Layer, ...], inputs: Any) -> Any:
@@ -95,7 +81,7 @@ def likelihood(actor: ActorWeights, inputs: Any, action: Any) -> tuple[Any, Any,
 
 
 @jax.jit
-def improve_actor(actor: Learner, batch: Batch, order: Any, rates: Rates) -> tuple[Learner, Any]:
+def improve_actor(actor: adam.Adam, batch: Batch, order: Any, rates: Rates) -> tuple[adam.Adam, Any]:
     """Descend the clipped surrogate over the minibatches in ``order``. Also gives the mean KL divergence."""
     before = likelihood(actor.weights, batch.inputs, batch.action)[0]
 
@@ -111,31 +97,19 @@ def improve_actor(actor: Learner, batch: Batch, order: Any, rates: Rates) -> tup
         gain = jnp.minimum(ratio * advantage, jnp.clip(ratio, 1 - rates.clip, 1 + rates.clip) * advantage)
         return -share @ (gain + rates.entropy * entropy - OVERSHOOT * overshoot), share @ (ratio - 1 - change)
 
-    return _descend(loss, actor, order, rates)
+    return adam.minimise(loss, actor, order, rates.learning_rate, rates.gradient_norm, eps=EPSILON)
 
 
 @jax.jit
-def improve_critic(critic: Learner, batch: Batch, order: Any, rates: Rates) -> tuple[Learner, Any]:
+def improve_critic(critic: adam.Adam, batch: Batch, order: Any, rates: Rates) -> tuple[adam.Adam, Any]:
     """Descend half the squared error of the values. Also gives its mean."""
 
     def loss(weights: tuple[Layer, ...], rows: Any) -> tuple[Any, Any]:
         error = 0.5 * _shares(batch.weight[rows]) @ (value(weights, batch.inputs[rows]) - batch.target[rows]) ** 2
         return error, error
 
-    return _descend(loss, critic, order, rates)
+    return adam.minimise(loss, critic, order, rates.learning_rate, rates.gradient_norm, eps=EPSILON)
 
 
 def _shares(weight: Any) -> Any:
     return weight / jnp.maximum(weight.sum(), 1.0)
-
-
-def _descend(loss: Callable[[Any, Any], Any], start: Learner, order: Any, rates: Rates) -> tuple[Learner, Any]:
-    def once(current: Learner, rows: Any) -> tuple[Learner, Any]:
-        gradient, measure = jax.grad(loss, has_aux=True)(current.weights, rows)
-        gradient, _ = optax.clip_by_global_norm(rates.gradient_norm).update(gradient, optax.EmptyState())
-        direction, optimiser = _ADAM.update(gradient, current.optimiser)
-        weights = jax.tree.map(lambda old, step: old - rates.learning_rate * step, current.weights, direction)
-        return Learner(weights, optimiser), measure
-
-    end, measures = jax.lax.scan(once, start, order)
-    return end, measures.mean()

@@ -8,9 +8,8 @@ import numpy as np
 
 from tutee.contracts import Array, Job, Model, Progress, Trainer, seed_stream
 from tutee.errors import InputError, RunError
-from tutee.policy import Actor, Layer, Moments, Network, Normaliser, uniform_layers
+from tutee.policy import Actor, Layer, Moments, Network, Normaliser, adam, uniform_layers
 from tutee.policy.policy import layer_arrays, stored_layers
-from tutee.rl import adam
 from tutee.rl.collect import Collector, Position
 from tutee.rl.inheritance import bequeath, inherit
 from tutee.rl.replay import Buffer, Stored

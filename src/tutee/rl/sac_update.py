@@ -8,8 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tutee.policy import Actor, Layer, Network, Normaliser, forward
-from tutee.rl import adam
+from tutee.policy import Actor, Layer, Network, Normaliser, adam, forward
 from tutee.rl.replay import Batch
 
 RETURN_WEIGHT = 0.85

@@ -119,12 +119,12 @@ class Toss(MujocoTask):
         if method != "ppo":
             return {}
         steps = {"ball": 700_000, "cylinder": 1_500_000, "cube": 3_000_000}[self.object]
-        common = {"environments": 128, "rollout": 16, "minibatch": 512, "epochs": 6, "deviation_floor": 0.1}
+        common = {"environments": 128, "rollout": 16, "batch": 512, "epochs": 6, "deviation_floor": 0.1}
         tuned: dict[str, Any] = common | {"steps": steps, "learning_rate": 3e-3, "exploration": 0.5, "entropy": 0.003}
         if self.randomize:
             tuned |= {"steps": max(steps, 2_000_000)}
         if self.multitask:
-            sizes = {"environments": 192, "rollout": 32, "minibatch": 1024, "hidden": (128, 128)}
+            sizes = {"environments": 192, "rollout": 32, "batch": 1024, "hidden": (128, 128)}
             tuned |= sizes | {"steps": 4_500_000, "learning_rate": 1.5e-3}
             # Without these, some seeds never learn the far throws.
             tuned |= {"entropy": 0.005, "curriculum": "automatic"}
