@@ -11,6 +11,7 @@ from mujoco.batch import Batch
 
 from tutee.contracts import Array
 from tutee.errors import InputError
+from tutee.sim import profiler
 from tutee.spaces import Actions
 
 
@@ -71,7 +72,8 @@ class Simulation(Batch):  # type: ignore[misc]
     def advance(self, substeps: int) -> None:
         """Step the physics. Derived fields that the task reads describe the new state, not the one before."""
         stage = mujoco.mjtStage.mjSTAGE_VEL if self.derived else mujoco.mjtStage.mjSTAGE_NONE
-        self.step(None, substeps, stage)
+        with profiler.paused():
+            self.step(None, substeps, stage)
 
 
 def actuator_limits(model: mujoco.MjModel, units: str = "") -> Actions:

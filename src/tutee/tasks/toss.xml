@@ -1,6 +1,9 @@
 <mujoco model="toss">
   <compiler angle="radian"/>
-  <option timestep="0.008"/>
+  <option timestep="0.008">
+    <!-- With one contact, these cost more than they save. Neither changes the motion. -->
+    <flag island="disable" warmstart="disable"/>
+  </option>
   <default>
     <joint armature="0.02" damping="0.15"/>
     <geom contype="0" conaffinity="0" rgba="0.93 0.94 0.96 1"/>
