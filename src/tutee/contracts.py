@@ -39,12 +39,14 @@ class Evaluation:
         samples: each metric's values, the headline first. Booleans are shares; NaN means undefined.
         details: other arrays, for the task's figures.
         note: what a reader must know to interpret the metrics.
+        failure: the promise that the episodes show to be broken, if any. The command then ends with status 1.
     """
 
     episodes: int
     samples: Mapping[str, Array]
     details: Mapping[str, Array] = field(default_factory=dict)
     note: str = ""
+    failure: str = ""
 
     @property
     def metrics(self) -> dict[str, Estimate]:
@@ -54,7 +56,8 @@ class Evaluation:
     def summary(self) -> dict[str, Any]:
         """The object that ``--json`` prints."""
         metrics = {name: value._asdict() for name, value in self.metrics.items()}
-        return {"episodes": self.episodes, "metrics": metrics} | ({"note": self.note} if self.note else {})
+        remarks = {name: text for name, text in (("note", self.note), ("failure", self.failure)) if text}
+        return {"episodes": self.episodes, "metrics": metrics} | remarks
 
     def __str__(self) -> str:
         width = max(map(len, self.samples))

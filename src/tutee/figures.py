@@ -12,6 +12,9 @@ from numpy.typing import NDArray
 Numbers = Any
 """An array or nested list of numbers. Non-finite entries leave gaps."""
 
+BLUE, ORANGE, GREEN, RED, YELLOW = "#2f6fcf", "#e8701e", "#26a269", "#c01c28", "#d9a400"
+GREY, INK = "#5e5c64", "#241f31"
+
 
 class _Data(msgspec.Struct, tag=True):
     pass
@@ -50,6 +53,15 @@ class Area(_Data):
     y: Numbers
     label: str = ""
     colour: str | None = None
+
+    @classmethod
+    def disc(cls, centre: Numbers, radius: float, label: str = "", colour: str = RED) -> "Area":
+        angles = np.linspace(0, 2 * np.pi, 64)
+        return cls(centre[0] + radius * np.cos(angles), centre[1] + radius * np.sin(angles), label, colour)
+
+    @classmethod
+    def box(cls, left: float, right: float, bottom: float, top: float, label: str = "", colour: str = RED) -> "Area":
+        return cls([left, right, right, left], [bottom, bottom, top, top], label, colour)
 
 
 class Grid(_Data):

@@ -164,3 +164,16 @@ def test_init_starts_from_the_earlier_policy():
 @pytest.mark.parametrize(("name", "solved"), [("CartPole-v1", 475), ("InvertedPendulum-v5", 950)])
 def test_defaults_solve_stock_tasks(name, solved):
     assert tutee.train(name, seed=7, **QUIET).evaluation.metrics["return"].mean >= solved
+
+
+@pytest.mark.parametrize("shape", [(7, 3, 5), (7, 5, 3), (2, 7, 4, 1), (4, 2)])
+def test_the_arranged_product_has_the_plain_gradient(shape):
+    from tutee.policy.product import product
+
+    rng = np.random.default_rng(0)
+    given = rng.normal(size=shape[:-1]), rng.normal(size=shape[-2:])
+    ours, plain = (
+        jax.grad(lambda x, w, f=f: jax.numpy.sin(f(x, w)).sum(), (0, 1))(*given) for f in (product, jax.numpy.matmul)
+    )
+    for one, other in zip(ours, plain, strict=True):
+        np.testing.assert_allclose(one, other, atol=1e-5)

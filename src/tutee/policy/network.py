@@ -1,6 +1,7 @@
 """Dense networks, written once over an array namespace ``xp``: NumPy, ``jax.numpy`` or the ONNX tracer."""
 
 import itertools
+import operator
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
@@ -38,9 +39,11 @@ def uniform_layers(rng: np.random.Generator, sizes: Sequence[int]) -> tuple[Laye
     )
 
 
-def forward(layers: Sequence[Layer], inputs: Any, activation: Activation, xp: Any = np) -> Any:
-    """Apply the layers, with no activation after the last."""
+def forward(
+    layers: Sequence[Layer], inputs: Any, activation: Activation, xp: Any = np, product: Any = operator.matmul
+) -> Any:
+    """Apply the layers, with no activation after the last. A loss passes the faster ``policy.product.product``."""
     for weight, bias in layers[:-1]:
-        inputs = inputs @ weight + bias
+        inputs = product(inputs, weight) + bias
         inputs = xp.tanh(inputs) if activation == "tanh" else xp.maximum(inputs, 0.0)
-    return inputs @ layers[-1].weight + layers[-1].bias
+    return product(inputs, layers[-1].weight) + layers[-1].bias

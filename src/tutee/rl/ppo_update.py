@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from tutee.policy import Layer, adam, forward
+from tutee.policy.product import product
 
 EPSILON = 1e-5
 """Adam's, as in the source."""
@@ -20,7 +21,7 @@ class ActorWeights(NamedTuple):
     log_deviation: Any
 
     def outputs(self, inputs: Any, xp: Any) -> Any:
-        return forward(self.layers, inputs, "tanh", xp)
+        return forward(self.layers, inputs, "tanh", xp, product if xp is jnp else xp.matmul)
 
 
 class Rates(NamedTuple):
@@ -45,7 +46,7 @@ class Batch(NamedTuple):
 
 
 def value(critic: tuple[Layer, ...], inputs: Any) -> Any:
-    return forward(critic, inputs, "tanh", jnp)[..., 0]
+    return forward(critic, inputs, "tanh", jnp, product)[..., 0]
 
 
 def advantages(errors: Any, continues: Any, decay: Any) -> Any:

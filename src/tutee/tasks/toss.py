@@ -7,7 +7,7 @@ import mujoco
 import numpy as np
 
 from tutee.contracts import Array, Evaluation
-from tutee.figures import Area, Chart, Figure, Line, Points
+from tutee.figures import GREEN, ORANGE, RED, Area, Chart, Figure, Line, Points
 from tutee.settings import setting
 from tutee.sim.camera import View
 from tutee.sim.mujoco_task import MujocoTask
@@ -153,7 +153,6 @@ class Toss(MujocoTask):
         hit, error = evaluation.samples["success"][:1000], landing - goal
         shown = slice(150)
         joins = np.stack([goal[shown], landing[shown], np.full_like(goal[shown], np.nan)], axis=1).reshape(-1, 2)
-        around = np.linspace(0, 2 * np.pi, 80)
         return [
             Chart(
                 "Landing points against goals",
@@ -161,8 +160,8 @@ class Toss(MujocoTask):
                 "y (m)",
                 [
                     Line(joins[:, 0], joins[:, 1], colour="grey", faint=True),
-                    Points(goal[shown, 0], goal[shown, 1], label="goal", colour="#26a269"),
-                    Points(landing[shown, 0], landing[shown, 1], label="landing", colour="#e8701e", size=3),
+                    Points(goal[shown, 0], goal[shown, 1], label="goal", colour=GREEN),
+                    Points(landing[shown, 0], landing[shown, 1], label="landing", colour=ORANGE, size=3),
                 ],
                 caption=f"The first {len(goal[shown])} episodes. The arm stands at the origin.",
                 equal=True,
@@ -172,9 +171,9 @@ class Toss(MujocoTask):
                 "long (m)",
                 "left (m)",
                 [
-                    Area(GOAL_RADIUS * np.cos(around), GOAL_RADIUS * np.sin(around), "goal", "#26a269"),
+                    Area.disc((0, 0), GOAL_RADIUS, "goal", GREEN),
                     Points(error[hit, 0], error[hit, 1], label="hit", size=2),
-                    Points(error[~hit, 0], error[~hit, 1], label="miss", colour="#c01c28", size=3),
+                    Points(error[~hit, 0], error[~hit, 1], label="miss", colour=RED, size=3),
                 ],
                 equal=True,
             ),
