@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
+import jax
 import pytest
 
 from tutee.cli import main
@@ -24,7 +25,11 @@ def in_scratch_folder(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
-    os.environ["TUTEE_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    """Compiled code is shared by the tests of one process and its children, and by later ones under TUTEE_CACHE."""
+    cache = os.environ.setdefault("TUTEE_CACHE", str(tmp_path_factory.mktemp("cache")))
+    if cache != "off":
+        jax.config.update("jax_compilation_cache_dir", cache)
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
 
 @pytest.fixture(scope="session", autouse=True)

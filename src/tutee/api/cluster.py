@@ -19,7 +19,6 @@ from tutee.api.workers import Order, Workers, thread_limits, train_cell
 from tutee.errors import InputError, import_extra
 from tutee.runs import storage
 from tutee.runs.folder import LOCK, Folder
-from tutee.settings import declared
 
 CONNECTION_SECONDS = 4
 LARGEST_PARCEL = 2**30
@@ -96,11 +95,6 @@ def _inside(path: str | Path) -> str:
     return PurePath(*Path(os.path.abspath(path)).parts[1:]).as_posix()  # noqa: PTH100
 
 
-def _path_settings(plan: Plan) -> dict[str, Any]:
-    owners = plan.options, plan.task.value, plan.method.value
-    return {name: getattr(one, name) for one in owners for name, field in declared(type(one)).items() if field.path}
-
-
 def _is_file_setting(value: Any) -> bool:
     return isinstance(value, str) and Path(value).is_absolute() and Path(value).exists()
 
@@ -119,7 +113,7 @@ def _portable(order: Order, plan: Plan) -> Order:
         is_sent = found.file is not None and _is_named_file(found)
         return _Sent(_inside(found.file or ""), ":" + found.name.rpartition(":")[2]) if is_sent else given
 
-    paths = {name: sent(value) for name, value in _path_settings(plan).items() if value is not None}
+    paths = {name: sent(value) for name, value in plan.paths().items() if value is not None}
     return Order(code(order.task, plan.task), code(order.method, plan.method), {**order.settings, **paths})
 
 
@@ -129,7 +123,7 @@ def _pack(plan: Plan) -> Parcel:
     for found in (plan.task, plan.method):
         if found.file and _is_named_file(found):
             paths += [found.file, *found.neighbours]
-    for value in _path_settings(plan).values():
+    for value in plan.paths().values():
         paths += [Path(one) for one in (value if isinstance(value, tuple) else [value]) if _is_file_setting(one)]
     listed = {_inside(file): file for path in paths for file in ([path] if path.is_file() else _files(path))}
     if sum(file.stat().st_size for file in listed.values()) > LARGEST_PARCEL:

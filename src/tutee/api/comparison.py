@@ -17,7 +17,7 @@ from tutee.figures import Chart, Figure, Line, Page, Points, Table, Text
 from tutee.runs import storage
 from tutee.runs.curves import curve
 from tutee.runs.folder import Folder, Scores
-from tutee.runs.record import Record
+from tutee.runs.record import Record, counted
 from tutee.statistics import Estimate, estimate, interquartile_mean
 
 MANIFEST = "sweep.json"
@@ -242,7 +242,7 @@ class Sweep(os.PathLike[str]):
             "Runs": [self.seeds()],
         }
         tasks = dict.fromkeys(cell.record.task.name for cell in self.cells if cell.record)
-        lead = f"{len(self.cells):,} runs in {len(self.groups):,} group{'s' * (len(self.groups) > 1)}."
+        lead = f"{counted(len(self.cells), 'runs')} in {counted(len(self.groups), 'groups')}."
         return Page(f"Comparison on {', '.join(tasks)}", lead, sections)
 
     def _cut(self, caption: str) -> str:

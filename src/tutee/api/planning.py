@@ -50,6 +50,19 @@ class Plan:
             Options(**for_options),
         )
 
+    @classmethod
+    def recall(cls, record: Record, task: Any, method: Any, folder: Path) -> "Plan":
+        """The plan of a stored run. A setting that is newer than the run takes its default, never a tuned value."""
+        found = find_method(recorded(record.method, method, "method", folder))
+        newer = {name: value for name, value in found.value.values().items() if name not in record.method.settings}
+        settings = newer | record.options | stored_settings(record.task) | stored_settings(record.method)
+        return cls.make(recorded(record.task, task, "task", folder), found, settings)
+
+    def paths(self) -> dict[str, Any]:
+        """The settings that may name files, which differ from one machine to another."""
+        owners = self.options, self.task.value, self.method.value
+        return {name: getattr(one, name) for one in owners for name, field in declared(type(one)).items() if field.path}
+
     def record(self) -> Record:
         """The record of a run that is about to begin."""
         return Record(
@@ -99,7 +112,7 @@ def recorded(part: Part, given: Any, what: str, folder: Path) -> Any:
         return part.name
     raise InputError(
         f"{folder} was trained with your own {what}, and a run folder never chooses code to import. "
-        f"Name it again: --{what} {part.name} (in Python, {what}=...)."
+        f"Name it again: --{what} {part.address} (in Python, {what}=...)."
     )
 
 

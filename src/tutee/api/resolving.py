@@ -58,9 +58,11 @@ def find_task(source: Any) -> Found[Task]:
     if source in gymnasium.registry:
         return Found(registered(source), source, "gymnasium")
     where, _, name = source.rpartition(":")
-    if not where or source.endswith(".py"):
-        if source.endswith(".py"):
-            raise InputError(f"Name the task in the file too, as in {source}:MyTask")
+    if source.endswith(".py"):
+        raise InputError(f"Name the task in the file too, as in {source}:MyTask")
+    if source.lower().endswith((".xml", ".urdf")):
+        raise InputError(f"A model needs a task around it. Write one with: tutee new mujoco task.py --mjcf {source}")
+    if not where:
         remedy = "Give a name from `tutee list`, a Gymnasium id, or file.py:name."
         raise unknown("task", source, [*catalog.entries("task"), *gymnasium.registry], remedy)
     module = _import(where)
@@ -70,6 +72,8 @@ def find_task(source: Any) -> Found[Task]:
 
 
 def find_method(source: Any) -> Found[Method]:
+    if isinstance(source, Found):
+        return source
     if not isinstance(source, str):
         return _describe("method", _as_method(source), source)
     where, _, name = source.rpartition(":")

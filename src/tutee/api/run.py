@@ -53,8 +53,11 @@ class Run(os.PathLike[str]):
         from tutee.api.resolving import find_task
 
         found = find_task(recorded(self.record.task, self._task, "task", self.path))
-        known = declared(type(found.value)).keys() - found.chosen
-        stored = {name: value for name, value in stored_settings(self.record.task).items() if name in known}
+        stored = stored_settings(self.record.task)
+        if self._task is not None:
+            # It may be another task than the run's, to test the policy on.
+            known = declared(type(found.value)).keys() - found.chosen
+            stored = {name: value for name, value in stored.items() if name in known}
         return found.value.replace(stored | settings)
 
     def learned(self, task: Task | None = None) -> Any:

@@ -21,7 +21,7 @@ from tutee.errors import InputError
 from tutee.runs import storage
 from tutee.runs.display import Display
 from tutee.runs.folder import Folder, is_unused, sole_writer
-from tutee.runs.record import Record
+from tutee.runs.record import Record, counted
 from tutee.settings import Settings, setting
 
 MOST_CELLS = 100_000
@@ -177,9 +177,7 @@ def _train_missing(
     )
     total, failed = len(whole.cells), 0
     done = total - len(waiting)
-    display.say(
-        f"{total:,} run{'s' * (total > 1)} in {whole.path}" + (f", of which {done:,} are finished." if done else ".")
-    )
+    display.say(f"{counted(total, 'runs')} in {whole.path}" + (f", {done:,} of them finished." if done else "."))
     running: dict[concurrent.futures.Future[Any], tuple[str, Cell]] = {}
     with display:
         while waiting or running:

@@ -3,8 +3,7 @@
 import contextlib
 import os
 import re
-import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,15 +12,15 @@ from loky import cpu_count
 from threadpoolctl import threadpool_limits
 
 from tutee.api import inputs
-from tutee.api.planning import Plan, read_config, recorded, stored_settings
+from tutee.api.planning import Plan, read_config
 from tutee.api.run import Run, revive
-from tutee.contracts import Job
+from tutee.contracts import Evaluation, Job, Model
 from tutee.errors import InputError, RunError, TuteeError
 from tutee.runs.display import Display
 from tutee.runs.folder import LOCK, Folder, is_unused, numbered, sole_writer
 from tutee.runs.interruption import Interrupted
 from tutee.runs.loop import Loop
-from tutee.runs.record import Record
+from tutee.runs.record import Record, counted
 
 INTERIM_EPISODES = 100
 
@@ -60,18 +59,14 @@ def train(
 def resume(path: str | os.PathLike[str], task: Any = None, method: Any = None, *, progress: bool = True) -> Run:
     """Finish a run from its last checkpoint. ``task`` and ``method`` are needed only if they were your own."""
     run = Run(path, task, method)
-    record = run.record
-    if record.status == "done":
+    if run.folder.is_finished():
         Display(progress).say(f"{run.path} is already finished. To train further, start a run with --init {run.path}")
-        if record.options["report"] and not run.folder.page.exists():
+        if run.record.options["report"] and not run.folder.page.exists():
             run.report()
         return run
-    settings = record.options | stored_settings(record.task) | stored_settings(record.method)
-    named = (
-        recorded(record.task, run._task, "task", run.path),
-        recorded(record.method, run._method, "method", run.path),
+    return carry_out(
+        Plan.recall(run.record, run._task, run._method, run.path), run.path, Display(progress), fresh=False
     )
-    return carry_out(Plan.make(*named, settings), run.path, Display(progress), fresh=False)
 
 
 def carry_out(plan: Plan, path: Path, display: Display, fresh: bool, claimed: bool = False) -> Run:
@@ -81,25 +76,27 @@ def carry_out(plan: Plan, path: Path, display: Display, fresh: bool, claimed: bo
     """
     folder = Folder(path)
     _require_room(folder, fresh)
-    existed, is_new = path.exists() and not claimed, False
+    existed, is_mistake = path.exists() and not claimed, False
     try:
         with sole_writer(path):
             is_new = _require_room(folder, fresh)
-            record = plan.record() if is_new else folder.record()
-            require_unchanged(record, plan.fingerprints(), path)
-            if record.status != "done":
-                _finish(plan, folder, record, display)
-    except Exception as error:
-        # A mistake found before anything was saved leaves nothing, so the corrected command can use the folder.
-        if is_new and not isinstance(error, RunError) and not any(path.rglob(folder.checkpoint.name)):
-            for made in ("inputs", "tensorboard"):
-                shutil.rmtree(path / made, ignore_errors=True)
-            for made in ("run.json", "metrics.jsonl", LOCK):
-                (path / made).unlink(missing_ok=True)
-            if not existed:
-                with contextlib.suppress(OSError):
-                    path.rmdir()
-        raise
+            folder.clear_partial_files()
+            try:
+                record = plan.record() if is_new else folder.record()
+                require_unchanged(record, plan.fingerprints(), path)
+                if is_new or not folder.is_finished():
+                    _finish(plan, folder, record, display)
+            except Exception as error:
+                # A mistake found before anything was saved leaves nothing, so the corrected command can use the folder.
+                is_mistake = is_new and not isinstance(error, RunError) and not any(path.rglob(folder.checkpoint.name))
+                if is_mistake:
+                    folder.forget()
+                raise
+    finally:
+        if is_mistake and not existed:
+            with contextlib.suppress(OSError):
+                (path / LOCK).unlink(missing_ok=True)
+                path.rmdir()
     return Run(path, plan.task.value, plan.method.value)
 
 
@@ -128,25 +125,39 @@ def require_unchanged(record: Record, fingerprints: dict[str, str], path: Path) 
 def _finish(plan: Plan, folder: Folder, record: Record, display: Display) -> None:
     task, method, options = plan.task.value, plan.method.value, plan.options
     episodes = options.episodes or task.default_episodes
+
+    def evaluate(model: Model, most: int = INTERIM_EPISODES) -> Evaluation:
+        return task.evaluate(revive(model, task, method), min(episodes, most), options.seed)
+
+    # A trained model whose checkpoint was deleted, to save room, must not be trained over.
+    is_trained = record.done >= record.total and folder.model_file.exists() and not folder.checkpoint.exists()
     # BLAS threads spin between NumPy's small products, and would take the cores from the simulator.
-    with _status(folder, record), jax.default_device(_device(options.device)), threadpool_limits(1, "blas"):
-        supplied, digests = inputs.supply(plan, folder.path, display)
-        require_unchanged(record, digests, folder.path)
-        # After the first checkpoint, the run that this one started from is not needed.
-        start = Run(options.init).learned(task) if options.init and not folder.checkpoint.exists() else None
-        job = Job(task, options.seed, options.threads or cpu_count(), supplied, start)
-        with jax.enable_x64(method.float64), contextlib.closing(method.trainer(job)) as trainer:
-            loop = Loop(trainer, folder, record, options, display)
-            _announce(record, getattr(method, "steps", None), folder, display)
-            loop.run(
-                lambda model: task.evaluate(revive(model, task, method), min(episodes, INTERIM_EPISODES), options.seed)
-            )
-        if record.total:
-            seconds = record.seconds
-            display.say(f"Trained in {seconds['training']:.1f} s, after {seconds['compiling']:.1f} s of compiling.")
-        folder.write_evaluation(task.evaluate(revive(folder.model(), task, method), episodes, options.seed))
+    with _status(folder, record), _computing_on(options.device), threadpool_limits(1, "blas"):
+        if not is_trained:
+            _train(plan, folder, record, display, evaluate)
+        folder.write_evaluation(evaluate(folder.model(), episodes))
     if options.report:
-        Run(folder.path, task, method).report()
+        with _computing_on(options.device):
+            Run(folder.path, task, method).report()
+
+
+def _train(
+    plan: Plan, folder: Folder, record: Record, display: Display, evaluate: Callable[[Model], Evaluation]
+) -> None:
+    task, method, options = plan.task.value, plan.method.value, plan.options
+    supplied, digests = inputs.supply(plan, folder.path, display)
+    require_unchanged(record, digests, folder.path)
+    # After the first checkpoint, the run that this one started from is not needed.
+    start = Run(options.init).learned(task) if options.init and not folder.checkpoint.exists() else None
+    job = Job(task, options.seed, options.threads or cpu_count(), supplied, start)
+    choices = {"seed": options.seed} | {k: v for k, v in record.settings.items() if k not in plan.paths()}
+    with jax.enable_x64(method.float64), contextlib.closing(method.trainer(job)) as trainer:
+        loop = Loop(trainer, folder, record, choices, display)
+        _announce(record, method.values().get("steps"), folder, display)
+        loop.run(evaluate)
+    if record.total:
+        seconds = record.seconds
+        display.say(f"Trained in {seconds['training']:.1f} s, after {seconds['compiling']:.1f} s of compiling.")
 
 
 def _announce(record: Record, asked: int | None, folder: Folder, display: Display) -> None:
@@ -156,7 +167,7 @@ def _announce(record: Record, asked: int | None, folder: Folder, display: Displa
         return
     rounding = f" (rounded from {asked:,})" if asked not in (None, record.total) else ""
     resuming = f", resuming at {record.done:,}" if record.done else ""
-    display.say(f"{opening}: {record.total:,} {record.unit}{rounding}{resuming}. Compiling…")
+    display.say(f"{opening}: {counted(record.total, record.unit)}{rounding}{resuming}. Compiling…")
 
 
 @contextlib.contextmanager
@@ -183,10 +194,12 @@ def _status(folder: Folder, record: Record) -> Iterator[None]:
     folder.write_record(record)
 
 
-def _device(name: str) -> Any:
+def _computing_on(name: str) -> contextlib.AbstractContextManager[Any]:
     try:
-        return jax.devices(name)[0]
+        device = jax.devices(name)[0]
     except RuntimeError:
         raise InputError(
             f"JAX finds no {name}. Install a JAX build for it (jax[cuda13], say), or use the cpu."
         ) from None
+    # Naming even the default device makes JAX compile again what it compiled without that.
+    return contextlib.nullcontext() if device == jax.devices()[0] else jax.default_device(device)

@@ -1,13 +1,11 @@
 """The command line. Each command is one module that parses, calls the API and prints."""
 
-import io
 import os
 import sys
 from collections.abc import Sequence
 
-import platformdirs
-
 from tutee import __version__, catalog
+from tutee.cli import process
 from tutee.errors import InputError, TuteeError
 
 
@@ -21,7 +19,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"tutee {__version__}")
         return 0
     if arguments is None:
-        _prepare_process()
+        process.prepare()
     try:
         catalog.find("command", words[0])(words[1:])
     except TuteeError as error:
@@ -41,22 +39,3 @@ def _overview() -> str:
     return "\n".join(
         ["usage: tutee COMMAND ...", "", "Teach robots in seconds on a laptop.", "", *commands, "", closing]
     )
-
-
-def _prepare_process() -> None:
-    """Process-wide choices, which the library leaves alone. JAX reads these when it is imported."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        # Help and tables use Greek letters, which a Windows pipe cannot encode.
-        sys.stdout.reconfigure(errors="replace")
-    # As with `python -m`, module:name finds modules in the working directory.
-    sys.path.append("")
-    cache = os.environ.get("TUTEE_CACHE") or platformdirs.user_cache_dir("tutee")
-    if cache == "off":
-        return
-    try:
-        os.makedirs(cache, exist_ok=True)  # noqa: PTH103
-    except OSError:
-        return
-    if os.access(cache, os.W_OK):
-        os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", cache)
-        os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")

@@ -1,5 +1,6 @@
 """``tutee new``."""
 
+import inspect
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -21,8 +22,8 @@ def run(arguments: Sequence[str]) -> None:
         raise InputError(f"The file's name must end in .py, unlike {path}.")
     if path.exists():
         raise InputError(f"{path} already exists, and is never overwritten. Choose another name.")
-    if "mjcf" in given and given["kind"] != "mujoco":
-        raise InputError("--mjcf goes with `tutee new mujoco`.")
+    if "mjcf" in given and "mjcf" not in inspect.signature(template).parameters:
+        raise InputError(f"The {given['kind']} template takes no model. Leave out --mjcf.")
     text, words = template(path, Path(given["mjcf"])) if "mjcf" in given else template(path)
     storage.write(path, text.encode())
     print(f"Wrote {path}. It works as it is:\n  {command_line('tutee', *words)}")

@@ -81,7 +81,7 @@ def add_source_flags(parser: Parser, arguments: Sequence[str], help: str) -> Any
 def command_for(command: str, path: Path, record: Record, *more: str) -> str:
     """A command on a run, with the user's own code named again where it is needed."""
     parts = {"--task": record.task, "--method": record.method}
-    own = [word for flag, part in parts.items() if part.origin == "user" for word in (flag, part.name)]
+    own = [word for flag, part in parts.items() if part.origin == "user" for word in (flag, part.address)]
     return command_line("tutee", command, f"./{path}" if str(path).startswith("-") else path, *own, *more)
 
 

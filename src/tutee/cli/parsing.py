@@ -31,8 +31,6 @@ class Parser(argparse.ArgumentParser):
             argument_default=argparse.SUPPRESS,
             conflict_handler="resolve",
         )
-        # argparse would take -1e-3 for a flag.
-        self._negative_number_matcher = re.compile(r"-\.?\d")
         self.add_argument("-h", "--help", action="store_true", help="show this help")
 
     def error(self, message: str) -> NoReturn:
@@ -55,30 +53,36 @@ class Parser(argparse.ArgumentParser):
 
     def peek(self, arguments: Sequence[str]) -> dict[str, Any]:
         """The values of the flags declared so far, which decide what other flags there are."""
-        return vars(self.parse_known_args(arguments)[0])
+        return vars(self.parse_known_args(_with_negatives_attached(arguments))[0])
 
     def read(self, arguments: Sequence[str], *required: str) -> dict[str, Any]:
         """What was typed, by name. Help is shown only now, once every flag is known."""
-        found, rest = self.parse_known_args(arguments)
+        found, rest = self.parse_known_args(_with_negatives_attached(arguments))
         given = {name: value for name, value in vars(found).items() if value is not argparse.SUPPRESS}
         if given.pop("help", False):
             self.print_help()
             self.exit()
         for word in rest:
             if word.startswith("-"):
-                flags = [flag for action in self._actions for flag in action.option_strings]
-                raise unknown(
-                    "flag",
-                    word.partition("=")[0],
-                    flags,
-                    f"See `{self.prog} --help`, after its first argument.",
-                )
+                remedy = f"See `{self.prog} --help`, after its first argument."
+                raise unknown("flag", word.partition("=")[0], re.findall(r"--[\w-]*\w", self.format_help()), remedy)
         if rest:
             self.error(f"unexpected argument {rest[0]!r}")
         for name in required:
             if name.lstrip("-") not in given:
                 self.error(f"{name if name.startswith('-') else name.upper()} is missing")
         return given
+
+
+def _with_negatives_attached(arguments: Sequence[str]) -> list[str]:
+    """argparse would take a value such as -1e-3 or -1,2 for a flag, unless it follows an equals sign."""
+    words: list[str] = []
+    for word in arguments:
+        if words and re.match(r"-\.?\d", word) and re.fullmatch(r"--[\w-]+", words[-1]):
+            words[-1] += f"={word}"
+        else:
+            words.append(word)
+    return words
 
 
 def take(given: dict[str, Any], owner: type[Settings]) -> Mapping[str, Any]:

@@ -9,8 +9,9 @@ import tutee
 from tutee.api.run import Run
 from tutee.cli.opening import add_training_flags, command_for, show_page
 from tutee.cli.parsing import Parser, clean_output, command_line, print_json
+from tutee.errors import InputError
 from tutee.runs.interruption import Interrupted
-from tutee.runs.record import Options
+from tutee.runs.record import Options, counted
 
 
 def run(arguments: Sequence[str]) -> None:
@@ -35,7 +36,7 @@ def resumable() -> Iterator[None]:
         yield
     except Interrupted as stop:
         record = Run(stop.path).record
-        print(f"Interrupted, and saved at {record.done:,} {record.unit}. To go on:", file=sys.stderr)
+        print(f"Interrupted, and saved at {counted(record.done, record.unit)}. To go on:", file=sys.stderr)
         print(f"  {command_for('resume', stop.path, record)}", file=sys.stderr)
         raise
 
@@ -46,8 +47,14 @@ def close(finished: Run, wants_page: bool = False) -> None:
     if finished.folder.page.exists():
         show_page(finished.folder.page, wants_page)
     print("Next:")
-    draws = type(finished.task()).replay is not tutee.Task.replay
-    for command in ("eval", "play") if draws else ("eval",):
+    for command in ("eval", "play") if _draws(finished) else ("eval",):
         print(f"  {command_for(command, finished.path, finished.record)}")
     if finished.exports:
         print(f"  {command_line('tutee', 'export', finished.path, '--out', 'policy.onnx')}")
+
+
+def _draws(finished: Run) -> bool:
+    try:
+        return type(finished.task()).replay is not tutee.Task.replay
+    except InputError:  # The user's own task, which was not named again.
+        return True

@@ -14,7 +14,7 @@ from tutee.errors import RunError
 from tutee.policy.normaliser import Normaliser
 from tutee.spaces import Spaces
 
-# Newer versions, the onnx package's default among them, are refused by onnxruntime.
+# The onnx package defaults to its newest versions, which runtimes refuse for a while. These are from 2022.
 OPSET, IR_VERSION = 17, 8
 
 
@@ -114,6 +114,20 @@ class Tracer:
         return self.node("ArgMax", value, dtype=np.int64, axis=axis, keepdims=0)
 
 
+def _metadata(spaces: Spaces) -> dict[str, Any]:
+    """Where each part of the observation lies in the input, and what the output means."""
+    parts, start = [], 0
+    for part in spaces.observations.parts:
+        kind = {"choices": part.choices, "first": part.first} if part.choices else {"shape": part.shape}
+        parts.append({"path": part.path, "start": start, "size": part.size} | kind)
+        start += part.size
+    actions = spaces.actions
+    fields = ("choices", "first") if actions.choices else ("low", "high", "shape")
+    labels = {name: value for name, value in (("names", actions.names), ("units", actions.units)) if value}
+    action = {name: getattr(actions, name) for name in fields} | labels
+    return {"observation": parts, "action": action, "control_period": spaces.period}
+
+
 def to_onnx(act: Callable[..., Any], spaces: Spaces, normaliser: Normaliser) -> bytes:
     """Trace ``act(flat, xp)`` into a model whose metadata describes its input and output."""
     tracer, size, actions = Tracer(), spaces.observations.size, spaces.actions
@@ -130,8 +144,7 @@ def to_onnx(act: Callable[..., Any], spaces: Spaces, normaliser: Normaliser) -> 
     model = helper.make_model(
         graph, producer_name="tutee", ir_version=IR_VERSION, opset_imports=[helper.make_opsetid("", OPSET)]
     )
-    metadata = {"observation": spaces.observations.parts, "action": actions, "control_period": spaces.period}
-    helper.set_model_props(model, {key: msgspec.json.encode(x).decode() for key, x in metadata.items() if x})
+    helper.set_model_props(model, {key: msgspec.json.encode(x).decode() for key, x in _metadata(spaces).items() if x})
     onnx.checker.check_model(model, full_check=True)
 
     spread = np.random.default_rng(0).standard_normal((16, size), np.float32)

@@ -18,6 +18,7 @@ class Display:
     def __init__(self, shown: bool):
         self._shown, self._last, self._done = shown, time.monotonic(), 0
         self._bar: Any = None
+        self._latest: dict[str, float] = {}
 
     def say(self, line: str) -> None:
         if self._shown:
@@ -26,7 +27,9 @@ class Display:
     def advance(self, done: int, total: int, unit: str, metrics: Mapping[str, float]) -> None:
         if not self._shown:
             return
-        leading = ", ".join(f"{name} {number(value)}" for name, value in list(metrics.items())[:2])
+        # A step in which no episode ended has no score, so the fullest row decides what leads.
+        self._latest = dict(metrics) if len(metrics) > len(self._latest) else self._latest | dict(metrics)
+        leading = ", ".join(f"{name} {number(value)}" for name, value in list(self._latest.items())[:2])
         if sys.stderr.isatty():
             if self._bar is None:
                 layout = "{percentage:3.0f}%|{bar}| {n:,}/{total:,} [{elapsed}<{remaining}{postfix}]"
@@ -43,4 +46,4 @@ class Display:
     def __exit__(self, *_: object) -> None:
         if self._bar is not None:
             self._bar.close()
-            self._bar = None
+        self._bar, self._done, self._latest = None, 0, {}

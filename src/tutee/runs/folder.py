@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import os
+import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +17,7 @@ from tutee.contracts import Evaluation, Model
 from tutee.errors import InputError, RunError
 from tutee.figures import Figure
 from tutee.runs import storage
-from tutee.runs.record import Record
+from tutee.runs.record import Options, Record
 
 Row = dict[str, float]
 LOCK = ".lock"
@@ -66,6 +67,13 @@ class Scores(msgspec.Struct):
     shares: list[str]
 
 
+class _Outcomes(msgspec.Struct):
+    episodes: int
+    samples: dict[str, list[bool | int | float | None]]
+    details: dict[str, Any]
+    note: str = ""
+
+
 @dataclass(frozen=True)
 class Folder:
     """Reads and writes one run. Each file is replaced atomically."""
@@ -83,23 +91,61 @@ class Folder:
         return self.path / "checkpoint.safetensors"
 
     @property
+    def model_file(self) -> Path:
+        return self.path / "model.safetensors"
+
+    @property
+    def evaluation_file(self) -> Path:
+        return self.path / "evaluation.json"
+
+    @property
     def page(self) -> Path:
         return self.path / "report.html"
+
+    @property
+    def remedy(self) -> str:
+        """For a damaged file that can be made again."""
+        return f"delete it and run: tutee resume {self.path}"
+
+    def is_finished(self) -> bool:
+        """Whether resuming would have nothing to do, not even a deleted file to make again."""
+        return self.record().status == "done" and self.model_file.exists() and self.evaluation_file.exists()
+
+    def clear_partial_files(self) -> None:
+        """Remove what a killed save left, which may be as large as a checkpoint. Only the writer may call this."""
+        for path in self.path.glob(".*.partial.safetensors"):
+            path.unlink(missing_ok=True)
+
+    def forget(self) -> None:
+        """Remove what a run writes before its first checkpoint."""
+        for name in ("inputs", "tensorboard"):
+            shutil.rmtree(self.path / name, ignore_errors=True)
+        for name in ("run.json", "metrics.jsonl"):
+            (self.path / name).unlink(missing_ok=True)
 
     def record(self) -> Record:
         path = self.path / "run.json"
         content = storage.read_json(path, dict[str, Any])
         storage.require_format(path, content.get("format"))
         with storage.reading(path):
-            return msgspec.convert(content, Record)
+            record = msgspec.convert(content, Record)
+            try:
+                # An option that is newer than the run takes its default.
+                record.options = Options().replace(record.options).values() | record.options
+            except InputError as error:
+                raise ValueError(error) from None
+        return record
 
     def write_record(self, record: Record) -> None:
         storage.write_json(self.path / "run.json", record, indent=2)
 
     def metrics(self) -> list[Row]:
         path = self.path / "metrics.jsonl"
-        with storage.reading(path):
-            return msgspec.json.Decoder(Row).decode_lines(path.read_bytes()) if path.exists() else []
+        with storage.reading(path, "delete it, which loses only the learning curves"):
+            rows = msgspec.json.Decoder(Row).decode_lines(path.read_bytes()) if path.exists() else []
+            if not all("step" in row for row in rows):
+                raise ValueError("a row has no step")
+        return rows
 
     def write_metrics(self, rows: Sequence[Row]) -> None:
         # Counts are read back as floats; writing them whole keeps a resumed file equal to an unbroken one.
@@ -107,43 +153,42 @@ class Folder:
         storage.write(self.path / "metrics.jsonl", b"".join(storage.encode(row) + b"\n" for row in whole))
 
     def model(self) -> Model:
-        path = self.path / "model.safetensors"
-        if not path.exists():
-            raise InputError(f"{self.path} has no model.safetensors. If it never saved, run: tutee resume {self.path}")
-        arrays, header = storage.read_arrays(path)
-        return Model(header["kind"], header["description"], arrays)
+        if not self.model_file.exists():
+            raise InputError(f"{self.path} has no model.safetensors. To make it, run: tutee resume {self.path}")
+        arrays, header = storage.read_arrays(self.model_file, self.remedy)
+        with storage.reading(self.model_file, self.remedy):
+            return Model(header["kind"], header["description"], arrays)
 
     def write_model(self, model: Model) -> None:
         header = {"kind": model.kind, "description": model.description}
-        storage.write_arrays(self.path / "model.safetensors", model.arrays, header)
+        storage.write_arrays(self.model_file, model.arrays, header)
 
     def evaluation(self) -> Evaluation | None:
-        path = self.path / "evaluation.json"
-        if not path.exists():
+        if not self.evaluation_file.exists():
             return None
-        content = storage.read_json(path, dict[str, Any])
-        with storage.reading(path):
-            samples, details = ({name: _array(x) for name, x in content[key].items()} for key in ("samples", "details"))
-            return Evaluation(content["episodes"], samples, details, content.get("note", ""))
+        stored = storage.read_json(self.evaluation_file, _Outcomes, self.remedy)
+        with storage.reading(self.evaluation_file, self.remedy):
+            return Evaluation(stored.episodes, _arrays(stored.samples), _arrays(stored.details), stored.note)
 
     def scores(self) -> Scores:
         """The closing evaluation's means, read without its samples."""
-        return storage.read_json(self.path / "evaluation.json", Scores)
+        return storage.read_json(self.evaluation_file, Scores, self.remedy)
 
     def write_evaluation(self, evaluation: Evaluation) -> None:
         shares = [name for name, values in evaluation.samples.items() if values.dtype == bool]
         arrays = {"shares": shares, "samples": dict(evaluation.samples), "details": dict(evaluation.details)}
-        storage.write_json(self.path / "evaluation.json", evaluation.summary() | arrays)
+        storage.write_json(self.evaluation_file, evaluation.summary() | arrays)
 
     def figures(self) -> list[Figure] | None:
         """The task's figures, kept so that the report can be rewritten without the task's code."""
         path = self.path / "figures.json"
-        return storage.read_json(path, list[Figure]) if path.exists() else None
+        return storage.read_json(path, list[Figure], "delete it to have it drawn again") if path.exists() else None
 
     def write_figures(self, figures: Sequence[Figure]) -> None:
         storage.write_json(self.path / "figures.json", figures)
 
 
-def _array(values: Any) -> Any:
-    array = np.array(values)
-    return np.array(values, float) if array.dtype == object else array
+def _arrays(lists: dict[str, Any]) -> dict[str, Any]:
+    """JSON's null, which makes an array of objects, was NaN."""
+    arrays = {name: np.array(values) for name, values in lists.items()}
+    return {name: array.astype(float) if array.dtype == object else array for name, array in arrays.items()}

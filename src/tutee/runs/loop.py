@@ -3,41 +3,53 @@
 import contextlib
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
 from tutee.contracts import Evaluation, Model, Trainer
-from tutee.errors import RunError, import_extra
+from tutee.errors import InputError, RunError, import_extra
 from tutee.runs import checkpoint, interruption, storage
 from tutee.runs.display import Display
 from tutee.runs.folder import Folder, Row
-from tutee.runs.record import Options, Record
+from tutee.runs.record import Options, Record, counted
 
 SECONDS_BETWEEN_SAVES = 10.0
 
 
 class Loop:
-    """Takes a trainer from its folder's checkpoint, or from the start, to its last step."""
+    """Takes a trainer from its folder's checkpoint, or from the start, to its last step.
 
-    def __init__(self, trainer: Trainer[Any], folder: Folder, record: Record, options: Options, display: Display):
-        self.trainer, self.folder, self.record, self.options, self.display = (
-            trainer,
-            folder,
-            record,
-            options,
-            display,
-        )
+    ``choices`` are the settings that the checkpoint is held to, so that an edited record cannot change a run midway.
+    """
+
+    def __init__(
+        self, trainer: Trainer[Any], folder: Folder, record: Record, choices: Mapping[str, Any], display: Display
+    ):
+        self.trainer, self.folder, self.record, self.choices, self.display = trainer, folder, record, choices, display
+        self.options = Options(**record.options)
         self.state = trainer.init()
         self.rows: list[Row] = []
         record.done, record.total, record.seconds = 0, trainer.total, {"compiling": 0.0, "training": 0.0}
         if folder.checkpoint.exists():
-            arrays, saved = storage.read_arrays(folder.checkpoint)
-            with storage.reading(folder.checkpoint):
-                self.state = trainer.restore(checkpoint.rebuild(self.state, arrays))
+            self._restore()
+
+    def _restore(self) -> None:
+        folder, record = self.folder, self.record
+        remedy = "delete it, and the run resumes from its start"
+        arrays, saved = storage.read_arrays(folder.checkpoint, remedy)
+        with storage.reading(folder.checkpoint, remedy):
+            for name, value in saved["settings"].items():
+                if self.choices.get(name, value) != value:
+                    raise InputError(
+                        f"{folder.checkpoint} was made with {name} {value}, but run.json says {self.choices[name]}. "
+                        f"Put it back, or start a new run with --init {folder.path}"
+                    )
+            state = checkpoint.rebuild(self.state, arrays)
             record.done, record.seconds = saved["done"], saved["seconds"]
-            self.rows = [row for row in folder.metrics() if row["step"] <= record.done]
+        self.state = self.trainer.restore(state)
+        self.rows = [row for row in folder.metrics() if row["step"] <= record.done]
 
     def run(self, evaluate: Callable[[Model], Evaluation]) -> None:
         """Train to the end. ``evaluate`` scores a model along the way, if the options ask for that."""
@@ -76,7 +88,7 @@ class Loop:
         self._require_finite(record.done, [name for name, x in model.arrays.items() if not np.isfinite(x).all()])
         # The checkpoint follows the metrics, so that a kill between them leaves only rows to drop.
         self.folder.write_metrics(self.rows)
-        progress = {"done": record.done, "seconds": record.seconds}
+        progress = {"done": record.done, "seconds": record.seconds, "settings": self.choices}
         storage.write_arrays(self.folder.checkpoint, checkpoint.flatten(self.state), progress)
         self.folder.write_model(model)
         self.folder.write_record(record)
@@ -84,7 +96,7 @@ class Loop:
     def _require_finite(self, done: int, culprits: list[str]) -> None:
         if culprits:
             raise RunError(
-                f"{culprits[0]!r} is not finite after {done:,} {self.record.unit}. "
+                f"{culprits[0]!r} is not finite after {counted(done, self.record.unit)}. "
                 "Try a lower learning rate, and check the scale of the task's numbers."
             )
 

@@ -37,6 +37,11 @@ class Part(msgspec.Struct, kw_only=True):
     origin: Literal["built-in", "gymnasium", "user"]
     settings: dict[str, Any]
 
+    @property
+    def address(self) -> str:
+        """How to name a user's own on the command line. One that was given in Python left no file's name."""
+        return self.name if ":" in self.name else f"FILE.py:{self.name}"
+
 
 class Record(msgspec.Struct, kw_only=True):
     """Everything about a run but its arrays. ``done`` and ``total`` count the method's ``unit``."""
@@ -62,6 +67,11 @@ class Record(msgspec.Struct, kw_only=True):
     def settings(self) -> dict[str, Any]:
         """The task's and the method's settings together."""
         return self.task.settings | self.method.settings
+
+
+def counted(count: int, plural: str) -> str:
+    """As in "1 plan" and "2,000 plans"."""
+    return f"{count:,} {plural.removesuffix('s') if count == 1 else plural}"
 
 
 @functools.cache

@@ -78,7 +78,7 @@ def write_json(path: Path, value: Any, indent: int = -1) -> None:
 
 
 @contextlib.contextmanager
-def reading(path: Path) -> Iterator[None]:
+def reading(path: Path, remedy: str = "train again") -> Iterator[None]:
     """Turn a failure to read or understand ``path`` into one clear line."""
     try:
         yield
@@ -89,15 +89,17 @@ def reading(path: Path) -> Iterator[None]:
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from None
     except (msgspec.DecodeError, safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
-        raise InputError(f"{path} is damaged ({error}). Restore it from a copy, or train again.") from None
+        raise InputError(f"{path} is damaged ({error}). Restore it from a copy, or {remedy}.") from None
 
 
-def read_json(path: Path, kind: type[T]) -> T:
-    with reading(path):
+def read_json(path: Path, kind: type[T], remedy: str = "train again") -> T:
+    with reading(path, remedy):
         return msgspec.json.decode(path.read_bytes(), type=kind)
 
 
 def require_format(path: Path, found: Any) -> None:
+    if not isinstance(found, int) or found < 1:
+        raise InputError(f"{path} is damaged (it has no format number). Restore it from a copy, or train again.")
     if found != FORMAT:
         raise InputError(f"{path} has format {found}, but this tutee reads format {FORMAT}. Upgrade tutee.")
 
@@ -112,9 +114,9 @@ def write_arrays(path: Path, arrays: Mapping[str, Any], description: Any) -> Non
     write(path, safetensors.numpy.save(ordered, {"tutee": header}))
 
 
-def read_arrays(path: Path) -> tuple[dict[str, Array], Any]:
+def read_arrays(path: Path, remedy: str = "train again") -> tuple[dict[str, Array], Any]:
     """What :func:`write_arrays` stored. A damaged file is an error, never a partial result."""
-    with reading(path), safetensors.safe_open(path, "numpy") as stored:
+    with reading(path, remedy), safetensors.safe_open(path, "numpy") as stored:
         header = msgspec.json.decode(stored.metadata()["tutee"])
         require_format(path, header["format"])
         arrays = {name: stored.get_tensor(name) for name in stored.keys()}  # noqa: SIM118
@@ -126,5 +128,7 @@ def read_arrays(path: Path) -> tuple[dict[str, Array], Any]:
 def _checksum(arrays: Mapping[str, Array], text: str) -> int:
     total = zlib.crc32(text.encode())
     for name in sorted(arrays):
-        total = zlib.crc32(arrays[name].reshape(-1).view(np.uint8).data, zlib.crc32(name.encode(), total))
+        values = arrays[name]
+        total = zlib.crc32(f"{name} {values.dtype.name} {list(values.shape)}".encode(), total)
+        total = zlib.crc32(values.reshape(-1).view(np.uint8).data, total)
     return total

@@ -23,7 +23,8 @@ def jax(path: Path) -> Template:
 
 def mujoco(path: Path, mjcf: Path | None = None) -> Template:
     """A reaching task, for a small arm of our own or for the user's robot."""
-    from mujoco import mjtJoint
+    import numpy as np
+    from mujoco import mjtJoint, mjtTrn
 
     from tutee.sim.mujoco_task import MujocoTask
     from tutee.sim.simulation import actuator_limits, compile_spec, load_spec
@@ -34,9 +35,13 @@ def mujoco(path: Path, mjcf: Path | None = None) -> Template:
         source, shown = str(mjcf.absolute()), repr(Path(os.path.relpath(mjcf, path.parent)).as_posix())
     model = compile_spec(load_spec(source, MujocoTask))
     actuator_limits(model)
-    if not (model.jnt_type == mjtJoint.mjJNT_HINGE).any():
+    # Only joints that a motor holds can stay at a goal; with tendons, say, there is no telling which those are.
+    simple = np.flatnonzero(np.isin(model.jnt_type, [int(mjtJoint.mjJNT_HINGE), int(mjtJoint.mjJNT_SLIDE)]))
+    is_direct = model.actuator_trntype == mjtTrn.mjTRN_JOINT
+    joints = np.intersect1d(simple, model.actuator_trnid[:, 0]) if is_direct.all() else simple
+    if not len(joints):
         raise InputError(
-            "The model has no hinge joints, which this template needs. "
+            "The model drives no hinge or slide joint, which this template needs. "
             "Run `tutee new mujoco` without --mjcf, and adapt that."
         )
     # The tip is the last site on a moving body, or else the last such body.
@@ -45,6 +50,7 @@ def mujoco(path: Path, mjcf: Path | None = None) -> Template:
     tip = model.site(sites[-1]) if sites else model.body(int(moving.nonzero()[0][-1]))
     blanks = {
         "MODEL_SOURCE": shown,
+        "JOINTS": repr([model.joint(joint).name or int(joint) for joint in joints]),
         "KEYFRAME": repr(model.key(0).name) if model.nkey else "None",
         "SUBSTEPS": str(max(round(0.04 / model.opt.timestep), 1)),
         "TIP": f"{'site' if sites else 'body'}({tip.name or tip.id!r})",

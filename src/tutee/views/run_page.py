@@ -8,18 +8,18 @@ from tutee.contracts import Evaluation
 from tutee.figures import Chart, Figure, Line, Page, Table
 from tutee.runs.curves import curve
 from tutee.runs.folder import Row
-from tutee.runs.record import Record
+from tutee.runs.record import Record, counted
 from tutee.statistics import number
 
 
 def run_page(record: Record, rows: Sequence[Row], evaluation: Evaluation | None, figures: Sequence[Figure]) -> Page:
     lead = f"Seed {record.seed}. "
     if record.total:
-        lead += f"{record.done:,} {record.unit} in {sum(record.seconds.values()):.1f} s. "
+        lead += f"{counted(record.done, record.unit)} in {sum(record.seconds.values()):.1f} s. "
     if evaluation is None:
         lead += f"This run has not finished: its status is {record.status}. {record.error}"
     else:
-        lead += f"Means over {evaluation.episodes:,} fresh episodes. {evaluation.note}"
+        lead += f"Means over {counted(evaluation.episodes, 'fresh episodes')}. {evaluation.note}"
     sections = {"What it does": figures, "Learning": _learning(record, rows, evaluation), "Settings": _settings(record)}
     return Page(f"{record.task.name} with {record.method.name}", lead, sections, _headline(evaluation))
 
