@@ -56,7 +56,9 @@ class Plan:
         found = find_method(recorded(record.method, method, "method", folder))
         newer = {name: value for name, value in found.value.values().items() if name not in record.method.settings}
         settings = newer | record.options | stored_settings(record.task) | stored_settings(record.method)
-        return cls.make(recorded(record.task, task, "task", folder), found, settings)
+        plan = cls.make(recorded(record.task, task, "task", folder), found, settings)
+        require_objects(record.task, plan.task.value, folder)
+        return plan
 
     def paths(self) -> dict[str, Any]:
         """The settings that may name files, which differ from one machine to another."""
@@ -119,6 +121,19 @@ def recorded(part: Part, given: Any, what: str, folder: Path) -> Any:
 def stored_settings(part: Part) -> dict[str, Any]:
     """The settings that a record can give back."""
     return {name: value for name, value in part.settings.items() if value != GIVEN_IN_PYTHON}
+
+
+def require_objects(part: Part, task: Task, folder: Path) -> None:
+    """A default must not stand in for an array or a function that the run was given and could not store."""
+    for name, value in task.values().items():
+        if (
+            part.settings.get(name) == GIVEN_IN_PYTHON
+            and plain(value) == plain(declared(type(task))[name].default) != GIVEN_IN_PYTHON
+        ):
+            raise InputError(
+                f"{folder} was given its {name} in Python, and could not store that. "
+                f"Give the task again, with it: task={type(task).__name__}({name}=...)."
+            )
 
 
 def read_config(path: str | os.PathLike[str]) -> dict[str, Any]:

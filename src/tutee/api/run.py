@@ -49,7 +49,7 @@ class Run(os.PathLike[str]):
 
     def task(self, **settings: Any) -> Task:
         """The task as it was trained, with any settings changed."""
-        from tutee.api.planning import recorded, stored_settings
+        from tutee.api.planning import recorded, require_objects, stored_settings
         from tutee.api.resolving import find_task
 
         found = find_task(recorded(self.record.task, self._task, "task", self.path))
@@ -58,7 +58,9 @@ class Run(os.PathLike[str]):
             # It may be another task than the run's, to test the policy on.
             known = declared(type(found.value)).keys() - found.chosen
             stored = {name: value for name, value in stored.items() if name in known}
-        return found.value.replace(stored | settings)
+        task = found.value.replace(stored | settings)
+        require_objects(self.record.task, task, self.path)
+        return task
 
     def learned(self, task: Task | None = None) -> Any:
         """What was learned: a policy, or something that goes on learning as it runs."""

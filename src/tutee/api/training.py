@@ -53,7 +53,7 @@ def train(
     if out is None:
         names = (re.split(r"[:/\\]", found.name)[-1] for found in (plan.task, plan.method))
         out = numbered(Path("runs"), re.sub(r"[^\w-]", "", "-".join(names)))
-    return carry_out(plan, Path(out), Display(progress), fresh=True, claimed=claimed)
+    return _accepted(carry_out(plan, Path(out), Display(progress), fresh=True, claimed=claimed))
 
 
 def resume(path: str | os.PathLike[str], task: Any = None, method: Any = None, *, progress: bool = True) -> Run:
@@ -63,10 +63,16 @@ def resume(path: str | os.PathLike[str], task: Any = None, method: Any = None, *
         Display(progress).say(f"{run.path} is already finished. To train further, start a run with --init {run.path}")
         if run.record.options["report"] and not run.folder.page.exists():
             run.report()
-        return run
-    return carry_out(
-        Plan.recall(run.record, run._task, run._method, run.path), run.path, Display(progress), fresh=False
-    )
+        return _accepted(run)
+    plan = Plan.recall(run.record, run._task, run._method, run.path)
+    return _accepted(carry_out(plan, run.path, Display(progress), fresh=False))
+
+
+def _accepted(run: Run) -> Run:
+    """A finished run, unless its evaluation shows a broken promise. Its files are kept either way."""
+    if run.evaluation and run.evaluation.failure:
+        raise RunError(f"{run.evaluation.failure} The figures are in {run.path}.")
+    return run
 
 
 def carry_out(plan: Plan, path: Path, display: Display, fresh: bool, claimed: bool = False) -> Run:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from tutee.cli.opening import open_run
 from tutee.cli.parsing import Parser, clean_output, print_json
+from tutee.errors import RunError
 
 
 def run(arguments: Sequence[str]) -> None:
@@ -19,3 +20,5 @@ def run(arguments: Sequence[str]) -> None:
         print_json(evaluation.summary())
     else:
         print(evaluation)
+    if evaluation.failure:
+        raise RunError(evaluation.failure)

@@ -72,6 +72,7 @@ class _Outcomes(msgspec.Struct):
     samples: dict[str, list[bool | int | float | None]]
     details: dict[str, Any]
     note: str = ""
+    failure: str = ""
 
 
 @dataclass(frozen=True)
@@ -168,7 +169,8 @@ class Folder:
             return None
         stored = storage.read_json(self.evaluation_file, _Outcomes, self.remedy)
         with storage.reading(self.evaluation_file, self.remedy):
-            return Evaluation(stored.episodes, _arrays(stored.samples), _arrays(stored.details), stored.note)
+            samples, details = _arrays(stored.samples), _arrays(stored.details)
+        return Evaluation(stored.episodes, samples, details, stored.note, stored.failure)
 
     def scores(self) -> Scores:
         """The closing evaluation's means, read without its samples."""

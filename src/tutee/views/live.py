@@ -1,12 +1,15 @@
 """The live 3-D view: MuJoCo Studio, drawn by a browser on this machine."""
 
 import contextlib
+import os
+import socket
 import sys
 import time
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tutee.contracts import Live
+from tutee.errors import InputError
 from tutee.settings import Settings, setting
 
 
@@ -19,6 +22,13 @@ class Viewer(Settings):
         """Serve the viewer, and give its handle. Its side panels start closed; Tab opens them."""
         from mujoco.studio import app, launch_web, viewer_protocol
 
+        try:
+            socket.create_server(("127.0.0.1", self.port)).close()
+        except OSError as error:
+            # Studio would find this out on its own thread, and end in a traceback.
+            raise InputError(
+                f"Port {self.port} cannot be used ({os.strerror(error.errno or 0)}). Leave out --port."
+            ) from None
         # Without private=True, Studio listens on every interface and accepts uploads from anyone.
         config = viewer_protocol.ViewerConfig(
             title="tutee",

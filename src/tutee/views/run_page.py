@@ -19,7 +19,7 @@ def run_page(record: Record, rows: Sequence[Row], evaluation: Evaluation | None,
     if evaluation is None:
         lead += f"This run has not finished: its status is {record.status}. {record.error}"
     else:
-        lead += f"Means over {counted(evaluation.episodes, 'fresh episodes')}. {evaluation.note}"
+        lead += f"Means over {counted(evaluation.episodes, 'fresh episodes')}. {evaluation.failure} {evaluation.note}"
     sections = {"What it does": figures, "Learning": _learning(record, rows, evaluation), "Settings": _settings(record)}
     return Page(f"{record.task.name} with {record.method.name}", lead, sections, _headline(evaluation))
 
