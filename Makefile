@@ -38,4 +38,5 @@ lock: .venv/installer
 
 .venv/development: .venv/installer pyproject.toml requirements.lock
 	$(INSTALL) --all-extras --requirement pyproject.toml --group dev
+	$(BIN)/python -m compileall -q src
 	touch $@

@@ -190,6 +190,14 @@ class Spaces(msgspec.Struct, frozen=True):
     actions: Actions
     period: float | None = None
 
+    @classmethod
+    def of(cls, observations: gymnasium.Space[Any], actions: gymnasium.Space[Any], environment: Any) -> "Spaces":
+        """Describe a Gymnasium environment, whose ``dt`` is its period if it has one."""
+        period = getattr(environment, "dt", None)
+        return cls(
+            Observations.of(observations), Actions.of(actions), float(period) if isinstance(period, float) else None
+        )
+
     def require(self, other: "Spaces", what: str) -> None:
         """Refuse ``what``, which was made for ``other``, unless it sees and acts as this task does."""
         ours, theirs = self._outline(), other._outline()

@@ -17,7 +17,7 @@ class Estimate(NamedTuple):
     high: float
 
     def __str__(self) -> str:
-        if math.isnan(self.low):
+        if math.isnan(self.low) or self.low == self.high:
             return number(self.mean)
         return f"{number(self.mean)} [{number(self.low)}, {number(self.high)}]"
 
@@ -34,10 +34,12 @@ def estimate(samples: ArrayLike) -> Estimate:
     values = np.asarray(samples)
     if values.dtype == bool and values.size:
         return _wilson(int(values.sum()), values.size)
+    are_counts = values.dtype.kind in "iu" and (values >= 0).all()
     values = _defined(values)
     if values.size < 2:
         return Estimate(float(values[0]) if values.size else math.nan, math.nan, math.nan)
-    return _student(values.mean(), values.std(ddof=1) / math.sqrt(values.size), values.size - 1)
+    student = _student(values.mean(), values.std(ddof=1) / math.sqrt(values.size), values.size - 1)
+    return student._replace(low=max(student.low, 0.0)) if are_counts else student
 
 
 def interquartile_mean(samples: ArrayLike) -> Estimate:

@@ -191,3 +191,25 @@ def test_templates_learn_as_they_are(cli, kind, name):
 @pytest.mark.slow
 def test_a_users_robot_learns(robot):
     assert tutee.train(robot, progress=False).evaluation.metrics["success"].mean > 0.9
+
+
+def test_mujocos_profiler_is_paused_and_put_back():
+    import mujoco
+
+    from tutee.sim.mujoco_globals import unprofiled
+
+    model = Toss().compiled
+    data = mujoco.MjData(model)
+    with unprofiled():
+        mujoco.mj_step(model, data, 50)
+    assert data.timer[mujoco.mjtTimer.mjTIMER_STEP].duration == 0
+    mujoco.mj_step(model, data, 50)
+    assert data.timer[mujoco.mjtTimer.mjTIMER_STEP].duration > 0
+
+
+def test_observe_may_give_any_kind_of_array():
+    class Foreign(Toss):
+        def observe(self, sim):
+            return jax.numpy.asarray(super().observe(sim))
+
+    np.testing.assert_array_equal(Foreign().environment(2).reset([0, 1]), Toss().environment(2).reset([0, 1]))

@@ -35,3 +35,8 @@ def test_the_interquartile_means_interval_covers(shape, seeds):
     mean, low, high = np.array([interquartile_mean(sample) for sample in samples]).T
     np.testing.assert_allclose(mean, stats.trim_mean(samples, 0.25, axis=1))
     assert np.mean((low <= truth) & (truth <= high)) >= 0.935
+
+
+def test_an_interval_of_counts_stays_at_or_above_zero():
+    assert estimate([0, 0, 0, 5]).low == 0 > estimate([0.0, 0.0, 0.0, 5.0]).low
+    assert str(estimate([80, 80])) == "80"

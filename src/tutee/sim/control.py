@@ -92,7 +92,7 @@ def first_episodes(environment: Environment, act: Callable[[Array], Array], seed
     """Each row's outcome, return and length over its first episode."""
     observation = environment.reset(seeds)
     running, diverged = np.ones(environment.size, bool), np.zeros(environment.size, bool)
-    total, length = np.zeros(environment.size), np.zeros(environment.size)
+    total, length = np.zeros(environment.size), np.zeros(environment.size, int)
     outcome: dict[str, Array] = {}
     environment.scored = np.asarray(seeds), running
     for count in range(1, LONGEST_EPISODE + 1):

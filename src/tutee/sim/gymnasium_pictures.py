@@ -1,11 +1,13 @@
 """Pictures of foreign environments: MuJoCo's are ray-cast, and the others draw their own."""
 
+import contextlib
 import copy
 import itertools
 from collections.abc import Iterator
 from typing import Any
 
 import gymnasium
+import mujoco
 import numpy as np
 from PIL import Image
 
@@ -13,21 +15,21 @@ from tutee.contracts import Array, Live
 from tutee.errors import InputError
 from tutee.figures import Replay
 from tutee.sim.control import controller, evaluation_seeds, first_episodes
+from tutee.sim.gymnasium_copies import Copies
 from tutee.sim.playback import Film, Scene, live
 
 
 def _scene(inner: Any) -> Scene | None:
-    import mujoco
-
     if not isinstance(getattr(inner, "model", None), mujoco.MjModel):
         return None
     return Scene(copy.copy(inner.model), follow=True)
 
 
-def replay(environment: Any, learned: Any, episodes: int, seed: int, width: int) -> Replay:
-    inner = environment.single.unwrapped
+def replay(environment: Copies, learned: Any, episodes: int, seed: int, width: int) -> Replay:
+    inner: Any = environment.copies[0].unwrapped
     if scene := _scene(inner):
-        return Film.record(environment, learned, episodes, seed).replay(scene, width)
+        with contextlib.closing(environment):
+            return Film.record(environment, learned, episodes, seed).replay(scene, width)
     if "rgb_array" not in inner.metadata.get("render_modes", ()):
         raise InputError(f"{type(inner).__name__} has no 'rgb_array' render mode, so there is nothing to play.")
 
@@ -54,17 +56,18 @@ def replay(environment: Any, learned: Any, episodes: int, seed: int, width: int)
     def frames() -> Iterator[Array]:
         kept, latest = iter(actions), []
         environment.watch = lambda: latest.append(shot())
-        for episode_seed, length in zip(seeds, lengths, strict=True):
-            environment.reset([episode_seed])
-            yield shot()
-            for action in itertools.islice(kept, length):
-                environment.step(action)
-                yield latest.pop()
+        with contextlib.closing(environment):
+            for episode_seed, length in zip(seeds, lengths, strict=True):
+                environment.reset([episode_seed])
+                yield shot()
+                for action in itertools.islice(kept, length):
+                    environment.step(action)
+                    yield latest.pop()
 
     coming = frames()
     return Replay(sum(lengths) + episodes, 1 / inner.metadata.get("render_fps", 30), lambda _: next(coming))
 
 
-def live_view(environment: Any, learned: Any, seed: int) -> Live | None:
-    scene = _scene(environment.single.unwrapped)
+def live_view(environment: Copies, learned: Any, seed: int) -> Live | None:
+    scene = _scene(environment.copies[0].unwrapped)
     return live(environment, learned, seed, scene) if scene else None

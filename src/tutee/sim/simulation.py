@@ -11,7 +11,7 @@ from mujoco.batch import Batch
 
 from tutee.contracts import Array
 from tutee.errors import InputError
-from tutee.sim import profiler
+from tutee.sim.mujoco_globals import unprofiled
 from tutee.spaces import Actions
 
 
@@ -72,7 +72,7 @@ class Simulation(Batch):  # type: ignore[misc]
     def advance(self, substeps: int) -> None:
         """Step the physics. Derived fields that the task reads describe the new state, not the one before."""
         stage = mujoco.mjtStage.mjSTAGE_VEL if self.derived else mujoco.mjtStage.mjSTAGE_NONE
-        with profiler.paused():
+        with unprofiled():
             self.step(None, substeps, stage)
 
 
@@ -115,6 +115,10 @@ def load_spec(source: Any, owner: type) -> mujoco.MjSpec:
     path = model_path(source, owner)
     if path and not path.is_file():
         raise InputError(f"The model {path} does not exist. A relative path starts at the task's file.")
+    if path and path.suffix != path.suffix.lower():
+        raise InputError(
+            f"MuJoCo knows a format only by a lower-case ending. Rename {path} to end in {path.suffix.lower()}."
+        )
     try:
         return mujoco.MjSpec.from_file(str(path.absolute())) if path else mujoco.MjSpec.from_string(source)
     except ValueError as error:
