@@ -15,7 +15,9 @@ MODEL = f"""<mujoco>
     <geom contype="0" conaffinity="0"/>
   </default>
   <worldbody>
-    <body pos="0 0 1.3">{"".join(map(LINK.format, range(LINKS)))}<site name="tip" pos="0 0 -0.1"/>{"</body>" * LINKS}</body>
+    <body pos="0 0 1.3">
+      {"".join(map(LINK.format, range(LINKS)))}<site name="tip" pos="0 0 -0.1"/>{"</body>" * LINKS}
+    </body>
     <body mocap="true"><geom size="0.05" rgba="0.15 0.7 0.45 1"/></body>
   </worldbody>
   <actuator>{"".join(f'<position joint="{axis}{link}"/>' for link in range(LINKS) for axis in "xy")}</actuator>

@@ -213,3 +213,18 @@ def test_observe_may_give_any_kind_of_array():
             return jax.numpy.asarray(super().observe(sim))
 
     np.testing.assert_array_equal(Foreign().environment(2).reset([0, 1]), Toss().environment(2).reset([0, 1]))
+
+
+def test_worker_processes_take_the_same_steps_and_end_with_the_run():
+    task = find_task("InvertedPendulum-v5").value
+    with contextlib.closing(task.environment(9, threads=2)) as spread:
+        (_, got, measured), (_, expected, metrics) = collect(spread, 60), collect(task.environment(9, threads=1), 60)
+        jax.tree.map(np.testing.assert_array_equal, got, expected)
+        assert measured == metrics and got.terminated.any()
+        worker = spread.parts[0].process
+        worker.kill()
+        with pytest.raises(tutee.RunError, match="has died"):
+            collect(spread, 1)
+    with contextlib.closing(task.environment(9, threads=2)) as spread:
+        worker = spread.parts[0].process
+    assert worker.returncode == 0

@@ -24,7 +24,6 @@ class Copies(Environment):
         self.graded = isinstance(getattr(first.unwrapped, "level", None), float)
         self._space, self._action_type = first.observation_space, first.action_space.dtype
         self._batch = create_empty_array(self._space, self.size)
-        self._rng = np.random.default_rng(0)
         self._unprofiled: Any = contextlib.nullcontext
         # MuJoCo is slow to import, and an environment that uses it has done so.
         if "mujoco" in sys.modules:
@@ -33,7 +32,8 @@ class Copies(Environment):
             self._unprofiled = unprofiled
 
     def reset(self, seeds: Sequence[int]) -> Array:
-        self._rng = np.random.default_rng(seeds)
+        # A stream for each row, so that its levels do not depend on which others share the process.
+        self._streams = [np.random.default_rng([seed, 1]) for seed in seeds] if self.graded else []
         return np.array([self._begin(row, seed) for row, seed in enumerate(seeds)])
 
     def step(self, action: Array) -> Step:
@@ -57,7 +57,7 @@ class Copies(Environment):
 
     def _begin(self, row: int, seed: int | None = None) -> Array:
         if self.graded:
-            self.copies[row].set_wrapper_attr("level", self._rng.uniform(*self.levels))
+            self.copies[row].set_wrapper_attr("level", self._streams[row].uniform(*self.levels))
         return self.spaces.observations.flatten(self.copies[row].reset(seed=seed)[0])
 
     def pose(self, row: int = 0) -> Array:

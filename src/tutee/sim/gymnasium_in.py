@@ -1,13 +1,16 @@
 """Any Gymnasium environment or VectorEnv, as a task."""
 
+import contextlib
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import gymnasium
+from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import VectorEnv
 
 from tutee.contracts import Live
-from tutee.errors import InputError
+from tutee.errors import InputError, unknown
 from tutee.figures import Replay
 from tutee.sim.control import ControlTask
 from tutee.sim.environment import Environment
@@ -15,6 +18,7 @@ from tutee.sim.gymnasium_copies import Copies
 from tutee.sim.gymnasium_vector import Vector
 
 Maker = Callable[[], gymnasium.Env[Any, Any] | VectorEnv[Any, Any, Any]]
+COPIES_A_PROCESS = 4
 
 
 class GymnasiumTask(ControlTask):
@@ -23,6 +27,8 @@ class GymnasiumTask(ControlTask):
     _make: Maker
     _borrowed: bool = False
     """The maker gives the user's one environment each time, which is theirs to close."""
+    _portable: bool = False
+    """Another process can call the maker."""
 
     default_episodes = 100
     evaluation_batch = 25
@@ -31,6 +37,12 @@ class GymnasiumTask(ControlTask):
         first = self._make()
         if isinstance(first, VectorEnv):
             return Vector(first, self._borrowed)
+        # Only a simulator is slow enough to be worth a message for each step.
+        processes = min(threads, size // COPIES_A_PROCESS)
+        if processes > 1 and self._portable and hasattr(first.unwrapped, "do_simulation"):
+            from tutee.sim.gymnasium_workers import Spread
+
+            return Spread(self._make, first, size, processes)
         others: list[Any] = [] if self._borrowed else [self._make() for _ in range(size - 1)]
         return Copies([first, *others], self._borrowed)
 
@@ -54,16 +66,21 @@ class GymnasiumTask(ControlTask):
 
 def registered(name: str) -> GymnasiumTask:
     """The task for a Gymnasium id."""
+    if name not in gymnasium.registry:
+        raise unknown("Gymnasium id", name, gymnasium.registry)
+    spec = gymnasium.registry[name]
+    # Another process cannot find a class that the caller's script defines, nor be sent every kind of argument.
+    is_plain = isinstance(spec.entry_point, str) and not spec.entry_point.startswith("__main__")
+    is_plain &= all(isinstance(value, str | int | float | None) for value in spec.kwargs.values())
+    return GymnasiumTask(_make=functools.partial(_make, spec), _portable=is_plain and not spec.additional_wrappers)
 
-    def make() -> gymnasium.Env[Any, Any]:
-        try:
-            if "mujoco" not in str(gymnasium.spec(name).entry_point):
-                return gymnasium.make(name, disable_env_checker=True)
-            from tutee.sim.mujoco_globals import warning_once
 
-            with warning_once():
-                return gymnasium.make(name, disable_env_checker=True)
-        except (gymnasium.error.Error, ImportError) as error:
-            raise InputError(f"Gymnasium cannot make {name!r}: {error}") from error
-
-    return GymnasiumTask(_make=make)
+def _make(spec: EnvSpec) -> gymnasium.Env[Any, Any]:
+    quiet: Any = contextlib.nullcontext
+    try:
+        if "mujoco" in str(spec.entry_point):
+            from tutee.sim.mujoco_globals import warning_once as quiet
+        with quiet():
+            return gymnasium.make(spec, disable_env_checker=True)
+    except (gymnasium.error.Error, ImportError) as error:
+        raise InputError(f"Gymnasium cannot make {spec.id!r}: {error}") from error

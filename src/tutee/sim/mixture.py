@@ -1,6 +1,5 @@
 """Several variants of a task side by side, for one policy."""
 
-import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,56 +8,30 @@ import numpy as np
 from tutee.contracts import Array, Evaluation
 from tutee.errors import InputError
 from tutee.figures import Replay
-from tutee.sim.environment import Environment, Step
+from tutee.sim.blocks import Blocks, shares
+from tutee.sim.environment import Step
 
 
-class Mixture(Environment):
-    """The rows are shared evenly between the variants, in blocks."""
+class Mixture(Blocks):
+    """The rows are shared evenly between the variants."""
 
     def __init__(self, variants: Mapping[str, Any], size: int, threads: int):
         if size < len(variants):
             raise InputError(f"{len(variants)} variants need at least as many environments, not {size}.")
-        self.size, self._names = size, list(variants)
-        self.blocks = [slice(*ends) for ends in itertools.pairwise(_cuts(size, len(variants)))]
-        self.parts = [
-            task.environment(rows.stop - rows.start, threads)
-            for task, rows in zip(variants.values(), self.blocks, strict=True)
-        ]
-        self.spaces, self.graded = self.parts[0].spaces, self.parts[0].graded
+        sizes, self._names = shares(size, len(variants)), list(variants)
+        super().__init__([task.environment(own, threads) for task, own in zip(variants.values(), sizes, strict=True)])
         for name, part in zip(variants, self.parts, strict=True):
             self.spaces.require(part.spaces, f"One policy cannot serve every variant: {name}")
             if part.spaces.actions != self.spaces.actions:
                 raise InputError(f"One policy cannot serve every variant: {name} has other action limits.")
 
-    def _each(self) -> Any:
-        for part, rows in zip(self.parts, self.blocks, strict=True):
-            part.levels = self.levels
-            yield part, rows
-
-    def reset(self, seeds: Sequence[int]) -> Array:
-        return np.concatenate([part.reset(seeds[rows]) for part, rows in self._each()])
-
-    def restart(self, rows: Array) -> Array:
-        inside = [
-            (part, rows[(rows >= block.start) & (rows < block.stop)] - block.start) for part, block in self._each()
-        ]
-        return np.concatenate([part.restart(chosen) for part, chosen in inside])
-
     def step(self, action: Array) -> Step:
-        steps = [part.step(action[rows]) for part, rows in self._each()]
-        arrays = [np.concatenate(field) for field in list(zip(*steps, strict=True))[:6]]
-        outcome = self._joined([step.outcome for step in steps])
+        step = super().step(action)
+        outcome = dict(step.outcome)
         for name, rows in zip(self._names, self.blocks, strict=True) if "success" in outcome else ():
             outcome[f"success/{name}"] = own = np.full(self.size, np.nan)
             own[rows] = outcome["success"][rows]
-        return Step._make([*arrays, self._joined([step.terms for step in steps]), outcome])
-
-    def _joined(self, named: Sequence[Mapping[str, Array]]) -> dict[str, Array]:
-        joined: dict[str, Array] = {}
-        for one, rows in zip(named, self.blocks, strict=True):
-            for name, values in one.items():
-                joined.setdefault(name, np.zeros((self.size, *values.shape[1:]), values.dtype))[rows] = values
-        return joined
+        return step._replace(outcome=outcome)
 
     def snapshot(self) -> Any:
         return [part.snapshot() for part in self.parts]
@@ -68,15 +41,11 @@ class Mixture(Environment):
             part.restore(own)
 
 
-def _cuts(total: int, count: int) -> list[int]:
-    return [total * index // count for index in range(count + 1)]
-
-
 def evaluate(variants: Mapping[str, Any], learned: Any, episodes: int, seed: int) -> Evaluation:
     """Share the episodes between the variants. The headline is given for each, beside the pooled metrics."""
     if episodes < len(variants):
         raise InputError(f"{len(variants)} variants need at least as many episodes, not {episodes}.")
-    counts = np.diff(_cuts(episodes, len(variants))).tolist()
+    counts = shares(episodes, len(variants))
     parts = {
         name: task.evaluate(learned, count, seed + (index << 32))
         for index, ((name, task), count) in enumerate(zip(variants.items(), counts, strict=True))

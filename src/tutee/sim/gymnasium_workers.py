@@ -1,0 +1,94 @@
+"""Copies of a Gymnasium environment on several cores. Python steps them, so each core needs a process."""
+
+import contextlib
+import os
+import pickle
+import signal
+import subprocess
+import sys
+from collections.abc import Callable, Sequence
+from typing import IO, Any, cast
+
+import gymnasium
+
+from tutee.contracts import Array
+from tutee.errors import RunError
+from tutee.sim.blocks import Blocks, shares
+from tutee.sim.environment import Step
+from tutee.sim.gymnasium_copies import Copies
+
+
+class Spread(Blocks):
+    """The same steps as one :class:`Copies` would take. This process steps the last block, from ``first`` on."""
+
+    def __init__(self, make: Callable[[], Any], first: gymnasium.Env[Any, Any], size: int, processes: int):
+        *theirs, ours = shares(size, processes)
+        workers = [_Worker(make, count) for count in theirs]
+        super().__init__([*workers, Copies([first, *(make() for _ in range(ours - 1))], borrowed=False)])
+
+    def step(self, action: Array) -> Step:
+        *workers, (own, rows) = self.each()
+        for worker, block in workers:
+            worker.send("step", action[block], self.levels)
+        last = own.step(action[rows])
+        return self.joined([*(worker.answer() for worker, _ in workers), last])
+
+
+class _Worker:
+    """A process that holds some copies. It ends when its input does, so it cannot outlive this one."""
+
+    levels = (1.0, 1.0)
+
+    def __init__(self, make: Callable[[], Any], size: int):
+        # Not multiprocessing, which would run the caller's script again, and which a cluster's workers may not use.
+        self.size, self.process = (
+            size,
+            subprocess.Popen(
+                [sys.executable, "-P", "-W", "ignore", "-m", __name__],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"},
+                start_new_session=True,
+            ),
+        )
+        self.send(make, size)
+
+    def send(self, *message: Any) -> None:
+        with contextlib.suppress(OSError):  # If it has died, the answer says so.
+            _write(message, self.process.stdin)
+
+    def answer(self) -> Any:
+        try:
+            return pickle.load(cast(IO[bytes], self.process.stdout))
+        except (EOFError, pickle.UnpicklingError):
+            raise RunError("A process that steps the environment has died. With --threads 1 there are none.") from None
+
+    def reset(self, seeds: Sequence[int]) -> Any:
+        self.send("reset", seeds, self.levels)
+        return self.answer()
+
+    def close(self) -> None:
+        self.process.communicate()
+
+
+def _write(message: Any, pipe: Any) -> None:
+    pipe.write(pickle.dumps(message, pickle.HIGHEST_PROTOCOL))
+    pipe.flush()
+
+
+def _serve() -> None:
+    # A scheduler signals every process, but the run must first finish its step and save.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_IGN)
+    answers = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # What the environment prints must not be taken for an answer.
+    with contextlib.suppress(EOFError, BrokenPipeError):
+        make, size = pickle.load(sys.stdin.buffer)
+        with contextlib.closing(Copies([make() for _ in range(size)], borrowed=False)) as copies:
+            while True:
+                method, argument, copies.levels = pickle.load(sys.stdin.buffer)
+                _write(getattr(copies, method)(argument), answers)
+
+
+if __name__ == "__main__":
+    _serve()
