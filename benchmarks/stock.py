@@ -1,50 +1,41 @@
-"""PPO against Stable-Baselines3, both untuned, on stock Gymnasium tasks: ``python benchmarks/stock.py``."""
+"""PPO beside Stable-Baselines3 and SBX on stock Gymnasium tasks: ``python benchmarks/stock.py [TASK...]``.
 
-import json
+tutee runs with its defaults. Each peer runs with those same settings, which make it several times faster than its own
+defaults do, and with ``--defaults`` also as it comes. Times include making the environments and compiling, and leave
+out imports and evaluation. Each run has a fresh process and no compilation cache.
+"""
+
+import argparse
 import statistics
 import sys
-import tempfile
-import time
 
-TASKS = ("Pendulum-v1", "Acrobot-v1", "Hopper-v5", "HalfCheetah-v5", "Reacher-v5")
-SEEDS, STEPS, EPISODES = (100, 101, 102), 102_400, 20
+import peers
 
+from tutee.rl.ppo import PPO
 
-def ours(task, seed):
-    import tutee
-
-    with tempfile.TemporaryDirectory() as out:
-        run = tutee.train(task, seed=seed, steps=STEPS, episodes=EPISODES, out=out, report=False, progress=False)
-        return {"return": run.evaluation.metrics["return"].mean, "seconds": sum(run.record.seconds.values())}
+TASKS = ("Pendulum-v1", "Acrobot-v1", "Reacher-v5", "Hopper-v5", "HalfCheetah-v5")
 
 
-def theirs(task, seed):
-    import gymnasium
-    import torch
-    from stable_baselines3 import PPO
-    from stable_baselines3.common.evaluation import evaluate_policy
-    from stable_baselines3.common.monitor import Monitor
-
-    torch.set_num_threads(1)
-    model, began = PPO("MlpPolicy", task, seed=seed), time.perf_counter()
-    model.learn(STEPS)
-    seconds, fresh = time.perf_counter() - began, Monitor(gymnasium.make(task))
-    fresh.reset(seed=10_000 + seed)
-    return {"return": float(evaluate_policy(model, fresh, EPISODES)[0]), "seconds": seconds}
-
-
-def main():
-    import peers
-
-    python = peers.interpreter()
-    for task in TASKS:
-        for name, results in (
-            ("tutee", [ours(task, seed) for seed in SEEDS]),
-            ("Stable-Baselines3", [peers.ask(python, "stock.py", task=task, seed=seed) for seed in SEEDS]),
-        ):
-            returns = ", ".join(f"{one['return']:.1f}" for one in results)
-            print(f"{task:15} {name:18} {returns}; {statistics.median(one['seconds'] for one in results):.1f} s")
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tasks", nargs="*", default=TASKS)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[100, 101, 102])
+    parser.add_argument("--steps", type=int, default=102_400)
+    parser.add_argument("--defaults", action="store_true", help="also run the peers with their own defaults")
+    options, python = parser.parse_args(), peers.interpreter()
+    entrants = {"tutee": (sys.executable, "tutee", None)}
+    for name, library in peers.LIBRARIES.items():
+        entrants[name] = python, library, PPO().values()
+        if options.defaults:
+            entrants[f"{name}, defaults"] = python, library, None
+    for task in options.tasks:
+        for name, (interpreter, library, settings) in entrants.items():
+            request = {"library": library, "task": task, "steps": options.steps, "settings": settings}
+            results = [peers.ask(interpreter, "stock_run.py", seed=seed, **request) for seed in options.seeds]
+            returns = ", ".join(f"{one['return']:,.1f}" for one in results)
+            seconds = statistics.median(one["seconds"] for one in results)
+            print(f"{task:15} {name:28} {seconds:5.1f} s; returns {returns}", flush=True)
 
 
 if __name__ == "__main__":
-    print(json.dumps(theirs(**json.loads(sys.argv[1])))) if sys.argv[1:] else main()
+    main()

@@ -15,7 +15,6 @@ from threadpoolctl import threadpool_limits
 
 import tutee
 
-PEERS = {"Stable-Baselines3": "stable_baselines3", "SBX": "sbx"}
 
 
 def command(*words) -> tuple[float, float]:
@@ -64,7 +63,7 @@ def main() -> None:
         )
         print(f"environment alone              {ceiling:,.0f} steps/s")
         print(f"tutee                          {rate:,.0f} steps/s, {rate / ceiling:.0%} of that", flush=True)
-    for name, library in PEERS.items() if python else ():
+    for name, library in peers.LIBRARIES.items() if python else ():
         rates = {}
         for vector, threads in (("DummyVecEnv", 1), ("DummyVecEnv", 2), ("SubprocVecEnv", 1)):
             request = {"library": library, "vector": vector, "threads": threads, "settings": record.settings}

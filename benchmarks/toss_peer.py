@@ -9,6 +9,7 @@ from pathlib import Path
 import gymnasium
 import mujoco
 import numpy as np
+import peers
 from gymnasium.envs.mujoco import MujocoEnv
 
 MODEL = Path(__file__).resolve().parents[1] / "src/tutee/tasks/toss.xml"
@@ -21,6 +22,7 @@ class Toss(MujocoEnv):
 
     def __init__(self):
         super().__init__(str(MODEL), 5, gymnasium.spaces.Box(-np.inf, np.inf, (19,), np.float32))
+        peers.stop_profiler()
         # As in tutee, the policy works in [-1, 1].
         self.action_space = gymnasium.spaces.Box(-1, 1, (5,), np.float32)
         self.qpos, self.qvel, self.ctrl = self.data.qpos, self.data.qvel, self.data.ctrl
@@ -65,18 +67,7 @@ def measure(library, vector, threads, settings, rounds):
     count = settings["environments"] if vector == "DummyVecEnv" else 16
     environments = vec_env.VecNormalize(getattr(vec_env, vector)([Toss] * count), clip_reward=np.inf)
     rows = settings["environments"] * settings["rollout"]
-    model = __import__(library).PPO(
-        "MlpPolicy",
-        environments,
-        n_steps=rows // count,
-        batch_size=settings["batch"],
-        ent_coef=settings["entropy"],
-        n_epochs=settings["epochs"],
-        learning_rate=lambda left: settings["learning_rate"] * left,
-        policy_kwargs={"log_std_init": math.log(settings["exploration"]), "net_arch": list(settings["hidden"])},
-        device="cpu",
-        seed=0,
-    )
+    model = peers.ppo(library, environments, settings, seed=0)
     starts = []
 
     class Clock(callbacks.BaseCallback):
