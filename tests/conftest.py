@@ -1,4 +1,6 @@
+import contextlib
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -9,6 +11,7 @@ import jax
 import pytest
 
 from tutee.cli import main
+from tutee.runs import storage
 from tutee.runs.display import Display
 
 
@@ -92,3 +95,23 @@ def press_ctrl_c(monkeypatch):
         monkeypatch.setattr(Display, "advance", advance)
 
     return at
+
+
+@pytest.fixture
+def every_moment(monkeypatch):
+    """Copy a run's folder as a kill would leave it after each write. Gives the files' names, each with its copy."""
+
+    @contextlib.contextmanager
+    def watch(folder):
+        moments, write = [], storage.write
+
+        def write_and_copy(path, content):
+            write(path, content)
+            if path.is_relative_to(folder):
+                moments.append((path.name, Path(shutil.copytree(folder, f"{folder}-killed-{len(moments)}"))))
+
+        with monkeypatch.context() as patch:
+            patch.setattr(storage, "write", write_and_copy)
+            yield moments
+
+    return watch

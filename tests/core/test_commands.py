@@ -1,15 +1,20 @@
 import ast
 import json
 import os
+import runpy
 import subprocess
 import sys
 from pathlib import Path
 
+import onnx
 import pytest
 from toys import SMALL, SMALL_TOSS, flags
 
 import tutee
 from tutee import catalog
+from tutee.api.resolving import find_task
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
 @pytest.mark.parametrize(
@@ -35,6 +40,8 @@ from tutee import catalog
         ("train none.py:Task", "does not exist"),
         (r"train C:\arm.py:Task", r"C:\arm.py does not exist"),
         ("train none.py", "Name the task"),
+        ("train robot.xml", "tutee new mujoco task.py --mjcf robot.xml"),
+        ("new jax a.py --mjcf robot.xml", "takes no model"),
         ("train nosuchmodule:Task", "no module 'nosuchmodule'"),
         ("train toys:Countr", "Did you mean 'Counter'"),
         ("train toys:SMALL", "must be a tutee task"),
@@ -97,6 +104,24 @@ def test_flags_outrank_the_config_which_outranks_tuned_settings(cli):
         "steps": 200,
     }
     assert settings.items() >= expected.items()
+
+
+def test_the_template_moves_only_joints_that_are_driven(cli):
+    assert cli("new", "mujoco", "crane.py", "--mjcf", EXAMPLES / "crane" / "crane.xml").status == 0
+    task = find_task("crane.py:Reach").value
+    environment = task.environment(32)
+    environment.reset(range(32))
+    goals = task.goal(environment.sim)
+    assert goals[:, 0].std() > 0.2 and goals[:, 2] == pytest.approx(0.4)
+
+
+@pytest.mark.slow
+def test_the_crane_example_learns_and_runs_from_onnx():
+    names = runpy.run_path(str(EXAMPLES / "from_reward.py"), run_name="__main__")
+    assert names["run"].evaluation.metrics["success"].mean >= 0.9
+    assert [names["carry"]("crane.onnx", goal) for goal in (-0.5, 0.6)] == pytest.approx([-0.5, 0.6], abs=0.05)
+    layout = json.loads({one.key: one.value for one in onnx.load("crane.onnx").metadata_props}["observation"])
+    assert layout[2] == {"path": ["speeds"], "start": 2, "size": 2, "shape": [2]}
 
 
 def test_help_shows_the_tasks_tuned_defaults(cli):

@@ -96,6 +96,12 @@ def test_a_report_needs_no_display_and_no_network(spawn):
     assert not re.search(r'(src|href)="(?!data:|#)', page) and "<script" not in page
 
 
+def test_a_busy_port_is_named(toss, cli):
+    with socket.create_server(("127.0.0.1", 0)) as busy:
+        outcome = cli("play", toss, "--port", busy.getsockname()[1])
+    assert outcome.status == 2 and "Leave out --port" in outcome.err
+
+
 def test_a_users_names_stay_text():
     class Marked(Toss):
         def rewards(self, sim, action):

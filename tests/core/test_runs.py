@@ -2,8 +2,10 @@ import errno
 import json
 import os
 import signal
+import sys
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pytest
@@ -11,8 +13,10 @@ import toys
 from toys import QUIET, SMALL, SMALL_TOSS, flags
 
 import tutee
+from tutee.api.planning import Plan
 from tutee.contracts import Model, Progress, Trainer
 from tutee.runs import storage
+from tutee.runs.display import Display
 from tutee.runs.folder import sole_writer
 from tutee.tasks.toss import Toss
 
@@ -32,6 +36,7 @@ class Heavy(Toss):
         sim.set_const(rows)
 
     def rewards(self, sim, action):
+        sim.expand("dof_damping")[:, 0] += 0.001  # A field that a fresh simulator has not yet changed.
         sim.memory["effort"] += np.abs(action).sum(axis=1)
         return {"effort": -sim.memory["effort"], "height": sim.body("plate").xpos[:, 2]}
 
@@ -45,7 +50,6 @@ def test_resuming_after_ctrl_c_changes_nothing(task, cli, press_ctrl_c):
     with pytest.raises(KeyboardInterrupt):
         tutee.train(task, out="split", **settings)
     assert (tutee.Run("split").record.status, tutee.Run("split").record.done) == ("interrupted", 256 * 4)
-    Path("split/.checkpoint.1.partial.safetensors").write_bytes(b"half")
     assert tutee.resume("split", task, progress=False).record.status == "done"
     assert results("split") == results("whole")
 
@@ -128,25 +132,93 @@ def test_a_full_disk_loses_nothing_that_was_saved(cli, monkeypatch):
     assert cli("resume", "full").status == 0 and results("full") == results("whole")
 
 
-@pytest.mark.parametrize("name", ["model.safetensors", "run.json", "metrics.jsonl", "evaluation.json"])
-def test_a_truncated_file_gives_one_line(toss, cli, name):
-    (toss / name).write_bytes((toss / name).read_bytes()[:-30])
-    outcome = cli("report", toss)
-    assert outcome.status == 2 and f"{name} is damaged" in outcome.err and outcome.err.count("\n") == 1
+@pytest.mark.slow
+def test_a_cache_entry_that_was_cut_short_is_replaced_in_silence(spawn):
+    def train():
+        words = "train", "toys:Toy", *flags(SMALL), "--steps", 64, "--no-report"
+        process = spawn(*words, env=os.environ | {"TUTEE_CACHE": "cache", "PYTHONPATH": os.pathsep.join(sys.path)})
+        assert "Warning" not in process.communicate()[1] and process.returncode == 0
+
+    train()
+    entry = max(Path("cache").iterdir(), key=lambda path: path.stat().st_size)
+    entry.write_bytes(entry.read_bytes()[:100])
+    train()
+    assert entry.stat().st_size > 100
 
 
-def test_a_flipped_bit_is_noticed(toss):
-    content = bytearray((toss / "model.safetensors").read_bytes())
-    content[-100] ^= 1
-    (toss / "model.safetensors").write_bytes(content)
+@pytest.mark.parametrize("how", ["value", "type"])
+def test_a_changed_array_is_noticed(toss, how):
+    content = (toss / "model.safetensors").read_bytes()
+    flipped = content[:-100] + bytes([content[-100] ^ 1]) + content[-99:]
+    (toss / "model.safetensors").write_bytes(flipped if how == "value" else content.replace(b"F32", b"I32", 1))
     with pytest.raises(tutee.InputError, match="checksum"):
         tutee.load(toss)
+
+
+@pytest.mark.parametrize("deleted", ["model", "evaluation", "model checkpoint", "evaluation checkpoint"])
+def test_resume_makes_a_deleted_file_again(toss, cli, deleted):
+    before = results(toss)
+    for stem in deleted.split():
+        next(toss.glob(f"{stem}.*")).unlink()
+    outcome = cli("resume", toss)
+    assert outcome.status == 0 and results(toss) == before
+    assert ("Trained" in outcome.err) == (deleted != "evaluation checkpoint")
 
 
 def edit_record(path, change):
     record = json.loads((path / "run.json").read_text())
     change(record)
     (path / "run.json").write_text(json.dumps(record))
+
+
+@pytest.fixture
+def unfinished(press_ctrl_c):
+    press_ctrl_c(256)
+    with pytest.raises(KeyboardInterrupt):
+        tutee.train("toss", steps=512, out="run", **SMALL_TOSS, **QUIET)
+    return Path("run")
+
+
+def test_an_edited_record_cannot_change_a_run_midway(unfinished, cli):
+    edit_record(unfinished, lambda record: record["method"]["settings"].update(steps=1024))
+    outcome = cli("resume", unfinished)
+    assert outcome.status == 2 and "made with steps 512, but run.json says 1024" in outcome.err
+    edit_record(unfinished, lambda record: record["task"]["settings"].update(objekt="cube"))
+    assert "Did you mean 'object'" in cli("eval", unfinished).err
+
+
+def test_a_setting_newer_than_a_run_takes_its_default_and_not_a_tuned_value(unfinished):
+    edit_record(
+        unfinished, lambda record: (record["method"]["settings"].pop("exploration"), record["options"].pop("threads"))
+    )
+    plan = Plan.recall(tutee.Run(unfinished).record, None, None, unfinished)
+    assert plan.method.value.exploration == type(plan.method.value)().exploration != Toss().tuned("ppo")["exploration"]
+    assert tutee.resume(unfinished, progress=False).record.status == "done"
+
+
+def test_a_default_never_stands_in_for_an_object_that_was_not_stored():
+    class Shifted(Toss):
+        shift: Any = tutee.setting(None, "an array")
+
+    run = tutee.train(Shifted, shift=np.ones(3), steps=256, **SMALL_TOSS, **QUIET)
+    assert run.task().shift.sum() == 3
+    with pytest.raises(tutee.InputError, match="given its shift in Python"):
+        tutee.Run(run.path, Shifted).evaluate()
+
+
+def test_a_task_given_in_python_is_asked_for_by_its_file(cli):
+    run = tutee.train(toys.Toy, steps=64, **SMALL, **QUIET)
+    assert "--task FILE.py:Toy" in cli("eval", run.path).err and cli("resume", run.path).status == 0
+
+
+def test_a_broken_promise_fails_the_command_and_keeps_the_run(cli, monkeypatch):
+    broken = tutee.Evaluation(2, {"success": np.zeros(2, bool)}, failure="It left its bounds.")
+    monkeypatch.setattr(Toss, "evaluate", lambda *_: broken)
+    train = "train", "toss", *flags(SMALL_TOSS), "--steps", 256, "--no-report", "--out"
+    for command in (train, ["resume"], ["eval"]):
+        outcome = cli(*command, "run")
+        assert outcome.status == 1 and "It left its bounds." in outcome.err
+    assert tutee.Run("run").record.status == "done"
 
 
 def test_a_future_format_and_a_wrong_task_are_refused(toss, cli):
@@ -204,7 +276,7 @@ def test_arrays_survive_storage_in_any_layout():
 class Copy(tutee.Method):
     """A user's method with nothing to learn, which needs a teacher."""
 
-    teacher: str | None = tutee.setting(None, "a run to copy", path=True)
+    teacher: Any = tutee.setting(None, "a run to copy", path=True)
 
     def inputs(self, task):
         return {"teacher": tutee.contracts.Input("run", self.teacher, SMALL_TOSS | {"steps": 256})}
@@ -229,6 +301,26 @@ def test_a_method_gets_its_inputs_from_a_given_run_or_a_child(toss):
     assert results(tutee.train("toss", Copy, teacher=toss, episodes=8, **QUIET).path)[::2] == results(toss)[::2]
     run = tutee.train("toss", Copy, episodes=8, **QUIET)
     assert results(run.path)[0] == results(run.path / "inputs/teacher")[0]
+
+
+@pytest.mark.parametrize("teacher", ["a child run", "an object"])
+def test_a_kill_after_any_write_is_resumed_to_the_same_files(toss, every_moment, teacher):
+    with every_moment("run") as moments:
+        given = tutee.load(toss) if teacher == "an object" else None
+        tutee.train("toss", Copy, teacher=given, episodes=8, out="run", **QUIET)
+    # Before its copy is made, an object is lost with its process.
+    for _, killed in moments[given is not None :]:
+        (killed / ".checkpoint.1.partial.safetensors").write_bytes(b"half")
+        tutee.resume(killed, method=Copy, progress=False)
+        assert results(killed) == results("run")
+    assert not list(moments[1][1].glob("*partial*"))
+
+
+def test_the_progress_line_keeps_the_score_through_steps_without_one(capsys):
+    display = Display(True)
+    display.advance(1, 2, "steps", {"success": 0.5, "return": 3, "loss": 1})
+    display.advance(2, 2, "steps", {"loss": 2})
+    assert capsys.readouterr().err.endswith("2 of 2 steps: success 0.5, return 3\n")
 
 
 def test_tensorboard_gets_the_metrics():

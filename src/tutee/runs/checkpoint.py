@@ -15,13 +15,14 @@ def flatten(state: Any) -> dict[str, Array]:
 
 
 def rebuild(template: Any, arrays: Mapping[str, Array]) -> Any:
-    """The state that was flattened. A dictionary that is empty in the template takes whatever keys were saved."""
+    """The state that was flattened. A dictionary of NumPy arrays may have gained keys since the template's start."""
     unused = dict(arrays)
 
     def restore(path: Any, fresh: Any) -> Any:
-        if _is_empty_dictionary(fresh):
-            prefix = _name(path) + "/"
-            return {name.removeprefix(prefix): unused.pop(name) for name in arrays if name.startswith(prefix)}
+        if _is_table(fresh):
+            prefix = _name(path) + "/" if path else ""
+            keys = dict.fromkeys([*fresh, *(name.removeprefix(prefix) for name in arrays if name.startswith(prefix))])
+            return {key: unused.pop(prefix + key).copy() for key in keys}
         saved = unused.pop(_name(path))
         if _is_key(fresh):
             return jax.random.wrap_key_data(jax.device_put(saved), impl=jax.random.key_impl(fresh))
@@ -29,7 +30,7 @@ def rebuild(template: Any, arrays: Mapping[str, Array]) -> Any:
             return jax.device_put(saved.copy())
         return saved.copy() if isinstance(fresh, np.ndarray | np.generic) else saved.item()
 
-    state = jax.tree.map_with_path(restore, template, is_leaf=_is_empty_dictionary)
+    state = jax.tree.map_with_path(restore, template, is_leaf=_is_table)
     if unused:
         raise KeyError(f"unexpected array {next(iter(unused))}")
     return state
@@ -39,8 +40,8 @@ def _name(path: Any) -> str:
     return str(jax.tree_util.keystr(path, simple=True, separator="/"))
 
 
-def _is_empty_dictionary(node: Any) -> bool:
-    return isinstance(node, dict) and not node
+def _is_table(node: Any) -> bool:
+    return type(node) is dict and all(isinstance(key, str) and isinstance(x, np.ndarray) for key, x in node.items())
 
 
 def _is_key(leaf: Any) -> bool:
