@@ -137,7 +137,7 @@ def flat(options):
     task, rng = Reach(), np.random.default_rng(0)
     for sampling in ("priority", "half"):
         for rows in (10**4, 10**5, 10**6):
-            settings = SAC(**{**task.tuned("sac"), "buffer": rows, "sampling": sampling, "warmup": 0, "steps": 10**7})
+            settings = SAC(**{**task.tuned("sac"), "buffer": rows, "sampling": sampling, "steps": 10**7})
             trainer = settings.trainer(Job(task))
             state, seconds = trainer.init(), []
             filler = rng.standard_normal(trainer.buffer.rows.shape, np.float32) / 4

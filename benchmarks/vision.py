@@ -6,12 +6,13 @@ import numpy as np
 from mujoco.batch import Batch
 
 from tutee.policy import Normaliser
-from tutee.policy.camera_policy import CameraPolicy, CameraSettings
-from tutee.sim.eye import directions
-from tutee.sim.sight import Senses
 from tutee.tasks.reach import Reach
 from tutee.tasks.toss import Toss
+from tutee.vision.lens import directions
+from tutee.vision.policy import CameraPolicy
 from tutee.vision.rcan import RCAN
+from tutee.vision.senses import Senses
+from tutee.vision.settings import CameraSettings
 from tutee.vision.translator import TranslatedPolicy, UNet
 
 FRAMES, SIDE = 256, 64
@@ -44,14 +45,17 @@ def main():
         environment.reset(range(FRAMES))
         senses, name = Senses(environment, SIDE), type(task).__name__.lower()
         for scenery in ("canonical", "random"):
-            rate = FRAMES / seconds(senses.sight.frames, senses.poses(), np.arange(FRAMES), scenery)
+            rate = FRAMES / seconds(senses.frames, senses.poses(), np.arange(FRAMES), scenery)
             print(f"{name}, {scenery} scenes: {rate:,.0f} frames/s")
         print(f"{name}, mujoco.batch's rays: {plain_rays(task, environment):,.0f} frames/s")
     joints = senses.joints()[0]
     weights = CameraSettings().new_weights(rng, senses.spaces)
     policy = CameraPolicy(senses.spaces, Normaliser.identity(len(joints)), weights)
-    seen = {"image": senses.sight.frames(senses.poses()[:1], [0], "random").image[0], "joints": joints}
-    for name, one in (("policy", policy), ("with RCAN", TranslatedPolicy.of(policy, UNet.new(rng, RCAN.widths, SIDE)))):
+    seen = {"image": senses.frames(senses.poses()[:1], [0], "random").image[0], "joints": joints}
+    for name, one in (
+        ("policy", policy),
+        ("with RCAN", TranslatedPolicy.of(policy, UNet.new(rng, RCAN.channels, SIDE))),
+    ):
         print(f"{name}: {1000 * seconds(one, seen, repeats=200):.2f} ms for one frame")
 
 

@@ -14,7 +14,7 @@ from gymnasium.spaces import Box
 from toys import QUIET
 
 import tutee
-from tutee.sim.demonstrations import conform, raw_episodes
+from tutee.sim.demonstrations import conform
 from tutee.spaces import Actions, Observations, Part, Spaces
 from tutee.tasks.reach import Reach
 
@@ -134,6 +134,8 @@ def test_a_run_is_recorded_and_a_dataset_is_never_overwritten(cli, recorded):
     ]:
         outcome = cli("record", *words)
         assert outcome.status == 2 and said in outcome.err
+    with pytest.raises(tutee.InputError, match="is a function"):
+        tutee.record(toys.Toy, demonstrator=[], out="x")
     with pytest.raises(tutee.InputError, match="The demonstrator gave"):
         tutee.record(toys.Toy, demonstrator=lambda _: [0, 0], out="x")
 
@@ -144,7 +146,8 @@ def test_every_form_of_one_dataset_gives_the_same_policy(monkeypatch):
     arrays = [{name: getattr(episode, name) for name in names} for episode in dataset]
     flat = {name: np.concatenate([one[name][:20] for one in arrays]) for name in names}
     flat["next_observations"] = np.concatenate([one["observations"][1:] for one in arrays])
-    forms = ["lab/swing-v0", Path("store/lab/swing-v0"), "store/lab/swing-v0/data", dataset, arrays, flat]
+    np.savez("flat.npz", **flat)
+    forms = ["lab/swing-v0", Path("store/lab/swing-v0"), "store/lab/swing-v0/data", dataset, arrays, flat, "flat.npz"]
     runs = [tutee.train("Pendulum-v1", "bc", demos=form, **CLONE) for form in forms]
     assert len({run.record.fingerprints["demonstrations"] for run in runs}) == 1
     assert len({(run.path / "model.safetensors").read_bytes() for run in runs}) == 1
@@ -171,7 +174,7 @@ FAULTS = {
     "episode 2: actions has shape": lambda: edit_field(2, "actions", lambda x: x[:, :7]),
     "episode 1: observations cannot be used": lambda: edit_field(1, "observations", lambda x: x[:, 1:]),
     "episode 1: observations has shape": lambda: edit_field(1, "observations", lambda x: x[2:]),
-    "episode 0: observations needs one more row": lambda: edit_field(0, "observations", lambda x: x[1:]),
+    "episode 0: observations has shape": lambda: edit_field(0, "observations", lambda x: x[1:]),
     "episode 3: rewards has shape": lambda: edit_field(3, "rewards", lambda x: x[1:]),
     "episode 3: observations[5, 2] is nan": lambda: edit_field(3, "observations", put((5, 2), np.nan)),
     "episode 0: rewards[4] is inf": lambda: edit_field(0, "rewards", put(4, np.inf)),
@@ -195,9 +198,11 @@ def test_a_bad_dataset_is_refused_before_training(cli, recorded, said):
     assert outcome.status == 2 and said in outcome.err and not Path("run").exists()
 
 
-def test_each_variant_of_a_multitask_run_is_demonstrated():
-    run = tutee.train("reach", "bc", multitask="robot=youbot,tripod", parts="base", demo_episodes=4, **CLONE)
-    assert (run.learned().normaliser.mean[-2:] > 0.2).all()
+@pytest.mark.parametrize("teacher", [None, lambda seen: 0.1 * seen["variant"][[0, 1, 1]]])
+def test_each_variant_of_a_multitask_run_is_demonstrated(teacher):
+    settings = CLONE | {"multitask": "robot=youbot,tripod", "parts": "base", "demo_episodes": 3}
+    policy = tutee.train("reach", "bc", demos=teacher, **settings).learned()
+    assert (policy.normaliser.mean[-2:] > 0.2).all() and len(policy.extras["episodes"]) == 3
 
 
 def test_resume_refuses_changed_demonstrations(recorded, press_ctrl_c):
@@ -209,15 +214,43 @@ def test_resume_refuses_changed_demonstrations(recorded, press_ctrl_c):
         tutee.resume("run")
 
 
-def test_flat_arrays_are_cut_where_episodes_end():
-    rng, spaces = np.random.default_rng(0), Spaces(Observations((Part((), (1,)),)), Actions.box([-1], [1]))
+LINE = Spaces(Observations((Part((), (1,)),)), Actions.box([-1], [1]))
+
+
+def test_flat_arrays_are_cut_where_episodes_end_with_a_flag_or_without():
+    rng = np.random.default_rng(0)
     for count in rng.integers(1, 30, 40):
-        seen, (ended, cut) = np.arange(count)[:, None], rng.random((2, count)) < 0.2
-        flat = {"observations": seen, "next_observations": seen + 0.5, "actions": np.zeros(count)}
-        episodes = conform(raw_episodes(flat | {"terminations": ended, "truncations": cut}), spaces, "flat").episodes
-        lasts = sorted({*np.flatnonzero(ended | cut), count - 1})
-        assert [(one.observations[-1, 0], one.terminated) for one in episodes] == [(x + 0.5, ended[x]) for x in lasts]
+        seen, (ended, cut, reset) = np.arange(count)[:, None], rng.random((3, count)) < 0.2
+        following = seen + 1 - 0.5 * reset[:, None]
+        flat = {"observations": seen, "next_observations": following, "actions": np.zeros(count)}
+        episodes = conform([flat | {"terminations": ended, "truncations": cut}], LINE, "flat").episodes
+        lasts = sorted({*np.flatnonzero(ended | cut | reset), count - 1})
+        assert [(one.observations[-1], one.terminated) for one in episodes] == [(following[x], ended[x]) for x in lasts]
         assert np.array_equal(np.concatenate([one.pairs[0] for one in episodes]), seen)
+
+
+def test_a_log_needs_no_observation_after_its_last_action():
+    rows = {"observations": np.arange(6)[:, None], "actions": np.zeros(6), "rewards": np.arange(6)}
+    rows |= {"terminations": [0, 0, 1, 0, 0, 0], "truncations": [0, 0, 0, 1, 0, 0]}
+    ended, cut = conform([rows], LINE, "log").rewarded().episodes
+    assert (ended.rewards.tolist(), ended.terminated, len(ended.observations)) == ([0, 1, 2], True, 4)
+    assert (cut.rewards.tolist(), cut.terminated, cut.observations[:, 0].tolist()) == ([4], False, [4, 5])
+
+
+def test_an_npz_file_is_read_as_numbers_only(cli):
+    np.savez("logs.npz", observations=np.ones((30, 2)), actions=np.arange(30))
+    assert tutee.train("logs", data="logs.npz", steps=50, **QUIET).evaluation.episodes == 2
+    np.savez("objects.npz", observations=np.array([{}]))
+    np.savez("renamed.npz", obs=np.ones((3, 3)), actions=np.zeros(3))
+    Path("cut.npz").write_bytes(Path("logs.npz").read_bytes()[:200])
+    for name, said in [
+        ("objects", "not a whole .npz file of numbers"),
+        ("cut", "not a whole .npz"),
+        ("renamed", "this one has obs, actions"),
+        ("absent", "Cannot read"),
+    ]:
+        outcome = cli("train", "Pendulum-v1", "--method", "bc", "--demos", f"{name}.npz")
+        assert outcome.status == 2 and said in outcome.err
 
 
 def log(seed, steps=100):

@@ -51,7 +51,7 @@ def test_rows_are_drawn_in_proportion_to_priority_and_weighted_back():
     places = buffer.draw(rng, (4000, 64), "priority")
     expected = priorities / priorities.sum() * places.size
     assert (np.abs(np.bincount(places.ravel()) - expected) < 4.5 * np.sqrt(expected)).all()
-    weights = buffer.batch(places[0], 0.9, correction=1.0).weight
+    weights = buffer.batch(places[0], 0.9, prioritised=True).weight
     np.testing.assert_allclose(weights * priorities[places[0]], priorities[places[0]].min(), rtol=1e-6)
     buffer.add(rollout(50), True)
     assert (buffer.tree.masses[200:210] == priorities.max()).all()

@@ -14,9 +14,9 @@ from tutee.rl import sac_update as sac
 from tutee.rl.replay import Batch
 from tutee.spaces import Actions, Observations, Part, Spaces
 
-RATES = sac.Rates(1e-3, 0.01, 1.0, -1.0, 0.4, True, True)
-PLAIN = sac.Design(Actor("relu", True))
-TOY = QUIET | {"episodes": 2, "hidden": (16,), "batch": 32, "warmup": 100, "learning_rate": 0.01}
+RATES = sac.Rates(1e-3, 0.01, True, -1.0, 0.4, True)
+PLAIN = Actor("relu", True)
+TOY = QUIET | {"episodes": 2, "hidden": (16,), "batch": 32, "learning_rate": 0.01}
 REACH = QUIET | {"episodes": 2, "demo_episodes": 3, "hidden": (16,), "batch": 32}
 
 
@@ -41,17 +41,18 @@ def test_critics_normalise_their_layers():
     rng = np.random.default_rng(0)
     first, last = uniform_layers(rng, [3, 8, 1])
     first, inputs = first._replace(bias=rng.normal(size=8)), rng.normal(size=(5, 3))
-    expected = np.maximum(stats.zscore(inputs @ first.weight + first.bias, axis=1), 0) @ last.weight
+    hidden = inputs @ first.weight + first.bias
+    expected = np.maximum(8**0.5 * hidden / np.linalg.norm(hidden, axis=1, keepdims=True), 0) @ last.weight
     np.testing.assert_allclose(sac.worth(PLAIN, (first, last), inputs), expected[:, 0], atol=1e-4)
 
 
 def test_the_target_takes_the_lower_critic_at_the_final_observation():
     critics = ((Layer(np.float32([[2], [0]]), np.float32([1])),), (Layer(np.float32([[1], [0]]), np.float32([3])),))
-    policing = adam.start(sac.Policing(constant(1, [0, 1]), np.log(np.float32(0.5)), ()))
+    acting = adam.start(sac.Acting(constant(1, [0, 1]), np.log(np.float32(0.5)), ()))
     batch = transitions(final=np.float32([[0], [5], [5], [5]]), discount=np.float32([0.9, 0.9, 0, 0.81]))
     for backup in (0, 1):
         rates = RATES._replace(entropy_backup=backup)
-        wanted = sac.target(PLAIN, sac.Agent(policing, None, critics), batch, np.zeros((4, 1)), rates)
+        wanted = sac.target(PLAIN, sac.Agent(acting, None, critics), batch, np.zeros((4, 1)), rates)
         later = np.array([1, 8, 8, 8]) - backup * 0.5 * stats.norm.logpdf(0)
         np.testing.assert_allclose(wanted, 1 + batch.discount * later, rtol=1e-5)
 
@@ -65,16 +66,14 @@ def test_cloning_is_filtered_and_annealed():
     assert not jax.grad(loss)(mode, [0, 0, 1, 1]).any()
     assert loss(mode, [0, 1, 1, 1]) == pytest.approx(0.4 * (2 / 4) * 4 / 2)
     assert loss(mode, [0, 0, 0, 0], q_filter=False) == pytest.approx(0.4 * (2 / 4) * 5 / 2)
-    assert loss(mode, [1, 1, 1, 1], anneal=False) == pytest.approx(0.4 * 5 / 2)
 
 
 def test_the_gate_trades_one_group_for_the_other():
     actor, g = Actor("relu", True, (1, -1, 0)), 1 / (1 + np.exp(-0.7))
     layers = constant(1, [1, 2, 3, 0.7, -1, -1, -1])
-    for gated_deviation in (False, True):
-        mean, log_deviation = sac.spread(sac.Design(actor, gated_deviation), layers, np.zeros(1), np)
-        np.testing.assert_allclose(mean, [g, 2 * (1 - g), 3], rtol=1e-6)
-        np.testing.assert_allclose(log_deviation, -2 * np.array([g, 1 - g, 1]) ** gated_deviation, rtol=1e-6)
+    mean, log_deviation = sac.spread(actor, layers, np.zeros(1), np)
+    np.testing.assert_allclose(mean, [g, 2 * (1 - g), 3], rtol=1e-6)
+    np.testing.assert_allclose(log_deviation, -2 * np.array([g, 1 - g, 1]), rtol=1e-6)
     np.testing.assert_allclose(actor(constant(1, [1, 2, 3, 0.7]), np.zeros(1)), np.tanh(mean), rtol=1e-6)
 
 
@@ -97,7 +96,7 @@ def test_a_time_limit_is_not_an_ending(value_network):
         "delay": 1,
         "discount": 0.9,
         "tracking": 0.1,
-        "entropy_backup": 0,
+        "entropy_backup": False,
         "learning_rate": 0.03,
     }
     settings["value_network"] = value_network
@@ -128,7 +127,7 @@ def results(folder):
 @pytest.mark.parametrize(
     "settings",
     [
-        REACH | {"steps": 2000, "buffer": 600, "sampling": "priority", "lookahead": 3},
+        REACH | {"steps": 2000, "buffer": 600, "sampling": "priority", "gate": True, "q_filter": True},
         REACH | {"steps": 2000, "buffer": 600, "sampling": "half", "keep_demos": False},
         REACH | {"steps": 1500, "method": "bc"},
     ],
@@ -151,6 +150,18 @@ def test_arrays_need_not_be_given_again_to_resume(press_ctrl_c):
     assert tutee.resume("run", toys.Toy, progress=False).metrics[-1]["demonstrated share"] == 0.5
 
 
+def test_the_actor_follows_the_demonstrations_first_and_the_reward_later():
+    class Pulled(toys.Toy):
+        def pay(self, action):
+            return 2 * float(action[0])
+
+    shown = {"observations": np.zeros((1, 1)), "actions": [[-0.5]], "rewards": [-1], "terminations": [True]}
+    settings = TOY | {"demos": [shown], "steps": 3000, "evaluate_every": 500}
+    guided, unguided = (tutee.train(Pulled, "sac", guidance=share, **settings).metrics for share in (0.5, 0))
+    assert guided[0]["evaluation return"] == pytest.approx(-1, abs=0.3)
+    assert min(guided[-1]["evaluation return"], unguided[0]["evaluation return"]) > 1
+
+
 def test_one_run_starts_from_another():
     seen = np.random.default_rng(0).normal(size=(9, 33)) * 0.1
     first = tutee.train("reach", steps=500, **REACH)
@@ -171,6 +182,7 @@ def test_what_cannot_work_is_refused(cli):
     for words, said in [
         (["CartPole-v1", "--method", "sac"], "continuous actions"),
         (["Pendulum-v1", "--method", "bc"], "bc needs demonstrations"),
+        (["Pendulum-v1", "--method", "sac", "--gate"], "A gate needs action_groups"),
         (["reach", "--buffer", "10"], "buffer must hold"),
         (["reach", "--batch", "100000000"], "the limit is"),
     ]:
@@ -190,10 +202,10 @@ def test_values_that_overflow_stop_the_run_before_the_task_is_blamed():
 def test_priorities_follow_errors_and_favour_demonstrations():
     # Every step is the same and ends its episode, so all errors fall to nothing and only the bonus is left.
     episode = {"observations": np.zeros((2, 1)), "actions": [[0.5]], "rewards": [1], "terminations": [True]}
-    run = tutee.train(toys.Toy, "sac", demos=[episode] * 100, sampling="priority", demo_bonus=5, steps=1500, **TOY)
+    run = tutee.train(toys.Toy, "sac", demos=[episode] * 100, sampling="priority", steps=1500, **TOY)
     priorities = tutee.runs.storage.read_arrays(run.folder.checkpoint)[0]["replay/priorities"]
-    np.testing.assert_allclose(priorities[:100], 5**0.3, rtol=0.02)
-    assert np.median(priorities[100:]) < 0.3 and run.metrics[-1]["demonstrated share"] > 2 * 100 / 1600
+    np.testing.assert_allclose(priorities[:100], 0.1**0.3, rtol=0.02)
+    assert np.median(priorities[100:]) < 0.25 and run.metrics[-1]["demonstrated share"] > 2 * 100 / 1600
 
 
 def test_action_groups_are_checked():
@@ -201,4 +213,4 @@ def test_action_groups_are_checked():
         action_groups = {"one": [0, 1], "other": [1, 2]}
 
     with pytest.raises(tutee.InputError, match="two separate groups"):
-        tutee.train(Overlapping, "sac", **QUIET)
+        tutee.train(Overlapping, "sac", gate=True, **QUIET)

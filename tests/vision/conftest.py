@@ -5,7 +5,7 @@ import pytest
 import tutee
 from tutee.api.resolving import find_task
 
-PUCK = f"{Path(__file__).parents[2] / 'examples' / 'camera_puck.py'}:Puck"
+PUCK = f"{Path(__file__).parents[2] / 'examples' / 'from_camera.py'}:Puck"
 SMALL = {"progress": False, "report": False, "episodes": 4, "threads": 1}
 NETWORK = {"resolution": 16, "channels": (4, 3), "keypoints": 3, "hidden": (16,)}
 
@@ -33,7 +33,7 @@ def tiny(tmp_path_factory):
             return NETWORK | {"steps": 384, "environments": 8, "rollout": 16, "batch": 64, "epochs": 1}
         if method == "distill":
             return NETWORK | {"teacher": train("ppo").path, "steps": 192, "environments": 8, "reuse": 1}
-        return {"policy": train("distill").path, "steps": 768, "widths": (3, 4, 4)}
+        return {"policy": train("distill").path, "steps": 768, "channels": (3, 4, 4)}
 
     def train(method, out=None, **changes):
         if out is not None:

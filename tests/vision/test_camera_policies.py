@@ -6,9 +6,12 @@ import pytest
 from scipy.signal import correlate
 
 import tutee
-from tutee.policy.convolution import find_keypoints, folded, he_layer, neighbours, new_levels, pointwise, unfolded
 from tutee.runs.interruption import Interrupted
 from tutee.sim.control import controller
+from tutee.policy import Normaliser, uniform_layers
+from tutee.tasks.toss import Toss
+from tutee.vision.convolution import find_keypoints, folded, he_layer, neighbours, new_levels, pointwise, unfolded
+from tutee.vision.distill import Distill
 
 METHODS = {"distill": 128, "ppo-camera": 256, "rcan": 512}
 """Each with a step at which to interrupt it."""
@@ -123,7 +126,6 @@ def test_a_task_without_a_camera_is_refused_before_any_training(method, cli, tmp
     [
         (["--scenery", "unseen"], "kept for evaluation"),
         (["--resolution", 50], "multiple of 16"),
-        (["--multitask", "object=ball,cube"], "Leave out --multitask"),
         (["--resolution", 256, "--buffer", 10**6, "--steps", 10**6], "the limit is 8"),
     ],
 )
@@ -138,3 +140,20 @@ def test_inputs_of_the_wrong_kind_are_refused(tiny):
     for wrong in ("ppo", "rcan"):
         with pytest.raises(tutee.InputError, match="trained on canonical scenes"):
             tiny("rcan", "two", policy=tiny(wrong).path)
+
+
+def test_a_task_whose_own_method_needs_a_teacher_gets_another_for_it(puck_task):
+    for own, teaches in (("distill", "ppo"), ("rcan", "ppo"), ("ppo-camera", "ppo"), ("sac", "sac")):
+        task = type("Own", (type(puck_task),), {"default_method": own})()
+        assert Distill().inputs(task)["teacher"].options["method"] == teaches
+
+
+def test_one_camera_policy_serves_several_variants():
+    settings = {"multitask": "object=ball,cube", "progress": False, "report": False, "episodes": 4}
+    network = {"resolution": 16, "channels": (4,), "keypoints": 3, "hidden": (16,)}
+    spaces = Toss(multitask="object=ball,cube").environment(2).spaces
+    layers = uniform_layers(np.random.default_rng(0), [spaces.observations.size, spaces.actions.size])
+    teacher = tutee.Policy(spaces, Normaliser.identity(spaces.observations.size), layers)
+    run = tutee.train("toss", "distill", teacher=teacher, steps=64, environments=8, **network, **settings)
+    assert {"success ball", "success cube"} < set(run.evaluation.metrics)
+    assert run.learned().spaces.observations.parts[1].size == 10 + 2

@@ -5,12 +5,13 @@ import numpy as np
 import pytest
 
 import tutee
-from tutee.sim import scenery
 from tutee.sim.camera import TOWARDS_LIGHT
-from tutee.sim.eye import directions
-from tutee.sim.raycast import FAR
-from tutee.sim.sight import Senses, Sight
 from tutee.tasks.toss import Toss
+from tutee.vision import scenery
+from tutee.vision.lens import directions
+from tutee.vision.raycast import FAR
+from tutee.vision.senses import Senses
+from tutee.vision.sight import Sight
 
 SHAPES = ["sphere", "capsule", "ellipsoid", "cylinder", "box", "mesh"]
 
@@ -83,13 +84,13 @@ def views():
     environment = Furnished().environment(40, 2)
     environment.reset(range(40))
     senses = Senses(environment, 32)
-    return senses.sight, senses.poses(), np.arange(40)
+    return senses, senses.poses(), np.arange(40)
 
 
 def test_a_frame_depends_on_its_pose_and_number_alone(views):
     sight, poses, numbers = views
     together = sight.frames(np.tile(poses, (8, 1)), np.tile(numbers, 8), "random").image
-    alone = Sight(Furnished(), 32, 1).frames(poses[7:8], numbers[7:8], "random").image
+    alone = Sight(Furnished(), 32, 1).frames(poses[7:8, 1:], numbers[7:8], "random").image
     assert (together[7::40] == alone).all()
     assert (sight.frames(poses[7:8], [8], "random").image != alone).mean() > 0.9
 
@@ -139,3 +140,15 @@ def test_what_the_camera_could_not_show_is_refused():
             Sight(still_life("", **eye), 16)
     with pytest.raises(tutee.InputError, match="orthographic"):
         Sight(still_life("", 'projection="orthographic"'), 16)
+
+
+def test_each_variant_of_a_multitask_is_drawn_with_its_own_model():
+    environment = Toss(multitask="object=ball,cube").environment(4)
+    environment.reset(range(4))
+    senses, order = Senses(environment, 64), np.array([3, 0, 2, 1])
+    together = senses.frames(senses.poses()[order], order, "random").image
+    for image, row in zip(together, order, strict=True):
+        pose = environment.parts[row // 2].pose(row % 2)
+        alone = [Sight(Toss(object=name), 64).frames(pose[None], [row], "random").image for name in ("ball", "cube")]
+        assert [(image == one).all() for one in alone] == [row < 2, row >= 2]
+    assert senses.joints()[:, -2:].tolist() == [[1, 0], [1, 0], [0, 1], [0, 1]]

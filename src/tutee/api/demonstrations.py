@@ -1,9 +1,7 @@
 """Supplying demonstrations, from datasets, arrays, functions, trained runs or the task itself."""
 
 import contextlib
-import math
 import os
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +9,13 @@ from tutee.api.planning import Plan
 from tutee.api.recording import demonstrate
 from tutee.api.run import Run
 from tutee.contracts import Input
-from tutee.errors import InputError
 from tutee.runs import storage
 from tutee.runs.display import Display
 from tutee.sim.control import ControlTask
-from tutee.sim.datasets import Dataset
-from tutee.sim.demonstrations import Demonstrations, Episode, conform, raw_episodes, require_continuous
-from tutee.spaces import Spaces
+from tutee.sim.datasets import read_dataset
+from tutee.sim.demonstrations import Demonstrations, Episode, require_continuous
+from tutee.sim.environment import Environment
+from tutee.sim.gymnasium_in import GymnasiumEnvironment
 from tutee.tasks.logs import Logs
 
 
@@ -38,55 +36,40 @@ def _for_simulator(wanted: Input, plan: Plan, copy: Path) -> Demonstrations | No
     """Those that no path names are copied into the run's folder, so that it can resume without them."""
     task, source = plan.task.value, wanted.source
     assert isinstance(task, ControlTask)
-    # A multitask environment needs a row for each variant.
-    with contextlib.closing(task.environment(len(getattr(task, "variants", ())) or 1)) as environment:
-        spaces, is_scripted = environment.spaces, task.demonstrator(environment) is not None
-        skips = [getattr(one.unwrapped, "frame_skip", None) for one in getattr(environment, "copies", [])]
+    with contextlib.closing(task.singles[0].environment(1)) as environment:
+        spaces, tick = environment.spaces, _tick(environment)
+        is_scripted = task.singles[0].demonstrator(environment) is not None
     require_continuous(spaces, plan.method.name)
     if copy.exists() and (source is None or callable(source)):
         return Demonstrations(spaces, _read_copy(copy))
     if source is None and not is_scripted:
         return None
-    tick = spaces.period / skips[0] if spaces.period and skips and skips[0] else None
-    demos = _Gatherer(task, spaces, tick, wanted.options["episodes"], plan.options.seed).gather(source)
-    if not isinstance(source, str | os.PathLike) and not copy.exists():
+
+    def gather(one: Any) -> Demonstrations:
+        if _is_path(one) and Path(one, "run.json").exists():
+            one = Run(one).learned(task)
+        if one is None or callable(one):
+            return demonstrate(task, one, wanted.options["episodes"], plan.options.seed)
+        return read_dataset(one, "the demonstrations").conform(spaces, tick)
+
+    if isinstance(source, tuple) and source and all(map(_is_path, source)):
+        return Demonstrations(spaces, [episode for one in source for episode in gather(one).episodes])
+    demos = gather(source)
+    if not _is_path(source) and not copy.exists():
         _write_copy(demos, copy)
     return demos
 
 
-@dataclass(frozen=True)
-class _Gatherer:
-    """``tick`` is the seconds of a Gymnasium task's physics step; ``episodes`` is how many to ask of a teacher."""
+def _is_path(source: Any) -> bool:
+    return isinstance(source, str | os.PathLike)
 
-    task: ControlTask
-    spaces: Spaces
-    tick: float | None
-    episodes: int
-    seed: int
 
-    def gather(self, source: Any) -> Demonstrations:
-        if isinstance(source, tuple) and source and all(isinstance(one, str | os.PathLike) for one in source):
-            return Demonstrations(self.spaces, [episode for one in source for episode in self.gather(one).episodes])
-        if isinstance(source, str | os.PathLike) and Path(source, "run.json").exists():
-            source = Run(source).learned(self.task)
-        elif isinstance(source, str | os.PathLike):
-            dataset = Dataset(source)
-            return self._checked(dataset.raw(self.spaces), dataset.period(self.tick), dataset.name)
-        if source is None or callable(source):
-            return demonstrate(self.task, source, self.episodes, self.seed)
-        if isinstance(source, Demonstrations):
-            return self._checked(source.raw(), source.spaces.period, source.name)
-        # An open MinariDataset may be a selection of its folder's episodes, so only its period is read from there.
-        period = Dataset(source.storage.data_path).period(self.tick) if hasattr(source, "iterate_episodes") else None
-        return self._checked(raw_episodes(source), period, "the demonstrations")
-
-    def _checked(self, episodes: Any, period: float | None, name: str) -> Demonstrations:
-        if period is not None and self.spaces.period and not math.isclose(period, self.spaces.period, rel_tol=0.01):
-            raise InputError(
-                f"In {name}, every episode has a control_period of {period:g} s, but the task's is "
-                f"{self.spaces.period:g} s, so its steps would mislead. Record at the task's period."
-            )
-        return conform(episodes, self.spaces, name)
+def _tick(environment: Environment) -> float | None:
+    """The seconds of a physics step, in a Gymnasium MuJoCo environment."""
+    if not isinstance(environment, GymnasiumEnvironment) or not environment.copies:
+        return None
+    period, skip = environment.spaces.period, getattr(environment.copies[0].unwrapped, "frame_skip", None)
+    return period / skip if period and skip else None
 
 
 def _write_copy(demos: Demonstrations, path: Path) -> None:

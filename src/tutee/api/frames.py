@@ -14,11 +14,12 @@ from tutee.api.recording import find_source
 from tutee.api.run import Run
 from tutee.contracts import Array, seed_stream
 from tutee.errors import InputError
-from tutee.policy.camera_policy import require_resolution
 from tutee.runs import storage
 from tutee.settings import Settings, setting
 from tutee.sim.control import controller
-from tutee.sim.sight import CHUNK, Senses, require_sight
+from tutee.vision.senses import Senses
+from tutee.vision.settings import require_resolution
+from tutee.vision.sight import CHUNK, require_sight
 
 FARTHEST = 65_535
 """Millimetres; depth beyond this, as of the sky, is written as 0."""
@@ -58,8 +59,7 @@ def pairs(
     """
     wanted = Pairing(frames=frames, resolution=resolution, seed=seed)
     found, run = find_source(source, task)
-    chosen: Any = found.value.replace(settings)
-    require_sight(chosen)
+    chosen = require_sight(found.value.replace(settings))
     if chosen.scenery == "blank":
         raise InputError("Blank images make no pairs. Choose --scenery random or unseen.")
     scenery: Literal["random", "unseen"] = "unseen" if chosen.scenery == "unseen" else "random"
@@ -77,7 +77,7 @@ def pairs(
             (folder / name).mkdir()
         for start in range(0, wanted.frames, CHUNK):
             views = poses[start : start + CHUNK], scenes[start : start + CHUNK], scenery
-            seen, truth = senses.sight.frames(*views), senses.sight.frames(*views, canonical=True)
+            seen, truth = senses.frames(*views), senses.frames(*views, canonical=True)
             for name, images in (
                 ("random", seen.image),
                 ("canonical", truth.image),

@@ -17,10 +17,11 @@ from tutee.api.resolving import Found, find_task
 from tutee.api.run import Run
 from tutee.contracts import Array, Task, seed_stream
 from tutee.errors import InputError, RunError
+from tutee.policy import Policy
 from tutee.runs import storage
 from tutee.settings import Settings, setting
-from tutee.sim.control import ControlTask, controller
-from tutee.sim.demonstrations import Demonstrations, perform
+from tutee.sim.control import ControlTask, Observer, controller
+from tutee.sim.demonstrations import Demonstrations, Episode, perform
 from tutee.sim.environment import Environment, episode_seeds
 
 
@@ -54,7 +55,7 @@ def record(
     storage.require_vacant(path)
     found, run = find_source(source, task)
     chosen = found.value.replace(settings)
-    teacher = demonstrator or (run.learned(chosen) if run else None)
+    teacher = run.learned(chosen) if run and demonstrator is None else demonstrator
     demos = demonstrate(chosen, teacher, wanted.episodes, wanted.seed)
     about = "a function" if demonstrator else run.record.method.name if run else "the task's scripted demonstrator"
     _write(demos, path, _environment_spec(found, chosen), about)
@@ -74,22 +75,30 @@ def demonstrate(task: Task, teacher: Any, episodes: int, seed: int) -> Demonstra
     """Episodes of a policy, a function of one raw observation, or else the task's demonstrator."""
     if not isinstance(task, ControlTask):
         raise InputError(f"{type(task).__name__} has no actions to record.")
+    if teacher is not None and not callable(teacher):
+        raise InputError("A demonstrator is a function of one observation. Give episodes to train() as demos.")
     # A function may remember earlier steps, so it is given one episode at a time.
-    is_function = teacher is not None and not hasattr(teacher, "act")
-    environment = task.environment(1 if is_function else min(episodes, task.evaluation_batch))
-    with contextlib.closing(environment), threadpool_limits(1, "blas"):
-        if teacher is None:
-            teach = task.demonstrator(environment)
-        else:
-            teach = _row_by_row(teacher, environment) if is_function else controller(teacher, environment)
-        if teach is None:
-            raise InputError("This task has no demonstrator. Record a trained run instead, or define demonstrate().")
-        size = environment.size
-        seeds = episode_seeds(seed_stream(seed, "demonstrations"), episodes + size)
-        made = [one for i in range(0, episodes, size) for one in perform(environment, teach, seeds[i : i + size])]
+    is_function = teacher is not None and not isinstance(teacher, Policy | Observer)
+    made: list[Episode] = []
+    for index, single in enumerate(task.singles[:episodes]):
+        count = len(range(index, episodes, len(task.singles)))
+        environment = single.environment(1 if is_function else min(count, task.evaluation_batch))
+        with contextlib.closing(environment), threadpool_limits(1, "blas"):
+            if teacher is None:
+                teach = single.demonstrator(environment)
+            else:
+                teach = _row_by_row(teacher, environment) if is_function else controller(teacher, environment)
+            if teach is None:
+                raise InputError(
+                    "This task has no demonstrator. Record a trained run instead, or define demonstrate()."
+                )
+            size = environment.size
+            seeds = episode_seeds(seed_stream(seed + (index << 32), "demonstrations"), count + size)
+            batches = [perform(environment, teach, seeds[start : start + size]) for start in range(0, count, size)]
+        made += [episode for batch in batches for episode in batch][:count]
     if not made:
         raise RunError("The physics diverged in every demonstration. Shorten the model's timestep or lower its gains.")
-    return Demonstrations(environment.spaces, made[:episodes])
+    return Demonstrations(environment.spaces, made)
 
 
 def _row_by_row(function: Callable[[Any], Any], environment: Environment) -> Callable[[Array], Array]:

@@ -25,7 +25,7 @@ class BC(FromDemonstrations):
     steps: int = setting(5000, f"gradient steps, rounded up to a multiple of {STRIDE}", low=1)
     batch: int = setting(128, "rows in each gradient step", low=1, high=16_384)
     hidden: tuple[int, ...] = setting((128, 128), "widths of the hidden layers", low=1, high=4096)
-    learning_rate: float = setting(3e-3, "Adam's first rate, which falls linearly to zero", above=0)
+    learning_rate: float = setting(3e-3, "Adam's first step size, which falls linearly to zero", above=0)
     weight_decay: float = setting(0.3, "pulls weights towards zero, against learning the noise by heart", low=0)
     early_stop: bool = setting(True, "keep the weights that best predict a tenth of the rows, which are set aside")
     deviation_floor: float = setting(0.01, "least deviation by which an observation is divided", above=0)
@@ -41,7 +41,7 @@ class State(NamedTuple):
     average: Network
     """Of the recent weights, which is what is validated."""
     best: Network
-    least_error: float
+    least_loss: float
     observations: Moments
     episodes: Array
     """Checksums of all that it has been trained on, so that logs can score it on other episodes."""
@@ -80,12 +80,13 @@ class BCTrainer(Trainer[State]):
         batches = normaliser(self._seen[rows]), self._actions[rows], rates
         actor, average, loss = _imitate(state.actor, state.average, batches, settings.weight_decay)
         state = state._replace(actor=actor, average=jax.device_get(average), done=state.done + STRIDE)
-        metrics, error = {"error/training": float(loss) ** 0.5}, 0.0
+        metrics = {"loss/training": float(loss)}
         if len(rows := self._validation):
             misses = ACTOR(state.average, normaliser(self._seen[rows])) - self._actions[rows]
-            metrics["error/validation"] = error = float(np.sqrt(np.square(misses).mean()))
-        if error <= state.least_error:
-            state = state._replace(best=state.average, least_error=error)
+            metrics["loss/validation"] = float(np.square(misses).mean())
+        # With no rows set aside, the latest weights count as the best.
+        if (validated := metrics.get("loss/validation", 0.0)) <= state.least_loss:
+            state = state._replace(best=state.average, least_loss=validated)
         return state, Progress(state.done, metrics)
 
     def model(self, state: State) -> Model:

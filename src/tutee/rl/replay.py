@@ -4,7 +4,7 @@ It lives in NumPy, outside compiled code, so that neither compilation nor an upd
 """
 
 import math
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import psutil
@@ -12,10 +12,10 @@ import psutil
 from tutee.contracts import Array
 from tutee.errors import InputError
 from tutee.rl.collect import Rollout
+from tutee.rl.sac import Sampling
 from tutee.sim.demonstrations import Demonstrations
 from tutee.spaces import Spaces
 
-Sampling = Literal["priority", "half", "uniform"]
 MOST_ROOTS = 1024
 
 
@@ -152,8 +152,8 @@ class Buffer:
         places[..., ::2] = rng.integers(self._evicted, self.demos, places[..., ::2].shape)
         return places
 
-    def batch(self, places: Array, discount: float, lookahead: int = 1, correction: float = 0.0) -> Batch:
-        """Transitions of up to ``lookahead`` steps, weighted by (least priority / priority) ** ``correction``."""
+    def batch(self, places: Array, discount: float, lookahead: int = 1, prioritised: bool = False) -> Batch:
+        """Transitions of up to ``lookahead`` steps. Weights undo the bias of a ``prioritised`` draw."""
         rows, last = self.rows.take(places, axis=0), places
         reward, later = rows[..., -2], discount * rows[..., -1]
         for _ in range(lookahead - 1):
@@ -165,9 +165,9 @@ class Buffer:
         acted = self._seen + self._acted
         final = (self.rows.take(last, axis=0) if lookahead > 1 else rows)[..., acted:-2]
         weight = np.ones(places.shape, np.float32)
-        if correction:
+        if prioritised:
             priorities = self.tree.masses[places]
-            weight[:] = (priorities.min(axis=-1, keepdims=True) / priorities) ** correction
+            weight[:] = priorities.min(axis=-1, keepdims=True) / priorities
         action = rows[..., self._seen : acted]
         return Batch(rows[..., : self._seen], action, reward, later, final, self.demonstrated(places), weight)
 

@@ -1,19 +1,36 @@
 """Tasks that a policy controls through an environment, and how a policy is scored on them."""
 
 import contextlib
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from tutee.contracts import Array, Evaluation, Task, seed_stream
 from tutee.errors import InputError, RunError
+from tutee.figures import Figure
 from tutee.sim.environment import Environment, episode_seeds, require_finite
 from tutee.sim.gymnasium_out import SingleEnv
 
 LONGEST_EPISODE = 100_000
+
+
+class Observer(ABC):
+    """A policy that looks at the simulation for itself, as through a camera, and reads no observation."""
+
+    @abstractmethod
+    def controller(self, environment: Environment) -> Callable[[Array], Array]:
+        """The function that gives every row's flat physical action, once the policy is known to fit the task."""
+
+    @abstractmethod
+    def note(self, task: Any) -> str:
+        """What it is shown on this task, in a sentence."""
+
+    @abstractmethod
+    def figures(self, task: Any) -> Sequence[Figure]:
+        """Pictures of what it sees."""
 
 
 class ControlTask(Task):
@@ -32,6 +49,11 @@ class ControlTask(Task):
     def demonstrator(self, environment: Any) -> Callable[[Array], Array] | None:
         """The task's scripted teacher for one of its environments: from flat observations to physical actions."""
         return None
+
+    @property
+    def singles(self) -> Sequence[Self]:
+        """Each variant of a multitask; or else the task alone."""
+        return [self]
 
     @property
     def default_curriculum(self) -> str:
@@ -57,11 +79,12 @@ class ControlTask(Task):
         results = {name: _joined([batch.get(name) for batch in batches], size)[:episodes] for name in names}
         if not results["diverged"].any():
             del results["diverged"]
+        shown = learned.note(self) if isinstance(learned, Observer) else ""
         return Evaluation(
             episodes,
             samples={name: values for name, values in results.items() if values.ndim == 1},
             details={name: values for name, values in results.items() if values.ndim > 1},
-            note=f"The policy acts deterministically, at full difficulty. {getattr(act, 'note', '')}".strip(),
+            note=f"The policy acts deterministically, at full difficulty. {shown}".strip(),
         )
 
 
@@ -77,12 +100,10 @@ def evaluation_seeds(seed: int, count: int) -> list[int]:
 
 def controller(learned: Any, environment: Environment) -> Callable[[Array], Array]:
     """The function from flat observations to flat physical actions, once it is known to fit the task."""
+    if isinstance(learned, Observer):
+        return learned.controller(environment)
     if not hasattr(learned, "act"):
         raise InputError(f"This task is controlled by a policy, not by a {type(learned).__name__}.")
-    if hasattr(learned, "resolution"):
-        from tutee.sim.sight import Sighted
-
-        return Sighted(learned, environment)
     environment.spaces.require(learned.spaces, "The policy")
     act: Callable[[Array], Array] = learned.act
     return act

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import hashlib
+import itertools
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -41,6 +42,14 @@ class Episode(NamedTuple):
     def pairs(self) -> tuple[Array, Array]:
         """Each action, and what was seen before it."""
         return self.observations[: len(self.actions)], self.actions
+
+    def with_successors(self) -> "Episode":
+        """Where the last observation is missing: nothing reads it after an ending, and otherwise that step goes."""
+        if len(self.observations) > len(self.actions):
+            return self
+        if self.terminated:
+            return self._replace(observations=np.vstack([self.observations, self.observations[-1]]))
+        return self._replace(actions=self.actions[:-1], rewards=np.asarray(self.rewards)[:-1])
 
     def checksum(self) -> int:
         """Recognises an episode that a policy was trained on."""
@@ -83,21 +92,20 @@ class Demonstrations:
                 "truncations": last & (not terminated),
             }
 
-    def require_rewards(self) -> None:
-        """Refuse what would mislead a learner of values."""
+    def rewarded(self) -> "Demonstrations":
+        """As a learner of values needs them: each step with its reward and its successor, and none misleading."""
         remedy = "Record them with the task's rewards, or clone them with --method bc."
         for index, episode in enumerate(self.episodes):
-            where = f"In {self.name}, episode {index}"
             for field, value in (("rewards", episode.rewards), ("terminations", episode.terminated)):
                 if value is None:
-                    raise InputError(f"{where} has no {field}, which SAC needs. {remedy}")
-            if len(episode.observations) == len(episode.actions):
-                raise InputError(f"{where}: observations needs one more row, for what followed the last action.")
-        if not any(np.any(np.asarray(episode.rewards)) for episode in self.episodes):
+                    raise InputError(f"In {self.name}, episode {index} has no {field}, which SAC needs. {remedy}")
+        episodes = [whole for one in self.episodes if len((whole := one.with_successors()).actions)]
+        if not any(np.any(np.asarray(episode.rewards)) for episode in episodes):
             raise InputError(
                 f"In {self.name}, the rewards of all {len(self.episodes)} episodes are zero, so SAC would learn that "
                 f"the demonstrations achieve nothing. {remedy}"
             )
+        return Demonstrations(self.spaces, episodes, self.name)
 
     def __str__(self) -> str:
         count, outcomes = len(self.episodes), [one.success for one in self.episodes if one.success is not None]
@@ -105,20 +113,14 @@ class Demonstrations:
         return f"{text}; {sum(outcomes):,} succeeded" if outcomes else text
 
 
-def raw_episodes(source: Any) -> Iterator[Mapping[str, Any]]:
-    """Each episode's fields, from one mapping or object that holds them, or from many."""
-    is_one = isinstance(source, Mapping) or hasattr(source, "actions") or not isinstance(source, Iterable)
-    for one in [source] if is_one else source:
-        found = {name: one.get(name) if isinstance(one, Mapping) else getattr(one, name, None) for name in FIELDS}
-        yield {name: value for name, value in found.items() if value is not None}
-
-
-def conform(episodes: Iterable[Mapping[str, Any]], spaces: Spaces, name: str) -> Demonstrations:
-    """Check and flatten raw episodes. An error names the episode and the field."""
+def conform(
+    episodes: Iterable[Mapping[str, Any]], spaces: Spaces, name: str, with_last: bool = False
+) -> Demonstrations:
+    """Check and flatten raw episodes. ``with_last`` requires an observation after each last action."""
     checked: list[Episode] = []
     for index, fields in enumerate(episodes):
         with naming(name, index):
-            checked += _episodes(fields, spaces)
+            checked += _split(_columns(fields, spaces, with_last))
     if not checked:
         raise InputError(f"There are no episodes in {name}. Record some, with `tutee record` or with Minari.")
     return Demonstrations(spaces, checked, name)
@@ -136,7 +138,8 @@ def naming(name: str, index: int) -> Iterator[None]:
 def numbers(field: str, fields: Mapping[str, Any], convert: Callable[[Any], Any] = np.asarray) -> Array:
     """One field as finite float32 numbers, with a row for each step."""
     if field not in fields:
-        raise InputError(f"{field} is missing. An episode is a dictionary of {', '.join(FIELDS[:4])}.")
+        found = f"; this one has {', '.join(map(str, fields))}" if fields else ""
+        raise InputError(f"{field} is missing. An episode is a dictionary of {', '.join(FIELDS[:4])}{found}.")
     try:
         with np.errstate(over="ignore"):
             values: Array = np.atleast_1d(np.asarray(convert(fields[field]), np.float32))
@@ -148,33 +151,44 @@ def numbers(field: str, fields: Mapping[str, Any], convert: Callable[[Any], Any]
     return values
 
 
-def _episodes(fields: Mapping[str, Any], spaces: Spaces) -> list[Episode]:
-    """One episode; or several, if they are joined in flat arrays whose flags mark the endings."""
-    actions = _actions(numbers("actions", fields), spaces)
-    count, columns = len(actions), {}
+def _columns(fields: Mapping[str, Any], spaces: Spaces, with_last: bool) -> dict[str, Array]:
+    """The fields as flat arrays whose lengths agree."""
+    columns = {"actions": _actions(numbers("actions", fields), spaces)}
+    count = len(columns["actions"])
     for field in ["observations", *(name for name in FIELDS[2:] if name in fields)]:
-        seen = field.endswith("observations")
-        values = numbers(field, fields, spaces.observations.flatten if seen else np.squeeze)
-        rows = (count + 1, count) if field == "observations" else (count,)
-        if values.ndim != 1 + seen or len(values) not in rows:
-            raise InputError(f"{field} has shape {values.shape}, but {count} actions need {rows[0]} rows.")
-        columns[field] = values
-    observations, terminations = columns["observations"], columns.get("terminations")
-    flags = np.abs([columns.get(name, np.zeros(count)) for name in ("terminations", "truncations")]).sum(axis=0)
-    stops = [*np.flatnonzero(flags[:-1]) + 1, count]
-    if len(stops) > 1 and len(observations) > count:
-        raise InputError(
-            f"terminations or truncations is true at step {stops[0] - 1}, before the last. Split it there."
-        )
+        is_seen = field.endswith("observations")
+        columns[field] = values = numbers(field, fields, spaces.observations.flatten if is_seen else np.squeeze)
+        most = count + (field == "observations")
+        if values.ndim != 1 + is_seen or not (most if with_last else count) <= len(values) <= most:
+            raise InputError(f"{field} has shape {values.shape}, but {count} actions need {most} rows.")
+    return columns
+
+
+def _split(columns: Mapping[str, Array]) -> list[Episode]:
+    """One episode; or several, if they are joined end to end."""
+    observations, actions, following = columns["observations"], columns["actions"], columns.get("next_observations")
+    count = len(actions)
+    terminated, truncated = (columns.get(name, np.zeros(count)) != 0 for name in ("terminations", "truncations"))
+    ends = (terminated | truncated)[:-1]
+    if len(observations) > count:
+        if ends.any():
+            raise InputError(
+                f"terminations or truncations is true at step {ends.argmax()}, before the last. Split it there."
+            )
+        following = observations[1:]
+    elif following is not None:
+        # A reset that no flag marks, as at a time limit, must not pass for a step.
+        ends |= (following[:-1] != observations[1:]).any(axis=1)
     episodes = []
-    for start, stop in zip([0, *stops[:-1]], stops, strict=True):
-        last: Any = (
-            observations[count:] if len(observations) > count else columns.get("next_observations", [])[stop - 1 :]
-        )
-        rewards = columns["rewards"][start:stop] if "rewards" in columns else None
-        terminated = None if terminations is None else bool(terminations[stop - 1])
+    for start, stop in itertools.pairwise([0, *np.flatnonzero(ends) + 1, count]):
+        seen = observations[start:stop]
         episodes.append(
-            Episode(np.vstack([observations[start:stop], *last[:1]]), actions[start:stop], rewards, terminated)
+            Episode(
+                seen if following is None else np.vstack([seen, following[stop - 1]]),
+                actions[start:stop],
+                columns["rewards"][start:stop] if "rewards" in columns else None,
+                bool(terminated[stop - 1]) if "terminations" in columns else None,
+            )
         )
     return episodes
 

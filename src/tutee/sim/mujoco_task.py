@@ -16,7 +16,7 @@ from tutee.figures import Figure, Replay
 from tutee.settings import declared, setting
 from tutee.sim import mixture, robustness
 from tutee.sim.camera import View
-from tutee.sim.control import ControlTask
+from tutee.sim.control import ControlTask, Observer
 from tutee.sim.eye import Eye, Scenery
 from tutee.sim.mujoco_environment import MujocoEnvironment
 from tutee.sim.physics import Delay, Friction, Mass, Noise, Strength, Variation
@@ -168,9 +168,12 @@ class MujocoTask(ControlTask):
         seen = self.observe(sim)
         if self._variant is None:
             return seen
-        index, count = self._variant
-        variant = np.broadcast_to(np.arange(count) == index, (sim.nsim, count))
-        return {**(seen if isinstance(seen, Mapping) else {"state": seen}), "variant": variant}
+        return {**(seen if isinstance(seen, Mapping) else {"state": seen}), "variant": self.variant_flags(sim)}
+
+    def variant_flags(self, sim: Simulation) -> Array:
+        """Which variant of a multitask this is, as a one-hot row for each simulation; otherwise no columns."""
+        index, count = self._variant or (0, 0)
+        return np.broadcast_to(np.arange(count) == index, (sim.nsim, count))
 
     @property
     def default_curriculum(self) -> str:
@@ -189,14 +192,14 @@ class MujocoTask(ControlTask):
         return lambda _: np.concatenate([part.task.demonstrate(part.sim) for part in parts])
 
     @property
-    def _singles(self) -> "list[MujocoTask]":
+    def singles(self) -> "list[MujocoTask]":
         return list(self.variants.values()) or [self]
 
     def fingerprints(self) -> Mapping[str, str]:
-        return {"model": " ".join(model_digest(task.compiled) for task in self._singles)}
+        return {"model": " ".join(model_digest(task.compiled) for task in self.singles)}
 
     def assets(self) -> Sequence[Path]:
-        paths = {path.absolute() for task in self._singles if (path := model_path(task.model(), type(self)))}
+        paths = {path.absolute() for task in self.singles if (path := model_path(task.model(), type(self)))}
         return [Path(file) for path in paths for file in (path, *mujoco.mju_getXMLDependencies(str(path)))]
 
     def evaluate(self, learned: Any, episodes: int, seed: int) -> Evaluation:
@@ -206,22 +209,18 @@ class MujocoTask(ControlTask):
 
     def all_figures(self, learned: Any, evaluation: Evaluation) -> Sequence[Figure]:
         against_physics = robustness.charts(self, learned) if self.randomize else []
-        figures = [*self.figures(learned, evaluation), *against_physics]
-        if not hasattr(learned, "resolution"):
-            return figures
-        from tutee.sim.sight_figures import pictures
-
-        return [*pictures(self, learned), *figures]
+        seen = learned.figures(self) if isinstance(learned, Observer) else []
+        return [*seen, *self.figures(learned, evaluation), *against_physics]
 
     def painter(self, width: int) -> Callable[[Array], Array]:
         return self.scene.painter(width)
 
     def replay(self, learned: Any, episodes: int, seed: int, width: int) -> Replay:
-        each = -(-episodes // len(self._singles))
-        films = [(Film.record(task.environment(1), learned, each, seed), task.scene) for task in self._singles]
+        each = -(-episodes // len(self.singles))
+        films = [(Film.record(task.environment(1), learned, each, seed), task.scene) for task in self.singles]
         return mixture.in_turn([film.replay(scene, width) for film, scene in films])
 
     def live(self, learned: Any, seed: int) -> Live:
         # The viewer holds one model, so the seed chooses the variant.
-        task = self._singles[seed % len(self._singles)]
+        task = self.singles[seed % len(self.singles)]
         return live(task.environment(1), learned, seed, task.scene)

@@ -15,34 +15,35 @@ from tutee.tasks.reach import Reach
 
 ROBOTS = ("youbot", "tripod")
 WHOLE = "every element"
-PRIORITISED = {"sampling": "priority"}
+ELEMENTS = {"sampling": "priority", "q_filter": True, "gate": True, "cloning": 0.4, "guidance": 0.0}
 SOURCE_SETTINGS = {
-    "gate": "source",
     "lookahead": 1,
     "temperature": 1.0,
-    "entropy_backup": 1.0,
+    "entropy_backup": True,
     "discount": 0.99,
     "tracking": 0.005,
     "learning_rate": 1e-3,
 }
 ABLATIONS: dict[str, dict[str, Any]] = {
-    WHOLE: PRIORITISED,
-    "no demonstrations": PRIORITISED | {"demos": "none"},
+    WHOLE: ELEMENTS,
+    "no demonstrations": ELEMENTS | {"demos": "none"},
     "cloning alone": {"method": "bc"},
-    "no priorities": {"sampling": "uniform"},
-    "no Q-filter": PRIORITISED | {"q_filter": False},
-    "no gate": PRIORITISED | {"gate": "none"},
-    "the source's settings": PRIORITISED | SOURCE_SETTINGS,
-    "half and half (our default)": {"sampling": "half"},
+    "no priorities": ELEMENTS | {"sampling": "uniform"},
+    "no Q-filter": ELEMENTS | {"q_filter": False},
+    "no gate": ELEMENTS | {"gate": False},
+    "the source's settings": ELEMENTS | SOURCE_SETTINGS,
+    "our default": {},
+    "our default, no guidance": {"guidance": 0.0},
     "our default, ten demonstrations": {"demo_episodes": 10},
 }
 GOAL = 0.95
 
 SOURCE = """The source publishes no results, so there are no figures to set beside ours. It trains two layers of 256 \
 tanh units for 550,000 steps in another simulator, on observations in the world's frame. The row with its settings \
-uses its one-step returns, entropy, discount, rates and gate, but our networks, observations and far \
+uses its one-step returns, entropy, discount and rates, but our networks, observations and far \
 shorter budget: it shows that those settings are slow here, not that they never learn. Every other row departs \
-from it in those settings, and our default also draws half of each batch from the demonstrations, without priorities."""
+from it in those settings, and our default also has no priorities, Q-filter or gate: it draws half of each batch \
+from the demonstrations, and follows them closely at first."""
 
 
 def study(settings: Study) -> Page:

@@ -8,7 +8,6 @@ import numpy as np
 
 from tutee.contracts import Task
 from tutee.figures import Figure, Page, Table, Text
-from tutee.sim.sight_figures import pictures
 from tutee.statistics import Estimate, estimate, interquartile_mean
 from tutee.studies import Study
 from tutee.tasks.reach import Reach
@@ -73,7 +72,7 @@ def _scenes(settings: Study, episodes: int) -> list[Figure]:
             settings.sweep("plain", "reach", **small, method="distill", teacher=teacher, resolution=16).runs()[0].path
         )
         variants["randomised"] |= {"teacher": teacher, "resolution": 16, "steps": 512}
-        variants["RCAN"] |= {"policy": plain, "widths": (4, 4), "steps": 256}
+        variants["RCAN"] |= {"policy": plain, "channels": (4, 4), "steps": 256}
     sweep = settings.sweep("scenes", "reach", seeds=3, variants=variants, episodes=episodes)
     conditions = {
         "canonical scenes": Reach(scenery="canonical"),
@@ -86,7 +85,7 @@ def _scenes(settings: Study, episodes: int) -> list[Figure]:
     return [
         _table("Reaching from a camera, on unseen scenes", policies, conditions, episodes),
         Text("What is compared", SCENES),
-        *(picture for policy, _ in trained["RCAN"][:1] for picture in pictures(Reach(), policy)),
+        *(picture for policy, _ in trained["RCAN"][:1] for picture in policy.figures(Reach())),
         sweep.seeds("Every reach run"),
     ]
 

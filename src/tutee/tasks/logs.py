@@ -1,7 +1,6 @@
 """A real robot's logs as a task: there is nothing to simulate, so a policy is scored on episodes held out."""
 
 import functools
-import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -14,8 +13,8 @@ from tutee.figures import Chart, Figure, Line, Table
 from tutee.policy import Policy
 from tutee.settings import setting
 from tutee.sim.control import ControlTask
-from tutee.sim.datasets import Dataset
-from tutee.sim.demonstrations import Demonstrations, Episode, conform, naming, numbers, raw_episodes, require_continuous
+from tutee.sim.datasets import read_dataset
+from tutee.sim.demonstrations import Demonstrations, Episode, naming, numbers, require_continuous
 from tutee.sim.environment import Environment
 from tutee.spaces import Actions, Observations, Spaces
 
@@ -27,7 +26,7 @@ MOST_DRAWN_STEPS, MOST_DRAWN_ACTIONS = 400, 8
 class Logs(ControlTask):
     """Where the data declares no finite limits for an action, the policy keeps to the range that was logged."""
 
-    data: Any = setting(None, "a Minari dataset's folder or id", path=True)
+    data: Any = setting(None, "a Minari dataset's folder or id, or an .npz file", path=True)
     held_out: float = setting(
         0.2, "the share of the episodes kept from training, to measure the error", above=0, high=0.9
     )
@@ -42,17 +41,15 @@ class Logs(ControlTask):
     def whole(self) -> Demonstrations:
         """Every episode."""
         if self.data is None:
-            raise InputError("Name the logs: --data PATH, a Minari dataset (in Python, data=... also takes arrays).")
-        dataset = Dataset(self.data) if isinstance(self.data, str | os.PathLike) else None
-        name = dataset.name if dataset else "the logs"
-        raw = list(dataset.raw() if dataset else raw_episodes(self.data))
-        seen, acted = dataset.declared if dataset else (None, None)
+            raise InputError("Name the logs: --data PATH, a Minari dataset or an .npz file (in Python, arrays too).")
+        dataset = read_dataset(self.data, "the logs")
+        name, raw, seen = dataset.name, dataset.episodes, dataset.observation_space
         if not raw:
             raise InputError(f"There are no episodes in {name}.")
         observations = Observations.of(_layout(raw[0].get("observations")) if seen is None else seen)
-        spaces = Spaces(observations, _limits(acted, raw, name), dataset.period() if dataset else None)
+        spaces = Spaces(observations, _limits(dataset.action_space, raw, name), dataset.period)
         require_continuous(spaces, "Cloning")
-        episodes = conform(raw, spaces, name).episodes
+        episodes = dataset.conform(spaces).episodes
         if len(episodes) == 1:
             stretches = zip(*(np.array_split(values, STRETCHES) for values in episodes[0].pairs), strict=True)
             episodes = [Episode(seen, actions) for seen, actions in stretches if len(actions)]

@@ -8,7 +8,7 @@ import mujoco
 import numpy as np
 
 from tutee.contracts import Array, Evaluation
-from tutee.figures import Chart, Figure, Points
+from tutee.figures import RED, Chart, Figure, Points
 from tutee.settings import setting
 from tutee.sim.camera import View
 from tutee.sim.eye import Eye
@@ -211,7 +211,7 @@ class Reach(MujocoTask):
         if method != "sac":
             return {"deviation_floor": 1.0} if method == "bc" else {}
         tuned = {"steps": 16_000, "hidden": (64, 64), "deviation_floor": 1.0, "learning_rate": 4e-3, "tracking": 0.04}
-        tuned |= {"discount": 0.98, "lookahead": 3, "temperature": 0.01, "entropy_backup": 0.0}
+        tuned |= {"discount": 0.98, "lookahead": 3, "temperature": 0.01, "entropy_backup": False}
         # The arm's episodes are short, and its tolerance fine.
         return tuned | ({"steps": 24_000, "discount": 0.95, "lookahead": 1} if self.parts == "arm" else {})
 
@@ -228,7 +228,7 @@ class Reach(MujocoTask):
         target, success = evaluation.details["target"][:1000], evaluation.samples["success"][:1000]
         layers = [
             Points(target[success, 0], target[success, 1], label="success", size=2.5),
-            Points(target[~success, 0], target[~success, 1], label="failure", colour="#c01c28"),
+            Points(target[~success, 0], target[~success, 1], label="failure", colour=RED),
         ]
         caption = "The base's centre is at the origin, facing right."
         return [Chart("The target at each episode's end", "ahead (m)", "left (m)", layers, caption, equal=True)]

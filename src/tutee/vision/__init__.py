@@ -1,1 +1,1 @@
-"""Teaching from a camera: distillation from a policy that knows the state, and RCAN."""
+"""Teaching from a camera: the camera itself, the policy that sees, and distillation, PPO and RCAN to train it."""

@@ -8,16 +8,18 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from tutee import catalog
 from tutee.contracts import Array, Input, Job, Method, Model, Progress, Task, Trainer, seed_stream
 from tutee.errors import InputError
-from tutee.policy import Layer, Moments
-from tutee.policy.camera_policy import CameraPolicy, CameraSettings, CameraWeights, require_room
-from tutee.policy.convolution import he_layer
+from tutee.policy import Layer, Moments, adam
 from tutee.settings import setting
 from tutee.sim.control import ControlTask, controller
 from tutee.sim.environment import episode_seeds, require_finite
-from tutee.sim.sight import Senses, training_scenery
-from tutee.vision.descent import Learner, descend, learner, schedule, smooth_absolute
+from tutee.vision.convolution import he_layer
+from tutee.vision.descent import minimise, schedule, smooth_absolute
+from tutee.vision.policy import CameraPolicy, CameraWeights
+from tutee.vision.senses import Senses, training_scenery
+from tutee.vision.settings import CameraSettings, require_room
 
 ROLLOUT = 8
 """Steps of each environment in a round."""
@@ -33,7 +35,7 @@ class Distill(CameraSettings, Method):
     buffer: int = setting(40_000, "how many of the latest frames are kept to learn from", low=8192)
     reuse: float = setting(6.0, "how often each frame is learned from, on average", above=0, high=64)
     batch: int = setting(32, "frames in each gradient step", low=1, high=1024)
-    learning_rate: float = setting(3e-3, "Adam's highest rate", above=0)
+    learning_rate: float = setting(3e-3, "Adam's largest step size", above=0)
     guidance: float = setting(0.2, "share of the run over which control passes to the student", low=0, high=1)
     exploration: float = setting(0.05, "deviation of the noise on actions, in half-ranges", low=0)
     auxiliary: float = setting(1.0, "weight of a loss for predicting what the teacher observes", low=0)
@@ -49,7 +51,9 @@ class Distill(CameraSettings, Method):
     def inputs(self, task: Task) -> Mapping[str, Input]:
         # Before a teacher is trained in vain.
         training_scenery(task)
-        method = "ppo" if task.default_method in ("distill", "ppo-camera", "rcan") else task.default_method
+        # A task whose own method is one of this package's needs another for its teacher.
+        own = catalog.entries("method").get(task.default_method)
+        method = ControlTask.default_method if own and own.at.startswith(f"{__package__}.") else task.default_method
         return {"teacher": Input("run", self.teacher, {"method": method, "scenery": None})}
 
     def trainer(self, job: Job) -> "DistillTrainer":
@@ -69,7 +73,7 @@ class Lessons(NamedTuple):
 
 
 class State(NamedTuple):
-    learner: Learner
+    learner: adam.Adam
     """Of the policy's weights and the auxiliary output layer."""
     lessons: Lessons
     joints: Moments
@@ -80,16 +84,19 @@ class State(NamedTuple):
 
 
 @jax.jit
-def _improve(start: Learner, batches: Any, rate: float, auxiliary: float) -> tuple[Learner, Any]:
+def _improve(start: adam.Adam, batches: Any, rate: float, auxiliary: float) -> tuple[adam.Adam, Any]:
     def loss(weights: tuple[CameraWeights, Layer], batch: Any) -> Any:
         (policy, extra), (images, joints, state, action) = weights, batch
         last = jax.tree.map(lambda *parts: jnp.concatenate(parts, axis=-1), policy.head[-1], extra)
         outputs = policy._replace(head=(*policy.head[:-1], last))(images, joints, jnp)
         own, guess = jnp.split(outputs, [action.shape[1]], axis=1)
-        errors = smooth_absolute(own - action).mean(), smooth_absolute(guess - state).mean()
-        return errors[0] + auxiliary * errors[1], {"error/action": errors[0], "error/state": errors[1]}
+        losses = {
+            "loss/action": smooth_absolute(own - action).mean(),
+            "loss/state": smooth_absolute(guess - state).mean(),
+        }
+        return losses["loss/action"] + auxiliary * losses["loss/state"], losses
 
-    return descend(loss, start, batches, rate)
+    return minimise(loss, start, batches, rate)
 
 
 class DistillTrainer(Trainer[State]):
@@ -119,7 +126,7 @@ class DistillTrainer(Trainer[State]):
         joints, states = Moments.empty(lessons.joints.shape[1:]), Moments.empty(observation.shape[1:])
         if self.job.start is not None:
             joints = Moments.settled(self.job.start.normaliser)
-        return State(learner((policy, extra)), lessons, joints, states, observation, environment.snapshot(), 0)
+        return State(adam.start((policy, extra)), lessons, joints, states, observation, environment.snapshot(), 0)
 
     def restore(self, state: State) -> State:
         self.environment.restore(state.environment)
@@ -135,7 +142,7 @@ class DistillTrainer(Trainer[State]):
         return Lessons(self._senses.poses(), scenes, self._senses.joints(), observation, action)
 
     def _draw(self, lessons: Lessons) -> Array:
-        return self._senses.sight.frames(lessons.pose, lessons.scene, self._scenery).image
+        return self._senses.frames(lessons.pose, lessons.scene, self._scenery).image
 
     def step(self, state: State) -> tuple[State, Progress]:
         settings, rng = self.settings, np.random.default_rng(seed_stream(self.job.seed, f"round {state.rounds}"))

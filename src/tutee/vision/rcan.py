@@ -11,11 +11,14 @@ import numpy as np
 
 from tutee.contracts import Array, Input, Job, Method, Model, Progress, Task, Trainer, seed_stream
 from tutee.errors import InputError
-from tutee.policy.camera_policy import CameraPolicy, CameraWeights, require_room
+from tutee.policy import adam
 from tutee.settings import setting
 from tutee.sim.control import ControlTask
-from tutee.sim.sight import Sighted, require_sight
-from tutee.vision.descent import Learner, descend, learner, schedule, smooth_absolute
+from tutee.vision.descent import minimise, schedule, smooth_absolute
+from tutee.vision.policy import CameraPolicy, CameraWeights
+from tutee.vision.senses import Senses
+from tutee.vision.settings import require_room
+from tutee.vision.sight import require_sight
 from tutee.vision.translator import TranslatedPolicy, UNet, as_images, nearness
 
 ROUND = 256
@@ -30,8 +33,10 @@ class RCAN(Method):
     policy: Any = setting(None, "a camera policy's run, trained on canonical scenes (default: distil one)", path=True)
     steps: int = setting(80_000, "pairs of views to learn from, rounded up to whole rounds", low=1)
     batch: int = setting(8, "pairs in each gradient step", low=1, high=1024)
-    widths: tuple[int, ...] = setting((8, 16, 24, 32, 48), "the U-Net's channels, finest level first", low=1, high=512)
-    learning_rate: float = setting(4e-3, "Adam's highest rate", above=0)
+    channels: tuple[int, ...] = setting(
+        (8, 16, 24, 32, 48), "widths of the U-Net's levels, finest first", low=1, high=512
+    )
+    learning_rate: float = setting(4e-3, "Adam's largest step size", above=0)
     emphasis: float = setting(30.0, "extra weight of a landmark's pixels in the loss", low=0)
     consistency: float = setting(0.3, "weight of a loss for changing the policy's action", low=0)
 
@@ -39,8 +44,8 @@ class RCAN(Method):
     task_type = ControlTask
 
     def check(self) -> None:
-        if not 2 <= len(self.widths) <= 5:
-            raise InputError(f"Give two to five widths, not {len(self.widths)}.")
+        if not 2 <= len(self.channels) <= 5:
+            raise InputError(f"Give channels two to five widths, not {len(self.channels)}.")
 
     def inputs(self, task: Task) -> Mapping[str, Input]:
         require_sight(task)
@@ -61,13 +66,13 @@ class Pairs(NamedTuple):
 
 
 class State(NamedTuple):
-    learner: Learner
+    learner: adam.Adam
     rounds: int
 
 
 @jax.jit
 def _improve(
-    start: Learner, batches: Pairs, policy: CameraWeights, rate: float, emphasis: float, consistency: float
+    start: adam.Adam, batches: Pairs, policy: CameraWeights, rate: float, emphasis: float, consistency: float
 ) -> Any:
     def loss(unet: UNet, pairs: Pairs) -> Any:
         outputs = unet(pairs.seen, jnp)
@@ -77,10 +82,10 @@ def _improve(
         landmark = (colour * pairs.landmark).mean()
         wanted = policy(pairs.canonical, pairs.joints, jnp)
         action = smooth_absolute(policy(as_images(outputs, jnp), pairs.joints, jnp) - wanted).mean()
-        errors = {"error/colour": colour.mean(), "error/nearness": depth, "error/action": action}
-        return colour.mean() + depth + emphasis * landmark + consistency * action, errors
+        losses = {"loss/colour": colour.mean(), "loss/nearness": depth, "loss/action": action}
+        return colour.mean() + depth + emphasis * landmark + consistency * action, losses
 
-    return descend(loss, start, batches, rate)
+    return minimise(loss, start, batches, rate)
 
 
 class RCANTrainer(Trainer[State]):
@@ -91,33 +96,33 @@ class RCANTrainer(Trainer[State]):
                 "RCAN goes in front of a camera policy that was trained on canonical scenes. "
                 "Give --policy such a run of distill or ppo-camera, or leave it out."
             )
-        require_room("batch", settings.batch, self._policy.resolution, 60 * settings.widths[0])
+        require_room("batch", settings.batch, self._policy.resolution, 60 * settings.channels[0])
         self._shape = math.ceil(ROUND / settings.batch), settings.batch
         self._rounds = math.ceil(settings.steps / math.prod(self._shape))
         self.total = self._rounds * math.prod(self._shape)
         task: Any = job.task.replace({"scenery": "canonical"})
         with contextlib.closing(task.environment(ENVIRONMENTS, job.threads)) as environment:
-            sighted, length = Sighted(self._policy, environment), min(self.total // ENVIRONMENTS, LONGEST_WALK)
-            self._poses, self._joints = sighted.wander(sighted, length, NOISE, seed_stream(job.seed, "poses"))
-        self._sight = sighted.sight
+            act, length = self._policy.controller(environment), min(self.total // ENVIRONMENTS, LONGEST_WALK)
+            self._senses = Senses(environment, self._policy.resolution)
+            self._poses, self._joints = self._senses.wander(act, length, NOISE, seed_stream(job.seed, "poses"))
         self._ahead: dict[int, Pairs] = {}
 
     def init(self) -> State:
         rng, start = np.random.default_rng(seed_stream(self.job.seed, "weights")), self.job.start
-        unet = UNet.new(rng, self.settings.widths, self._policy.resolution)
+        unet = UNet.new(rng, self.settings.channels, self._policy.resolution)
         if start is not None:
             if not isinstance(start, TranslatedPolicy):
                 raise InputError("RCAN can only start from a run of rcan. To name its camera policy, use --policy.")
             if [x.shape for x in start.unet.places] != [x.shape for x in unet.places]:
-                raise InputError("The run to start from has other widths or another resolution; give the same.")
+                raise InputError("The run to start from has other channels or another resolution; give the same.")
             unet = start.unet
-        return State(learner(unet), 0)
+        return State(adam.start(unet), 0)
 
     def _pairs(self, round: int) -> Pairs:
         rng, count = np.random.default_rng(seed_stream(self.job.seed, f"round {round}")), math.prod(self._shape)
         rows, scenes = rng.integers(len(self._poses), size=count), rng.integers(2**32, size=count)
-        seen = self._sight.frames(self._poses[rows], scenes, "random").image
-        truth = self._sight.frames(self._poses[rows], scenes, "random", canonical=True)
+        seen = self._senses.frames(self._poses[rows], scenes, "random").image
+        truth = self._senses.frames(self._poses[rows], scenes, "random", canonical=True)
         fields = seen, *truth, self._policy.normaliser(self._joints[rows])
         return Pairs(*(one.reshape(*self._shape, *one.shape[1:]) for one in fields))
 
@@ -126,9 +131,9 @@ class RCANTrainer(Trainer[State]):
         pairs = self._ahead.get(state.rounds) or self._pairs(state.rounds)
         rates = schedule(settings.learning_rate, state.rounds, self._rounds), settings.emphasis, settings.consistency
         # JAX returns at once, and learns while the next round's pairs are drawn.
-        learning, errors = _improve(state.learner, pairs, self._policy.weights, *rates)
+        learning, losses = _improve(state.learner, pairs, self._policy.weights, *rates)
         self._ahead = {done: self._pairs(done)}
-        return State(learning, done), Progress(done * math.prod(self._shape), jax.device_get(errors))
+        return State(learning, done), Progress(done * math.prod(self._shape), jax.device_get(losses))
 
     def model(self, state: State) -> Model:
         return TranslatedPolicy.of(self._policy, jax.device_get(state.learner.weights)).to_model()

@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tutee.contracts import Array, Model, Task
+from tutee.figures import Figure
 from tutee.policy import Layer
-from tutee.policy.camera_policy import TOGETHER, CameraPolicy, require_frames
-from tutee.policy.convolution import folded, he_layer, neighbours, planes, pointwise, unfolded
 from tutee.policy.policy import layer_arrays, stored_layers
+from tutee.vision.convolution import folded, he_layer, neighbours, planes, pointwise, unfolded
+from tutee.vision.policy import TOGETHER, CameraPolicy, require_frames
 
 FIRST_WIDE = 2
 """The first level with 3 × 3 convolutions. At finer ones they would cost more than all the rest."""
@@ -40,17 +41,17 @@ class UNet(NamedTuple):
     out: tuple[Layer, ...]
 
     @classmethod
-    def new(cls, rng: np.random.Generator, widths: Sequence[int], resolution: int) -> "UNet":
-        inputs, wide = [3, *(4 * width for width in widths[:-1])], widths[FIRST_WIDE:]
+    def new(cls, rng: np.random.Generator, channels: Sequence[int], resolution: int) -> "UNet":
+        inputs, wide = [3, *(4 * count for count in channels[:-1])], channels[FIRST_WIDE:]
         return cls(
-            tuple(he_layer(rng, *pair) for pair in zip(inputs, widths, strict=True)),
+            tuple(he_layer(rng, *pair) for pair in zip(inputs, channels, strict=True)),
             tuple(
-                np.zeros((width, 1, *[resolution >> i if i else 1] * 2), np.float32) for i, width in enumerate(widths)
+                np.zeros((count, 1, *[resolution >> i if i else 1] * 2), np.float32) for i, count in enumerate(channels)
             ),
-            tuple(he_layer(rng, 9 * width, width, 0.3) for width in [*wide, *wide[-2::-1]]),
-            tuple(he_layer(rng, deeper, 4 * width, 0.5) for width, deeper in itertools.pairwise(widths)),
-            tuple(he_layer(rng, width, width, 0.7) for width in widths[:-1]),
-            (he_layer(rng, widths[0], 4, 0.1),),
+            tuple(he_layer(rng, 9 * count, count, 0.3) for count in [*wide, *wide[-2::-1]]),
+            tuple(he_layer(rng, deeper, 4 * count, 0.5) for count, deeper in itertools.pairwise(channels)),
+            tuple(he_layer(rng, count, count, 0.7) for count in channels[:-1]),
+            (he_layer(rng, channels[0], 4, 0.1),),
         )
 
     def __call__(self, images: Any, xp: Any = np) -> Any:
@@ -126,6 +127,11 @@ class TranslatedPolicy(CameraPolicy):
 
     def _act(self, images: Any, joints: Any, xp: Any) -> Any:
         return super()._act(as_images(self.unet(images, xp), xp), joints, xp)
+
+    def figures(self, task: Any) -> Sequence[Figure]:
+        from tutee.vision.figures import translations
+
+        return [translations(task, self)]
 
     def to_model(self) -> Model:
         model = super().to_model()

@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw
@@ -10,30 +9,46 @@ from PIL import Image, ImageDraw
 from tutee.contracts import Array
 from tutee.figures import Picture
 from tutee.sim.control import evaluation_seeds
+from tutee.sim.mujoco_task import MujocoTask
 from tutee.sim.playback import Film
-from tutee.sim.sight import CONDITIONS, Sight
+from tutee.vision.policy import CameraPolicy
+from tutee.vision.raycast import Frames
+from tutee.vision.sight import Sight
+from tutee.vision.translator import TranslatedPolicy
 
 COLUMNS, CELL, GAP = 6, 192, 6
 NEAREST, FARTHEST = 0.2, 5.0
 """The metres that a picture of depth shows as white and as black."""
+ORDER = "Each column is another episode, at a later stage."
 
 
-def pictures(task: Any, policy: Any) -> list[Picture]:
-    """One moment from each of several episodes, later and later. With a translator: its input, output and the truth."""
+def keypoints(task: MujocoTask, policy: CameraPolicy) -> Picture:
+    """The policy's images, with the points that it finds in them."""
+    seen, _ = _moments(task, policy)
+    legend = "The rings mark the keypoints, which are all that the policy takes from an image."
+    return Picture.of(
+        "What the policy sees", sheet([seen], policy.locate(seen)), f"{policy.note(task)} {ORDER} {legend}"
+    )
+
+
+def translations(task: MujocoTask, policy: TranslatedPolicy) -> Picture:
+    """The U-Net's input, its output and the truth."""
+    seen, truth = _moments(task, policy)
+    output = policy.translate(seen)
+    rows = [seen, output.image, truth.image, shades(output.depth), shades(truth.depth)]
+    legend = "From the top: the input, the U-Net's image, the true one, the U-Net's depth, and the true depth."
+    return Picture.of("Input, output and truth", sheet(rows), f"{policy.note(task)} {ORDER} {legend}")
+
+
+def _moments(task: MujocoTask, policy: CameraPolicy) -> tuple[Array, Frames]:
+    """One moment from each of several episodes: the images that the policy is shown, and their canonical form."""
+    task = task.singles[0]
     with contextlib.closing(task.environment(1)) as environment:
         episodes = Film.record(environment, policy, COLUMNS, 0).episodes
     poses = np.array([poses[index * (len(poses) - 1) // COLUMNS] for index, poses in enumerate(episodes)])
-    sight, scenery = Sight(task, policy.resolution, 1), task.scenery or policy.scenery
-    scenes = np.array(evaluation_seeds(0, COLUMNS))
-    seen = sight.frames(poses, scenes, scenery).image
-    about = f"{CONDITIONS[scenery]} Each column is another episode, at a later stage."
-    if not hasattr(policy, "translate"):
-        caption = f"{about} The rings mark the keypoints, which are all that the policy takes from an image."
-        return [Picture.of("What the policy sees", sheet([seen], policy.locate(seen)), caption)]
-    output, truth = policy.translate(seen), sight.frames(poses, scenes, scenery, canonical=True)
-    rows = [seen, output.image, truth.image, shades(output.depth), shades(truth.depth)]
-    order = "From the top: the input, the U-Net's image, the true one, the U-Net's depth, and the true depth."
-    return [Picture.of("Input, output and truth", sheet(rows), f"{about} {order}")]
+    sight, views = Sight(task, policy.resolution, 1), (poses, np.array(evaluation_seeds(0, COLUMNS)))
+    scenery = task.scenery or policy.scenery
+    return sight.frames(*views, scenery).image, sight.frames(*views, scenery, canonical=True)
 
 
 def shades(depth: Array) -> Array:

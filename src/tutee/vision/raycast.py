@@ -11,7 +11,7 @@ import numpy as np
 
 from tutee.contracts import Array
 from tutee.sim.compiling import compiled
-from tutee.sim.eye import FINE, SIDE, Packets
+from tutee.vision.lens import FINE, SIDE, Packets
 
 # MuJoCo's numbers for its shapes.
 PLANE, SPHERE, CAPSULE, ELLIPSOID, CYLINDER, BOX = 0, 2, 3, 4, 5, 6

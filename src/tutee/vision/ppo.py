@@ -7,10 +7,11 @@ import numpy as np
 
 from tutee.contracts import Array, Job, Model, Progress, seed_stream
 from tutee.policy import Moments
-from tutee.policy.camera_policy import CameraPolicy, CameraSettings, CameraWeights, require_room
 from tutee.rl.ppo import PPO, PPOTrainer, State, extras
 from tutee.rl.ppo_update import Batch
-from tutee.sim.sight import Senses, training_scenery
+from tutee.vision.policy import CameraPolicy, CameraWeights
+from tutee.vision.senses import Senses, training_scenery
+from tutee.vision.settings import CameraSettings, require_room
 
 
 class CameraPPO(CameraSettings, PPO):
@@ -73,7 +74,7 @@ class CameraPPOTrainer(PPOTrainer):
     def _explore(self, parameters: Any, flat: Any, noise: Any, xp: Any) -> Any:
         senses, actor = self._senses, parameters[1]
         scenes = self._rng.integers(2**32, size=len(flat))
-        self._images.append(senses.sight.frames(senses.poses(), scenes, self._scenery).image)
+        self._images.append(senses.frames(senses.poses(), scenes, self._scenery).image)
         self._joints.append(senses.joints())
         means = actor.outputs((self._images[-1], self._standardised(self._joints[-1])), xp)
         return means + xp.exp(actor.log_deviation) * noise

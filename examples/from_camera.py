@@ -1,6 +1,6 @@
 """A puck slides to a goal that it knows only from a camera above the table.
 
-tutee train examples/camera_puck.py:Puck --method distill
+tutee train examples/from_camera.py:Puck --method distill
 """
 
 import numpy as np

@@ -1,7 +1,6 @@
 """The policy that acts on a camera's image and the robot's own joints."""
 
-import itertools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
@@ -10,18 +9,26 @@ import numpy as np
 
 from tutee.contracts import Array, Model, Task
 from tutee.errors import InputError
-from tutee.policy.convolution import Level, find_keypoints, he_layer, new_levels
+from tutee.figures import Figure
 from tutee.policy.network import Layer, forward
 from tutee.policy.normaliser import Normaliser
 from tutee.policy.policy import layer_arrays, stored_layers
-from tutee.settings import Settings, setting
+from tutee.sim.control import Observer
+from tutee.sim.environment import Environment
+from tutee.sim.eye import Scenery
 from tutee.spaces import Spaces
+from tutee.vision.convolution import Level, find_keypoints
 
 KEYPOINT_SCALE = 3.0
 """Gives a keypoint that roams the image a deviation near 1, like the standardised joints."""
-MOST_GIGABYTES = 8
 TOGETHER = 16
 """Images that are processed at once, so that their feature maps stay in the processor's cache."""
+NOTES = {
+    "canonical": "Its camera shows canonical scenes.",
+    "random": "Its camera shows random scenes, of the kinds used in training.",
+    "unseen": "Its camera shows random scenes, with textures and layouts that no training uses.",
+    "blank": "Its camera's image is blank.",
+}
 
 
 class CameraWeights(NamedTuple):
@@ -35,55 +42,16 @@ class CameraWeights(NamedTuple):
         features = xp.concatenate([find_keypoints(self.levels, images, xp) * KEYPOINT_SCALE, joints], axis=1)
         return forward(self.head, features, "relu", xp)
 
+    def arrays(self) -> dict[str, Array]:
+        """Named for storage."""
+        heat = {f"heat.{index}": np.asarray(level.heat) for index, level in enumerate(self.levels)}
+        convolutions = [level.convolution for level in self.levels]
+        return layer_arrays("convolution", convolutions) | heat | layer_arrays("head", self.head)
 
-class CameraSettings(Settings):
-    """The settings that shape a camera policy."""
-
-    resolution: int = setting(64, "pixels along each side of the image; a multiple of 16", low=16, high=256)
-    channels: tuple[int, ...] = setting((12,), "widths of the convolutions; each halves the image", low=1, high=256)
-    keypoints: int = setting(8, "points that each convolution learns to find", low=1, high=256)
-    hidden: tuple[int, ...] = setting((128, 128), "widths of the hidden layers", low=1, high=4096)
-
-    def check(self) -> None:
-        super().check()
-        require_resolution(self.resolution)
-        if not 1 <= len(self.channels) <= 4:
-            raise InputError(f"Give channels one to four widths, not {len(self.channels)}.")
-
-    def new_weights(self, rng: np.random.Generator, spaces: Spaces, start: Any = None) -> CameraWeights:
-        """Fresh weights, or those of an earlier policy of the same shape."""
-        if spaces.actions.choices:
-            raise InputError("Camera policies need continuous actions, and this task's are discrete.")
-        inputs = 3 * self.keypoints * len(self.channels) + spaces.observations.parts[1].size
-        sizes = [inputs, *self.hidden]
-        head = (
-            *(he_layer(rng, *pair) for pair in itertools.pairwise(sizes)),
-            he_layer(rng, sizes[-1], spaces.actions.size, 0.01),
-        )
-        fresh = CameraWeights(new_levels(rng, self.channels, self.keypoints), head)
-        if start is None:
-            return fresh
-        if type(start) is not CameraPolicy:
-            raise InputError("A camera policy can only start from a run of distill or ppo-camera.")
-        spaces.require(start.spaces, "The run to start from")
-        shapes = [{name: x.shape for name, x in _arrays(one).items()} for one in (fresh, start.weights)]
-        if shapes[0] != shapes[1]:
-            raise InputError("The run to start from has other channels, keypoints or hidden layers; give the same.")
-        return start.weights
-
-
-def require_resolution(resolution: int) -> None:
-    """Networks halve an image up to four times."""
-    if resolution % 16:
-        raise InputError(f"resolution must be a multiple of 16, not {resolution}.")
-
-
-def require_room(what: str, frames: float, resolution: int, bytes_a_pixel: int) -> None:
-    """Refuse to hold more frames at once than a workstation could."""
-    if (size := frames * resolution**2 * bytes_a_pixel / 2**30) > MOST_GIGABYTES:
-        raise InputError(
-            f"{what} would take about {size:,.0f} GB; the limit is {MOST_GIGABYTES}. Lower that, or the resolution."
-        )
+    @classmethod
+    def stored(cls, arrays: Mapping[str, Array]) -> "CameraWeights":
+        levels = (Level(layer, arrays[f"heat.{i}"]) for i, layer in enumerate(stored_layers("convolution", arrays)))
+        return cls(tuple(levels), stored_layers("head", arrays))
 
 
 def require_frames(images: Any, resolution: int) -> Array:
@@ -101,7 +69,7 @@ def require_frames(images: Any, resolution: int) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class CameraPolicy:
+class CameraPolicy(Observer):
     """A trained, deterministic controller that sees. It runs on NumPy alone and never changes.
 
     Attributes:
@@ -112,7 +80,7 @@ class CameraPolicy:
     spaces: Spaces
     normaliser: Normaliser
     weights: CameraWeights = field(repr=False)
-    scenery: str = "canonical"
+    scenery: Scenery = "canonical"
     extras: Mapping[str, Array] = field(default_factory=dict, repr=False)
 
     needs_task: ClassVar[bool] = False
@@ -154,6 +122,31 @@ class CameraPolicy:
         found = find_keypoints(self.weights.levels, images).reshape(len(images), 3, -1)
         return np.asarray((found[:, :2].mT + 1) * self.resolution / 2)
 
+    def controller(self, environment: Environment) -> Callable[[Array], Array]:
+        # Imported here, as below, so that a robot which only calls the policy loads no simulator.
+        from tutee.vision.senses import Senses
+
+        senses, size, actions = Senses(environment, self.resolution), environment.size, self.spaces.actions
+        senses.spaces.require(self.spaces, "The policy")
+
+        def act(_: Array) -> Array:
+            # Each episode's seed numbers its scene.
+            seeds, rows = environment.scored or (np.arange(size), np.ones(size, bool))
+            images = senses.frames(senses.poses()[rows], seeds[rows], senses.scenery or self.scenery).image
+            action: Array = actions.physical(np.zeros((size, actions.size), np.float32))
+            action[rows] = self.respond(images, senses.joints()[rows])
+            return action
+
+        return act
+
+    def note(self, task: Any) -> str:
+        return NOTES[task.scenery or self.scenery]
+
+    def figures(self, task: Any) -> Sequence[Figure]:
+        from tutee.vision.figures import keypoints
+
+        return [keypoints(task, self)]
+
     def to_onnx(self) -> bytes:
         """An ONNX model of :meth:`act`, checked against it."""
         from tutee.policy.export import to_onnx
@@ -166,23 +159,16 @@ class CameraPolicy:
 
     def to_model(self) -> Model:
         arrays = {"normaliser.mean": self.normaliser.mean, "normaliser.scale": self.normaliser.scale}
-        arrays |= _arrays(self.weights) | {f"extra.{name}": x for name, x in self.extras.items()}
+        arrays |= self.weights.arrays() | {f"extra.{name}": x for name, x in self.extras.items()}
         return Model("camera-policy", msgspec.to_builtins({"spaces": self.spaces, "scenery": self.scenery}), arrays)
 
     @classmethod
     def from_model(cls, model: Model, task: Task | None = None) -> "CameraPolicy":
         arrays = model.arrays
-        levels = (Level(layer, arrays[f"heat.{i}"]) for i, layer in enumerate(stored_layers("convolution", arrays)))
         return CameraPolicy(
             msgspec.convert(model.description["spaces"], Spaces),
             Normaliser(arrays["normaliser.mean"], arrays["normaliser.scale"]),
-            CameraWeights(tuple(levels), stored_layers("head", arrays)),
-            model.description["scenery"],
+            CameraWeights.stored(arrays),
+            msgspec.convert(model.description["scenery"], Scenery),
             {name.removeprefix("extra."): x for name, x in arrays.items() if name.startswith("extra.")},
         )
-
-
-def _arrays(weights: CameraWeights) -> dict[str, Array]:
-    heat = {f"heat.{index}": np.asarray(level.heat) for index, level in enumerate(weights.levels)}
-    convolutions = [level.convolution for level in weights.levels]
-    return layer_arrays("convolution", convolutions) | heat | layer_arrays("head", weights.head)

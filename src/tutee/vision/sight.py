@@ -1,43 +1,37 @@
-"""What a task's camera shows, for many poses at once, and how a camera policy is given it."""
+"""What a task's camera shows, for many poses at once."""
 
 import copy
 import itertools
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
 
 import mujoco
 import numpy as np
 from mujoco.batch import Batch
 
-from tutee.contracts import Array
+from tutee.contracts import Array, Task
 from tutee.errors import InputError, unknown
-from tutee.sim import scenery as scenes
 from tutee.sim.camera import plain_colours
-from tutee.sim.environment import Environment, require_finite
-from tutee.sim.eye import Eye, Scenery, directions, packets
-from tutee.sim.mujoco_environment import MujocoEnvironment
-from tutee.sim.raycast import FAR, PRIMITIVES, Frames, Hits, Shapes, Shots, draw
-from tutee.spaces import Observations, Part, Spaces
+from tutee.sim.eye import Eye, Scenery
+from tutee.sim.mujoco_task import MujocoTask
+from tutee.vision import scenery as scenes
+from tutee.vision.lens import directions, packets
+from tutee.vision.raycast import FAR, PRIMITIVES, Frames, Hits, Shapes, Shots, draw
 
 CHUNK = 256
 """Frames that are prepared together."""
-UNDRAWN = ("body_pos", "body_quat", "geom_pos", "geom_quat", "geom_size", "geom_rgba", "cam_pos", "cam_quat")
-"""Frames are drawn from poses alone, so these fields must be the same in every episode."""
-CONDITIONS = {
-    "canonical": "Its camera shows canonical scenes.",
-    "random": "Its camera shows random scenes, of the kinds used in training.",
-    "unseen": "Its camera shows random scenes, with textures and layouts that no training uses.",
-    "blank": "Its camera's image is blank.",
-}
+NO_CAMERA = "This task has no camera. Camera policies need a tutee.MujocoTask whose model has one."
 
 
-def require_sight(task: Any) -> int:
-    """The index of the camera that a task's policies look through."""
-    if not hasattr(task, "eye"):
-        raise InputError("This task has no camera. Camera policies need a tutee.MujocoTask whose model has one.")
-    if task.multitask:
-        raise InputError("A camera policy learns one variant of a task. Leave out --multitask.")
+def require_sight(task: Task) -> MujocoTask:
+    """The task, once it is known to have a camera that policies can look through."""
+    if not isinstance(task, MujocoTask):
+        raise InputError(NO_CAMERA)
+    for single in task.singles:
+        _camera(single)
+    return task
+
+
+def _camera(task: MujocoTask) -> int:
     model, name = task.scene.model, task.eye.camera
     if not model.ncam:
         raise InputError(
@@ -56,9 +50,9 @@ def require_sight(task: Any) -> int:
 class Sight:
     """Draws a task's camera images, ``resolution`` pixels a side, on ``threads`` cores (0 for all)."""
 
-    def __init__(self, task: Any, resolution: int, threads: int = 0):
-        self._camera, self.resolution = require_sight(task), resolution
-        self._eye: Eye = task.eye
+    def __init__(self, task: MujocoTask, resolution: int, threads: int = 0):
+        self._camera, self.resolution = _camera(task), resolution
+        self._eye = task.eye
         model = copy.copy(task.scene.model)
         model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_CONSTRAINT | mujoco.mjtDisableBit.mjDSBL_SENSOR
         model.opt.enableflags = 0
@@ -90,7 +84,8 @@ class Sight:
     def _draw(self, poses: Array, dice: scenes.Dice, is_random: bool, out: Frames) -> None:
         batch, count, geoms = self._batch, len(poses), self._geoms
         model = batch.model
-        batch.qpos[:count], positions, rotations = np.split(poses, [model.nq, model.nq + 3 * model.nmocap], axis=1)
+        ends = model.nq + model.nmocap * np.array([0, 3, 7])
+        batch.qpos[:count], positions, rotations, _ = np.split(poses, ends, axis=1)
         batch.mocap_pos[:count] = positions.reshape(count, model.nmocap, 3)
         batch.mocap_quat[:count] = rotations.reshape(count, model.nmocap, 4)
         batch.forward(np.arange(count), mujoco.mjtStage.mjSTAGE_POS)
@@ -154,70 +149,3 @@ def _landmarks(model: mujoco.MjModel, eye: Eye) -> list[int]:
         return [names.index(name) for name in eye.landmarks]
     loose = np.setdiff1d(model.jnt_bodyid[model.jnt_type == mujoco.mjtJoint.mjJNT_FREE], model.body_parentid)
     return [*loose, *np.flatnonzero(model.body_mocapid[model.body_rootid] >= 0)]
-
-
-class Senses:
-    """An environment as a camera policy knows it: by the camera's image and the robot's own joints."""
-
-    def __init__(self, environment: Environment, resolution: int):
-        require_sight(getattr(environment, "task", None))
-        assert isinstance(environment, MujocoEnvironment)
-        self.environment, self.sight = environment, Sight(environment.task, resolution, environment.sim.nthread)
-        parts = Part(("image",), (resolution, resolution, 3)), Part(("joints",), self.joints().shape[1:])
-        self.spaces = Spaces(Observations(parts), environment.spaces.actions, environment.spaces.period)
-
-    def poses(self) -> Array:
-        for name in UNDRAWN:
-            if self.environment.sim.expanded(name) is not None:
-                raise InputError(
-                    f"The task changes the model's {name} between episodes, which its camera would not show. "
-                    "Move things as mocap bodies or by joints instead."
-                )
-        return np.array([self.environment.pose(row) for row in range(self.environment.size)])
-
-    def joints(self) -> Array:
-        size = self.environment.size
-        joints = np.array(self.environment.task.joints(self.environment.sim), np.float32)
-        if joints.ndim != 2 or len(joints) != size:
-            raise InputError(f"joints() gave the shape {joints.shape}; it needs a row for each of {size} simulations.")
-        return joints
-
-    def wander(self, act: Callable[[Array], Array], steps: int, noise: float, seed: Any) -> tuple[Array, Array]:
-        """The poses and joints, (steps × environments, ...), that a controller meets with noise on its actions."""
-        environment, actions, rng = self.environment, self.spaces.actions, np.random.default_rng(seed)
-        observation, met = environment.reset(rng.integers(2**32, size=environment.size).tolist()), []
-        for count in range(steps):
-            require_finite("observation", observation[None], count, environment.spaces)
-            met.append((self.poses(), self.joints()))
-            unit = actions.unit(act(observation)) + noise * rng.standard_normal((environment.size, actions.size))
-            observation = environment.step(actions.physical(unit)).observation
-        poses, joints = map(np.concatenate, zip(*met, strict=True))
-        return poses, joints
-
-
-class Sighted(Senses):
-    """A camera policy as a controller. It never reads the observation, and each episode's seed numbers its scene."""
-
-    def __init__(self, policy: Any, environment: Environment):
-        super().__init__(environment, policy.resolution)
-        self.spaces.require(policy.spaces, "The policy")
-        self.policy = policy
-        self.scenery: Scenery = self.environment.task.scenery or policy.scenery
-        self.note = CONDITIONS[self.scenery]
-
-    def __call__(self, observation: Array) -> Array:
-        environment, actions = self.environment, self.spaces.actions
-        seeds, rows = environment.scored or (np.arange(environment.size), np.ones(environment.size, bool))
-        images = self.sight.frames(self.poses()[rows], seeds[rows], self.scenery).image
-        action: Array = actions.physical(np.zeros((environment.size, actions.size), np.float32))
-        action[rows] = self.policy.respond(images, self.joints()[rows])
-        return action
-
-
-def training_scenery(task: Any) -> Scenery:
-    """The scenes that a task's camera shows while a policy learns."""
-    require_sight(task)
-    if task.scenery == "unseen":
-        raise InputError("Unseen scenes are kept for evaluation. Train with --scenery random, then evaluate on them.")
-    scenery: Scenery = task.scenery or "canonical"
-    return scenery

@@ -11,7 +11,7 @@ import numpy as np
 
 from tutee.contracts import Array
 from tutee.sim.camera import SKY, TOWARDS_LIGHT
-from tutee.sim.raycast import BOX, CYLINDER, PLANE, SPHERE, TEXELS, Shapes, Shots
+from tutee.vision.raycast import BOX, CYLINDER, PLANE, SPHERE, TEXELS, Shapes, Shots
 
 WALLS, OBJECTS, DISTRACTORS = 4, 8, 6
 WALL_COLOUR, OBJECT_COLOUR = (0.3, 0.47, 1.0), (0.69, 0.23, 0.18)
