@@ -16,7 +16,6 @@ from threadpoolctl import threadpool_limits
 import tutee
 
 
-
 def command(*words) -> tuple[float, float]:
     """Wall seconds and peak megabytes of a whole command."""
     began, peak = time.perf_counter(), 0

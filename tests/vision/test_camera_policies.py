@@ -6,9 +6,9 @@ import pytest
 from scipy.signal import correlate
 
 import tutee
+from tutee.policy import Normaliser, uniform_layers
 from tutee.runs.interruption import Interrupted
 from tutee.sim.control import controller
-from tutee.policy import Normaliser, uniform_layers
 from tutee.tasks.toss import Toss
 from tutee.vision.convolution import find_keypoints, folded, he_layer, neighbours, new_levels, pointwise, unfolded
 from tutee.vision.distill import Distill

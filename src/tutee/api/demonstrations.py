@@ -15,7 +15,7 @@ from tutee.sim.control import ControlTask
 from tutee.sim.datasets import read_dataset
 from tutee.sim.demonstrations import Demonstrations, Episode, require_continuous
 from tutee.sim.environment import Environment
-from tutee.sim.gymnasium_in import GymnasiumEnvironment
+from tutee.sim.gymnasium_copies import Copies
 from tutee.tasks.logs import Logs
 
 
@@ -66,7 +66,7 @@ def _is_path(source: Any) -> bool:
 
 def _tick(environment: Environment) -> float | None:
     """The seconds of a physics step, in a Gymnasium MuJoCo environment."""
-    if not isinstance(environment, GymnasiumEnvironment) or not environment.copies:
+    if not isinstance(environment, Copies):
         return None
     period, skip = environment.spaces.period, getattr(environment.copies[0].unwrapped, "frame_skip", None)
     return period / skip if period and skip else None

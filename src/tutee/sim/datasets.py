@@ -64,9 +64,10 @@ def read_dataset(source: Any, name: str) -> Dataset:
         return Dataset(name, episodes)
     import minari
 
+    if not isinstance(source, minari.MinariDataset):
+        return Dataset(name, episodes)
     # An open dataset may be a selection of its folder's episodes.
-    is_minari = isinstance(source, minari.MinariDataset)
-    return replace(_describe(source.storage.data_path, name)[0] if is_minari else Dataset(name, []), episodes=episodes)
+    return replace(_describe(source.storage.data_path, name)[0], episodes=episodes)
 
 
 def _fields(episode: Any) -> Mapping[str, Any]:
