@@ -28,7 +28,9 @@ def training(name: str, task, **settings) -> None:
         rate = (run.record.total - run.metrics[0]["step"]) / run.record.seconds["training"]
         began = time.perf_counter()
         metric, score = next(iter(run.evaluate(1000).metrics.items()))
-        print(f"{name:48} {rate:9,.0f} steps/s; 1,000 episodes in {time.perf_counter() - began:.2f} s; {metric} {score}")
+        print(
+            f"{name:48} {rate:9,.0f} steps/s; 1,000 episodes in {time.perf_counter() - began:.2f} s; {metric} {score}"
+        )
 
 
 training("train toss", "toss")

@@ -12,6 +12,7 @@ from tutee.policy import Actor, Moments, Normaliser, Policy, adam, orthogonal_la
 from tutee.policy.policy import layer_arrays, stored_layers
 from tutee.rl import curriculum as curricula
 from tutee.rl.collect import Collector, Position, Rollout
+from tutee.rl.inheritance import inherit, moment_arrays, stored_moments
 from tutee.rl.ppo_update import ActorWeights, Batch, Rates, improve_actor, improve_critic, prepare
 from tutee.settings import setting
 from tutee.sim.control import ControlTask
@@ -71,8 +72,8 @@ class State(NamedTuple):
     position: Position
     level: float
     rounds: int
-    joints: Any = None
-    """Their moments, if the actor is a camera policy."""
+    senses: Any = None
+    """For a subclass whose actor has other inputs than the critic: their moments."""
 
 
 class PPOTrainer(Trainer[State]):
@@ -105,10 +106,7 @@ class PPOTrainer(Trainer[State]):
         observations, returns = Moments.empty((inputs,)), Moments.empty()
         if start is not None and "returns.mean" in start.extras:
             critic = stored_layers("critic", start.extras)
-            observations, returns = (
-                Moments(*(start.extras[f"{name}.{field}"] for field in Moments._fields))
-                for name in ("observations", "returns")
-            )
+            observations, returns = (stored_moments(name, start.extras) for name in ("observations", "returns"))
             # A finished run has almost stopped exploring, which a changed task needs again.
             deviation = np.maximum(start.extras["log_deviation"], deviation - np.float32(1))
         self.environment.levels = curricula.levels(self._curriculum, 0.0, 0.0)
@@ -126,16 +124,10 @@ class PPOTrainer(Trainer[State]):
 
     def _first_actor(self, rng: np.random.Generator) -> Any:
         """A new actor or the inherited one, still without its deviations."""
-        sizes, start = [self.spaces.observations.size, *self.settings.hidden, self.spaces.actions.size], self.job.start
-        if start is None:
-            return ActorWeights(orthogonal_layers(rng, sizes, 0.01), None)
-        if not isinstance(start, Policy) or "returns.mean" not in start.extras:
-            raise InputError("PPO can only start from a run that PPO trained.")
-        self.spaces.require(start.spaces, "The run to start from")
-        widths = tuple(len(layer.bias) for layer in start.layers[:-1])
-        if widths != self.settings.hidden:
-            raise InputError(f"The run to start from has hidden layers {widths}; give the same hidden setting.")
-        return ActorWeights(start.layers, None)
+        if self.job.start is not None:
+            return ActorWeights(inherit(self.job.start, self.spaces, Actor(), self.settings.hidden)[0], None)
+        sizes = [self.spaces.observations.size, *self.settings.hidden, self.spaces.actions.size]
+        return ActorWeights(orthogonal_layers(rng, sizes, 0.01), None)
 
     def restore(self, state: State) -> State:
         return state._replace(position=self._collector.restore(state.position))
@@ -217,12 +209,12 @@ class PPOTrainer(Trainer[State]):
 
 def extras(state: State) -> dict[str, Array]:
     """What a run that starts from this one inherits, beside the policy."""
-    kept = layer_arrays("critic", state.critic.weights) | {
-        "log_deviation": np.asarray(state.actor.weights.log_deviation)
-    }
-    for name, moments in (("observations", state.observations), ("returns", state.returns)):
-        kept |= {f"{name}.{field}": values for field, values in moments._asdict().items()}
-    return kept
+    kept = layer_arrays("critic", state.critic.weights) | moment_arrays("observations", state.observations)
+    return (
+        kept
+        | moment_arrays("returns", state.returns)
+        | {"log_deviation": np.asarray(state.actor.weights.log_deviation)}
+    )
 
 
 def _scale_rewards(

@@ -60,16 +60,16 @@ class CameraPPOTrainer(PPOTrainer):
     def init(self) -> State:
         state, start = super().init(), self.job.start
         return state._replace(
-            joints=Moments.settled(start.normaliser) if start else Moments.empty(self._senses.joints().shape[1:])
+            senses=Moments.settled(start.normaliser) if start else Moments.empty(self._senses.joints().shape[1:])
         )
 
     def step(self, state: State) -> tuple[State, Progress]:
         self._rng = np.random.default_rng(seed_stream(self.job.seed, f"scenes {state.rounds}"))
-        self._standardised = state.joints.normaliser(self.settings.deviation_floor)
+        self._standardised = state.senses.normaliser(self.settings.deviation_floor)
         self._images: list[Array] = []
         self._joints: list[Array] = []
         later, progress = super().step(state)
-        return later._replace(joints=state.joints.add(np.concatenate(self._joints))), progress
+        return later._replace(senses=state.senses.add(np.concatenate(self._joints))), progress
 
     def _explore(self, parameters: Any, flat: Any, noise: Any, xp: Any) -> Any:
         senses, actor = self._senses, parameters[1]
@@ -83,6 +83,6 @@ class CameraPPOTrainer(PPOTrainer):
         return batch._replace(inputs=(np.concatenate(self._images), self._standardised(np.concatenate(self._joints))))
 
     def model(self, state: State) -> Model:
-        normaliser = state.joints.normaliser(self.settings.deviation_floor)
+        normaliser = state.senses.normaliser(self.settings.deviation_floor)
         network = jax.device_get(state.actor.weights.network)
         return CameraPolicy(self._senses.spaces, normaliser, network, self._scenery, extras(state)).to_model()
