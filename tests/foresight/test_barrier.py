@@ -114,6 +114,12 @@ def test_a_position_is_held_through_a_force():
     assert state[0] > 0.99
 
 
+def test_the_highest_rate_that_a_tuner_may_choose_does_not_step_through_the_wall():
+    period = 0.2
+    highest = wall(np.inf).parameters(period)["rates"].high
+    assert 0.9 + period * (1 + wall(np.inf, rates=highest).guard(lambda x: 5.0)([0.9])) <= 1
+
+
 def test_wrong_shapes_are_named_by_the_qp():
     with pytest.raises(InputError, match=r"nominal action has shape \(2,\)"):
         wall(1).filter([0.0], [0.0, 0.0])

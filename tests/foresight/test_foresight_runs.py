@@ -1,3 +1,4 @@
+import dataclasses
 import json
 from pathlib import Path
 
@@ -6,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from PIL import Image
+from scipy.stats import norm
 
 import tutee
 from tutee import foresight
@@ -23,7 +25,7 @@ class Hover(foresight.ForesightTask):
             lambda x, u, t: (x + u, jnp.array([0.01])),
             lambda target, x, t: target - x,
             lambda x, u, t: (x[0] - 2) ** 2,
-            [foresight.Chance(lambda x, t: 1 - x[0], 0.9, name="roof")],
+            [foresight.Constraint(lambda x, t: 1 - x[0], 0.9, name="roof")],
             horizon=3,
             parameters=0.0,
         )
@@ -51,6 +53,30 @@ def test_a_run_is_audited_and_checks_its_model_against_a_recorded_file():
     assert tutee.load(run, Hover)([0.25]) == -0.25
 
 
+@pytest.mark.slow
+def test_a_run_that_breaks_its_probability_fails_and_keeps_its_figures():
+    class Draughty(Hover):
+        """The plant rises more than the model knows."""
+
+        def plant(self, state, action, time, key):
+            return super().plant(state, action, time, key) + 0.2
+
+    class Trapped(Hover):
+        """It starts so near the roof that its first step, which nothing can steer, breaks it one time in five."""
+
+        def problem(self):
+            problem = super().problem()
+            return dataclasses.replace(problem, policy=lambda target, x, t: jnp.where(t > 0, target - x, 0))
+
+        def start(self, key):
+            return jnp.array([1 - 0.1 * norm.ppf(0.8)])
+
+    for task, named in ((Draughty, "NOT SAFE AS ASKED.*'roof' has risk"), (Trapped, "NOT SHOWN TO BE SAFE: 'roof'")):
+        with pytest.raises(tutee.RunError, match=named):
+            tutee.train(task, out=task.__name__, episodes=10, report=False, progress=False)
+        assert tutee.Run(task.__name__).evaluation.episodes == 10
+
+
 def test_mistakes_in_a_task_are_named_and_leave_nothing():
     class Wide(Hover):
         actions = ("climb", "roll")
@@ -58,7 +84,7 @@ def test_mistakes_in_a_task_are_named_and_leave_nothing():
     with pytest.raises(tutee.InputError, match=r"policy gives shape \(1,\), but the task names 2"):
         tutee.train(Wide, out="run")
     with pytest.raises(tutee.InputError, match="A learned model needs data"):
-        tutee.train(Hover, model="learned", steps=0, out="run")
+        tutee.train(Hover, learn_model=True, steps=0, out="run")
     assert not Path("run").exists()
 
 
@@ -70,13 +96,13 @@ def test_the_cart_pole_conserves_energy_and_momentum(x64):
         kinetic = 1.025 * speed**2 / 2 + 0.1625 * speed * spin * jnp.cos(angle) + 2 / 3 * 0.325 * 0.25 * spin**2
         return jnp.stack([kinetic - 0.1625 * 9.8 * jnp.cos(angle), 1.025 * speed + 0.1625 * spin * jnp.cos(angle)])
 
-    changes = jax.jit(lambda x: jax.jvp(conserved, (x,), (CartPole().rate(x, 3.0),))[1])(state)
+    changes = jax.jit(lambda x: jax.jvp(conserved, (x,), (CartPole().derivative(x, 3.0),))[1])(state)
     np.testing.assert_allclose(changes, [3.0 * 0.7, 3.0], rtol=1e-9)
 
 
 @pytest.mark.slow
 def test_learning_resumes_bit_for_bit_and_goes_on_from_another_run(monkeypatch):
-    options = {"model": "learned", "steps": 3, "save_every": 1, "report": False, "progress": False}
+    options = {"learn_model": True, "steps": 3, "save_every": 1, "report": False, "progress": False}
     whole, step = tutee.train(Hover, out="whole", **options), methods.Trials.step
 
     def stopping(self, state):
@@ -103,7 +129,7 @@ def test_the_template_trains_reports_and_plays(cli):
     assert cli("new", "foresight", "boat.py").status == 0
     trained = cli("train", "boat.py:Boat", "--out", "run", "--episodes", 5, "--json")
     metrics = json.loads(trained.out)["metrics"]
-    assert metrics["arrived"]["mean"] == 1 and metrics["violation"]["mean"] == 0
+    assert metrics["success"]["mean"] == 1 and metrics["violation"]["mean"] == 0
     assert "Prediction tube" in Path("run/report.html").read_text("utf-8")
     assert (
         cli("play", "run", "--task", "boat.py:Boat", "--video", "boat.gif", "--episodes", 1, "--width", 160).status == 0
@@ -138,7 +164,7 @@ def test_the_cart_pole_swings_up_inside_its_bound():
 
 @pytest.mark.slow
 def test_the_cart_pole_swings_up_with_a_learned_model():
-    run = tutee.train("cartpole", model="learned", episodes=1, seed=7, report=False, progress=False)
+    run = tutee.train("cartpole", learn_model=True, episodes=1, seed=7, report=False, progress=False)
     assert len(run.metrics) == 7 and any(row["swung_up"] for row in run.metrics[1:])
     assert means(run.evaluation)["model_coverage"] > 0.7
 
@@ -153,7 +179,7 @@ def test_the_obstacle_is_cleared_as_asked():
 @pytest.mark.slow
 def test_the_quadrotor_reaches_its_goal_under_the_ceiling():
     found = trained("quadrotor", episodes=20)[1]
-    assert found["reached"] == 1 and found["violation"] <= 0.05 and found["risk_under_model"] <= 0.05
+    assert found["success"] == 1 and found["violation"] <= 0.05 and found["risk_under_model"] <= 0.05
 
 
 @pytest.mark.slow

@@ -5,6 +5,7 @@ from scipy.optimize import approx_fprime
 
 from tutee import InputError, foresight
 from tutee.foresight.gaussian_process import negative_log_likelihood
+from tutee.foresight.model_check import check_model
 
 
 def recorded(count, seed=0):
@@ -41,7 +42,7 @@ def test_the_likelihood_has_the_right_gradient():
 
 def test_a_fitted_model_is_calibrated_unsure_far_away_and_predicts_in_float32():
     model = foresight.GaussianProcess.fit(recorded(600), capacity=20)
-    check = foresight.check_model(model, recorded(1000, 1))
+    check = check_model(model, recorded(1000, 1))
     assert check.consistent and 0.8 < check.spread[0] < 1.2
     step = jax.jit(lambda x: foresight.propagate(lambda state: model(state, 1.0), x, np.zeros((1, 1)), 1))
     near, far = step(np.array([0.5])), step(np.array([9.0]))

@@ -36,18 +36,18 @@ def swing(gain):
 
 
 @pytest.mark.parametrize(
-    ("method", "size"),
-    [(None, 3), (None, 12), (foresight.Generalized(), 4), (foresight.Mixture(3), 2)],
-    ids=["unscented", "12 states", "generalized", "mixture"],
+    ("predictor", "size"),
+    [(None, 3), (None, 12), (foresight.Generalised(), 4), (foresight.GaussianSum(3), 2)],
+    ids=["unscented", "12 states", "generalised", "mixture"],
 )
-def test_linear_systems_are_exact_from_zero_rank_one_and_full_covariances(x64, method, size):
+def test_linear_systems_are_exact_from_zero_rank_one_and_full_covariances(x64, predictor, size):
     transition, first, truth = linear_system(size)
     starts = np.array([np.zeros((size, size)), np.outer(first, first), np.eye(size)])
-    found = jax.jit(jax.vmap(lambda start: propagate(transition, first, start, 20, method)))(starts).check()
+    found = jax.jit(jax.vmap(lambda start: propagate(transition, first, start, 20, predictor)))(starts).check()
     means, covariances = zip(*(truth(start, 20) for start in starts), strict=True)
     np.testing.assert_allclose(found.mean, means, atol=1e-8, rtol=1e-8)
     np.testing.assert_allclose(found.covariance, covariances, atol=1e-8, rtol=1e-8)
-    assert found.negative_weights.all() == isinstance(method, foresight.Generalized)
+    assert found.negative_weights.all() == isinstance(predictor, foresight.Generalised)
 
 
 def test_an_unstable_system_without_noise_does_not_grow_from_the_jitter(x64):
@@ -62,12 +62,11 @@ def test_baselines_agree_with_closed_forms(x64):
 
     noise, first = transition(np.zeros(2))[1], (np.ones(2), np.zeros((2, 2)))
     exact = noise * (1 - 0.81**5) / (1 - 0.81)
-    for method, truth, tolerance in [
-        (foresight.Linearized(), exact, 1e-9),
+    for predictor, truth, tolerance in [
+        (foresight.Linearised(), exact, 1e-9),
         (foresight.MonteCarlo(40_000), exact, 0.06),
-        (foresight.SuccessiveGaussian(), noise, 1e-9),
     ]:
-        found = jax.jit(lambda method=method: propagate(transition, *first, 5, method).covariance)()
+        found = jax.jit(lambda predictor=predictor: propagate(transition, *first, 5, predictor).covariance)()
         np.testing.assert_allclose(found[-1], truth, rtol=tolerance)
 
 
@@ -75,7 +74,7 @@ def test_the_fused_step_equals_expansion_then_compression(x64):
     first = np.array([1.0, 0.3]), np.array([[0.2, 0.1], [0.1, 0.3]])
 
     def both():
-        wide = foresight.expand(foresight.unscented(*first), swing(2.0))
+        wide = foresight.expand(foresight.sigma_points(*first), swing(2.0))
         return wide, foresight.compress(wide), propagate(swing(2.0), *first, 1)
 
     wide, narrow, fused = jax.jit(both)()
@@ -85,11 +84,11 @@ def test_the_fused_step_equals_expansion_then_compression(x64):
     assert abs(narrow.covariance[0, 1]) > 0.01
 
 
-def test_the_generalized_transform_carries_the_shape_of_summed_gamma_noise(x64):
+def test_the_generalised_transform_carries_the_shape_of_summed_gamma_noise(x64):
     def transition(x):
         return x + 2.0, np.array([2.0]), np.array([2**0.5]), np.array([6.0])
 
-    found = jax.jit(lambda: propagate(transition, [0.0], [[0.0]], 10, foresight.Generalized()))()
+    found = jax.jit(lambda: propagate(transition, [0.0], [[0.0]], 10, foresight.Generalised()))()
     # The sum is Gamma(20).
     np.testing.assert_allclose([found.skewness[-1, 0], found.kurtosis[-1, 0]], [2 / 20**0.5, 3 + 6 / 20], rtol=1e-6)
     with pytest.raises(InputError, match="noise="):
@@ -165,13 +164,13 @@ def test_faults_are_named_with_their_step():
 
 @pytest.mark.slow
 def test_a_mixture_follows_the_trigonometric_case_where_one_gaussian_fails(x64):
-    def variances(method):
-        predict = jax.jit(lambda: propagate(propagation.trigonometric, np.zeros(2), np.zeros((2, 2)), 10, method))
+    def variances(predictor):
+        predict = jax.jit(lambda: propagate(propagation.trigonometric, np.zeros(2), np.zeros((2, 2)), 10, predictor))
         return np.diagonal(predict().covariance[-1])
 
     truth = variances(foresight.MonteCarlo(500_000))
     assert variances(None)[1] > 6 * truth[1]
-    np.testing.assert_allclose(variances(foresight.Mixture()), truth, rtol=0.35)
+    np.testing.assert_allclose(variances(foresight.GaussianSum()), truth, rtol=0.35)
 
 
 @pytest.mark.slow

@@ -9,10 +9,11 @@ import numpy as np
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 
 from tutee.contracts import Array
-from tutee.figures import Area, Line, Points, Replay
+from tutee.figures import BLUE, GREEN, GREY, RED, Area, Line, Points, Replay
+from tutee.foresight.compiled import Situation
 from tutee.foresight.controller import Controller
-from tutee.foresight.episodes import Episodes, episode_key, simulator
-from tutee.foresight.shapes import BLUE, GREEN, GREY, RED, ellipses, plane
+from tutee.foresight.episodes import Episodes, episode_seeds, simulator
+from tutee.foresight.plane import ellipses, plane
 from tutee.foresight.task import ForesightTask, Shape
 
 View = tuple[float, float, float, float]
@@ -22,13 +23,14 @@ TUBE = "#c3d7f5ff"
 
 def replay(task: ForesightTask, controller: Controller, episodes: int, seed: int, width: int) -> Replay:
     period, horizon, view = controller.problem.period, controller.problem.horizon, plane(task.position)
+    seeds = episode_seeds(seed, "evaluation", episodes)
     times = period / task.substeps * np.arange(task.length * task.substeps + 1)
 
     # An episode is run only when its first frame is asked for, since a page shows just the start.
     @functools.lru_cache(1)
     def run(index: int) -> tuple[Episodes, Array]:
         with jax.enable_x64(True):
-            one = simulator(task, controller).episode(controller, episode_key(seed, "evaluation", index), task.length)
+            one = simulator(task, controller).run(controller, seeds[index : index + 1], task.length)
         return one, view.points(one.states[0], times)
 
     limits = task.view or _around(run(0)[1], task.scenery())
@@ -39,7 +41,9 @@ def replay(task: ForesightTask, controller: Controller, episodes: int, seed: int
     def draw(frame: int) -> Array:
         index, tick = divmod(frame, task.length)
         (one, path), step, now = run(index), tick * task.substeps, tick * period
-        forecast = controller.predict(one.states[0, step], now, one.vectors[0, tick])
+        with jax.enable_x64(True):
+            at = Situation(controller.model, one.vectors[0, tick], one.states[0, step], now)
+            forecast = controller.code.predict(at).states
         # The tube stops where the episode does.
         ahead = slice(task.length - tick + 1)
         centres, spreads = (

@@ -1,74 +1,70 @@
-"""The audit: a prediction against Monte Carlo, the risk measured under the model, and the model against data."""
+"""The audit: a prediction against Monte Carlo, the risk measured under the model, and what the prediction missed."""
 
+import dataclasses
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from tutee.contracts import Array
-from tutee.errors import InputError
-from tutee.foresight import sigma
-from tutee.foresight.constraints import Chance, Expected
-from tutee.foresight.prediction import Prediction
-from tutee.foresight.predictors import MonteCarlo, Predictor
-from tutee.foresight.problem import Dynamics, Forecast, Problem, constraint_values, predict, trace
+from tutee.errors import RunError
+from tutee.foresight.compiled import Compiled, Particles, Situation, as_state, flat
+from tutee.foresight.model_check import ModelCheck, check_model
+from tutee.foresight.predictors import Predictor
+from tutee.foresight.problem import Constraint, Forecast, Problem
 from tutee.foresight.transitions import Transitions
 from tutee.statistics import Estimate, estimate
 
 TRUSTED_MEAN_ERROR, TRUSTED_COVARIANCE_ERROR = 0.3, 0.4
-MOST_NUMBERS = 200_000_000
-"""In all particles' paths together."""
+FALSE_ALARM = 0.005
+"""The chance that a constraint which only just holds is called missed."""
 
 
 class Risk(NamedTuple):
-    """How often one constraint is broken under the model.
+    """How often one constraint is broken, by particles or in episodes.
 
     Attributes:
-        allowed: 1 − p, or NaN for a constraint in expectation.
-        steps: the share of particles that break it at each step, for its worst row there.
+        steps: the share that break it at each step, for its worst row there.
         worst: that share at the worst step, with its 95% interval.
-        verdict: ``met`` only if that whole interval is allowed, and ``missed`` if none of it is.
+        verdict: ``met`` only if that whole interval is allowed, and ``missed`` if chance cannot explain the excess.
     """
 
-    name: str
-    allowed: float
+    constraint: Constraint
     steps: Array
     worst: Estimate
     verdict: Literal["met", "undecided", "missed"]
 
     def __str__(self) -> str:
-        asked = "held in expectation only" if np.isnan(self.allowed) else f"{self.allowed:.3g} allowed"
-        return f"{self.name}: risk {self.worst} at the worst step, {asked}: {self.verdict}"
+        allowed = self.constraint.allowed
+        asked = "held in expectation only" if math.isnan(allowed) else f"{allowed:.3g} allowed"
+        return f"{self.constraint.label!r} has risk {self.worst} at its worst step, {asked}: {self.verdict}"
 
 
-class ModelCheck(NamedTuple):
-    """A model's one-step errors on recorded transitions, in its own standard deviations.
+def risk(constraint: Constraint, values: Array) -> Risk:
+    """From h along independent paths, (T, N, rows). NaN counts as broken."""
+    from scipy.special import bdtrc
 
-    Attributes:
-        covered: whether each next state lies in the model's 95% region.
-        bias, spread: each component's mean error and root mean square error. A right model has 0 and 1.
-    """
+    broken, count, allowed = ~(values >= 0), values.shape[1], constraint.allowed
+    shares = broken.mean(1)
+    step, row = np.unravel_index(shares.argmax(), shares.shape)
+    worst = estimate(broken[step, :, row])
+    if math.isnan(allowed):
+        holds = (values.mean(1) >= -3 * values.std(1) / math.sqrt(count) - 1e-6).all()
+        return Risk(constraint, shares.max(1), worst, "met" if holds else "missed")
 
-    covered: Array
-    bias: Array
-    spread: Array
+    def is_excess(draws: Array, looks: int) -> bool:
+        return bool(bdtrc(draws.sum() - 1, draws.size, allowed) < FALSE_ALARM / looks)
 
-    @property
-    def consistent(self) -> bool:
-        """False if the model is clearly biased, or clearly surer than it should be."""
-        allowance = 3 / np.sqrt(len(self.covered))
-        centred = np.abs(self.bias).max() <= 0.25 + allowance
-        return bool(estimate(self.covered).high >= 0.9 and centred and self.spread.max() <= 1.25 + allowance)
-
-    def __str__(self) -> str:
-        verdict = "agrees with them" if self.consistent else "DISAGREES with them, so its risks do not carry over"
-        return (
-            f"Of {len(self.covered):,} transitions, {self.covered.mean():.0%} lie in the model's 95% region "
-            f"(largest bias {np.abs(self.bias).max():.2f} σ, spread {self.spread.max():.2f} σ): the model {verdict}."
-        )
+    # A few paths say little of one step, but can still show that the average step is too risky.
+    busiest = broken[:, :, shares.mean(0).argmax()]
+    lasting = is_excess(busiest, 1) and estimate(busiest.mean(0)).low > allowed
+    missed = lasting or is_excess(broken[step, :, row], shares.size)
+    return Risk(
+        constraint, shares.max(1), worst, "missed" if missed else "met" if worst.high <= allowed else "undecided"
+    )
 
 
 @dataclass(frozen=True)
@@ -78,9 +74,9 @@ class Audit:
     Attributes:
         mean_error: the distance between the means, in the particles' standard deviations, at the worst step.
         covariance_error: the relative Frobenius error of the standardised covariance, at the worst step.
-        safe_step: the share of particles that meet a constraint, for the worst constraint and step.
-        safe_path: the share that meet every constraint at every step.
-        paths: some of the particles, (T + 1, N, n).
+        safe_path: the share of particles that meet every constraint at every step.
+        mean, covariance: of the particles, at each step.
+        paths: some of them, (T + 1, N, n).
         model: the check against recorded transitions, if any were given.
     """
 
@@ -88,12 +84,17 @@ class Audit:
     mean_error: float
     covariance_error: float
     risks: Sequence[Risk]
-    safe_step: float
     safe_path: float
     forecast: Forecast = field(repr=False)
-    sampled: Prediction = field(repr=False)
+    mean: Array = field(repr=False)
+    covariance: Array = field(repr=False)
     paths: Array = field(repr=False)
     model: ModelCheck | None = None
+
+    @property
+    def safe_step(self) -> float:
+        """The share of particles that meet a constraint, for the worst constraint and step."""
+        return 1 - max((one.worst.mean for one in self.risks), default=0.0)
 
     @property
     def trusted(self) -> bool:
@@ -103,7 +104,7 @@ class Audit:
     @property
     def met(self) -> bool:
         """Whether every constraint is shown to hold as asked, under a model that no given data contradict."""
-        return all(risk.verdict == "met" for risk in self.risks) and (self.model is None or self.model.consistent)
+        return all(one.verdict == "met" for one in self.risks) and (self.model is None or self.model.consistent)
 
     def __str__(self) -> str:
         lines = [
@@ -111,115 +112,78 @@ class Audit:
             f"its mean is off by up to {self.mean_error:.2f} σ and its covariance by {self.covariance_error:.0%}."
         ]
         if self.risks:
-            lines += ["Under the model:", *(f"  {risk}" for risk in self.risks)]
+            lines += ["Under the model:", *(f"  {one}" for one in self.risks)]
             lines.append(f"  the whole path is safe with probability {self.safe_path:.3f}")
         return "\n".join([*lines, str(self.model or "")]).strip()
-
-
-class Measurement(NamedTuple):
-    """The part of an audit that is compiled. ``values`` holds each constraint's h, (T, particles, rows)."""
-
-    forecast: Forecast
-    sampled: Prediction
-    values: list[jax.Array]
-    paths: jax.Array
-    particles: Any
 
 
 def audit(
     problem: Problem,
     state: Any,
-    key: Any = 0,
     parameters: Any = None,
-    time: Any = 0.0,
+    time: float = 0.0,
+    predictor: Predictor | None = None,
     *,
-    method: Predictor | None = None,
     particles: int = 20_000,
+    seed: int = 0,
     transitions: Transitions | None = None,
 ) -> Audit:
-    """Check ``predict(problem, state, parameters, time, method)`` against particles that each follow the policy."""
-    measured = jax.jit(lambda: measure(problem, state, key, parameters, time, method, particles))()
-    return judge(problem, measured, None if transitions is None else check_model(problem.model, transitions))
+    """Check what :func:`predict` gives for the same arguments, against particles that each follow the policy.
 
-
-def measure(
-    problem: Problem, state: Any, key: Any, parameters: Any, time: Any, method: Predictor | None, particles: int
-) -> Measurement:
-    """Predict, and sample."""
-    if particles * problem.horizon * jnp.asarray(state).size > MOST_NUMBERS:
-        raise InputError(f"{particles:,} particles over {problem.horizon} steps take too much memory. Use fewer.")
-    sampled, paths = trace(problem, state, parameters, time, MonteCarlo(particles, key, problem.noise), at_mean=False)
-    values = [values for _, values, _ in constraint_values(problem, paths)]
-    return Measurement(
-        predict(problem, state, parameters, time, method), sampled, values, paths.states[:, :30], particles
-    )
-
-
-def audited(problem: Problem, measured: Measurement) -> list[tuple[Expected, Any]]:
-    """Each constraint with its sampled values, in the order of the forecast's margins."""
-    return list(zip([*problem.constraints, problem.solvable], map(np.asarray, measured.values), strict=False))
-
-
-def judge(problem: Problem, measured: Measurement, model: ModelCheck | None = None) -> Audit:
-    """The verdicts on a measurement."""
-    forecast, sampled, _, paths, _ = jax.tree.map(np.asarray, measured)
-    forecast.states.check()
-    sampled.check()
-    pairs = audited(problem, measured)
-    risks = [_risk(one, values) for one, values in pairs]
-    safe = np.all([(values >= 0).all((0, 2)) for _, values in pairs], axis=0)
-    safe_step = 1 - max((risk.worst.mean for risk in risks), default=0.0)
-    errors = moment_errors(forecast.states, sampled)
-    return Audit(
-        int(measured.particles), *errors, risks, safe_step, float(safe.mean()), forecast, sampled, paths, model
-    )
-
-
-def moment_errors(predicted: Prediction, sampled: Prediction) -> tuple[float, float]:
-    """The errors of the mean and of the covariance, each at its worst step, and free of units."""
-    mean, covariance = np.asarray(sampled.mean), np.asarray(sampled.covariance)
-    # Spread that is lost in rounding or jitter must not count as error.
-    floor = (1e-7 if mean.dtype == np.float64 else 1e-4) * (1 + np.abs(mean))
-    variance = np.diagonal(covariance, axis1=1, axis2=2)
-    # Nor must a component whose spread has barely begun.
-    scale = np.sqrt(variance + 1e-2 * variance.max(0) + floor**2)
-    squares = scale[:, :, None] * scale[:, None, :]
-    gaps, sizes = (
-        np.linalg.norm(one / squares, axis=(1, 2)) for one in (predicted.covariance - covariance, covariance)
-    )
-    return float(np.abs((predicted.mean - mean) / scale).max()), float((gaps / np.maximum(sizes, 1)).max())
-
-
-def _risk(constraint: Expected, values: Array) -> Risk:
-    # NaN counts as broken.
-    broken = ~(values >= 0)
-    shares = broken.mean(1)
-    step, row = np.unravel_index(shares.argmax(), shares.shape)
-    worst = estimate(broken[step, :, row])
-    if isinstance(constraint, Chance):
-        allowed = 1 - constraint.p
-        verdict: Any = "met" if worst.high <= allowed else "missed" if worst.low > allowed else "undecided"
-    else:
-        error = values.std(1) / np.sqrt(values.shape[1])
-        allowed, verdict = np.nan, "met" if (values.mean(1) >= -3 * error - 1e-6).all() else "missed"
-    return Risk(constraint.label, allowed, shares.max(1), worst, verdict)
-
-
-def check_model(model: Dynamics, transitions: Transitions) -> ModelCheck:
-    """How well a model's means and covariances describe transitions that it was not fitted to."""
-    from scipy.special import chdtri
-
-    data = Transitions(*transitions).checked()
-
-    def errors(state: jax.Array, action: jax.Array, following: jax.Array, time: jax.Array) -> tuple[Any, Any]:
-        mean, covariance = sigma.as_moments(model(state, action, time), state, "The model")[:2]
-        # A component without noise is allowed the rounding of a saved file.
-        factor = sigma.root(sigma.as_matrix(covariance) + jnp.diag(1e-12 * (1 + mean**2)))
-        white = jax.scipy.linalg.solve_triangular(factor, following - mean, lower=True)
-        return (following - mean) / jnp.linalg.norm(factor, axis=1), white @ white
-
+    With ``transitions``, the model is checked against them too. It computes in float64.
+    """
     with jax.enable_x64(True):
-        scores, distances = map(np.asarray, jax.jit(lambda rows: jax.lax.map(lambda row: errors(*row), rows))(data))
-    if not np.isfinite(distances).all():
-        raise InputError(f"The model is not finite, or is indefinite, at transition {np.isfinite(distances).argmin()}.")
-    return ModelCheck(distances <= chdtri(scores.shape[1], 0.05), scores.mean(0), np.sqrt(np.mean(scores**2, 0)))
+        code = Compiled(
+            problem if parameters is None else dataclasses.replace(problem, parameters=parameters), predictor
+        )
+        at = Situation(None, code.first_vector(seed), as_state(state), float(time))
+        report = judge(problem, code.predict(at), code.sample(at, particles, np.random.default_rng(seed)))
+    return dataclasses.replace(report, model=check_model(problem.model, transitions)) if transitions else report
+
+
+def judge(problem: Problem, forecast: Forecast, particles: Particles) -> Audit:
+    """The verdicts on a forecast."""
+    forecast.states.check()
+    states, count = particles.states, particles.states.shape[1]
+    if not (finite := np.isfinite(states).all((1, 2))).all():
+        raise RunError(
+            f"An audit's particle is not finite at step {finite.argmin()}. Away from the predicted mean, the model or "
+            "the policy gives NaN, infinity or an indefinite covariance: check divisions, roots and logarithms."
+        )
+    mean = states.mean(1)
+    offsets = states - mean[:, None]
+    covariance = offsets.transpose(0, 2, 1) @ offsets / count
+    risks = [risk(*pair) for pair in problem.paired(particles.values)]
+    safe_path = float(np.all([(values >= 0).all((0, 2)) for values in particles.values], axis=0).mean())
+    errors = _moment_errors(forecast, mean, covariance)
+    return Audit(count, *errors, risks, safe_path, forecast, mean, covariance, states[:, :30].copy())
+
+
+def _moment_errors(forecast: Forecast, mean: Array, covariance: Array) -> tuple[float, float]:
+    """The errors of the mean and of the covariance, each at its worst step, and free of units."""
+    variance = np.diagonal(covariance, axis1=1, axis2=2)
+    # Spread that has barely begun, or is lost in rounding or jitter, must not count as error.
+    scale = np.sqrt(variance + 1e-2 * variance.max(0) + (1e-7 * (1 + np.abs(mean))) ** 2)
+    squares = scale[:, :, None] * scale[:, None, :]
+    gaps = np.linalg.norm((forecast.states.covariance - covariance) / squares, axis=(1, 2))
+    sizes = np.linalg.norm(covariance / squares, axis=(1, 2))
+    return float(np.abs((forecast.states.mean - mean) / scale).max()), float((gaps / np.maximum(sizes, 1)).max())
+
+
+def particles_to_see(problem: Problem, forecast: Forecast, breaches: int) -> int:
+    """Enough that so many are expected to break the strictest constraint, where it only just holds."""
+    probabilities = [one.probability or 0.0 for one, _ in problem.paired(forecast.margins)]
+    return round(breaches / (1 - max([0.95, *probabilities])))
+
+
+def sampled_margins(problem: Problem, particles: Particles, doubt: float) -> Array:
+    """What the margins truly are, as one vector. Each risk is taken as so many standard errors above its estimate."""
+    margins = []
+    for constraint, values in problem.paired(particles.values):
+        values, allowed = np.nan_to_num(values, nan=-1e100), constraint.allowed
+        if math.isnan(allowed):
+            margins.append(values.mean(1))
+        else:
+            share = max(allowed - doubt * math.sqrt(allowed * (1 - allowed) / values.shape[1]), 0)
+            margins.append(np.quantile(values, share, axis=1))
+    return flat(margins)  # type: ignore[no-any-return]

@@ -12,6 +12,7 @@ import numpy as np
 from tutee.errors import InputError, RunError
 from tutee.foresight import programs
 from tutee.foresight.parameters import Positive, unmarked
+from tutee.policy import xla
 
 Field = Callable[[Any, Any], Any]
 """A function of the state and the time."""
@@ -102,10 +103,14 @@ class BarrierQP:
         if not np.isin(self.relative_degree, (1, 2, 3, 4)).all():
             raise InputError(f"relative_degree must be from 1 to 4, not {self.relative_degree}.")
 
-    def parameters(self, low: float = 0.05, high: float = 15.0) -> dict[str, Positive]:
-        """The rates and the decay, marked for a tuner to move between ``low`` and ``high``."""
+    def parameters(self, period: float) -> dict[str, Positive]:
+        """The rates and the decay, marked for a tuner.
+
+        It gains by raising them, so they are held to 0.75 / ``period``: beyond 1 / ``period``, an action that is held
+        for that long steps through its barrier.
+        """
         named = {"rates": self.rates} | ({"decay": self.decay} if self.lyapunov else {})
-        return {name: Positive(np.asarray(value, float), low, high) for name, value in named.items()}
+        return {name: Positive(np.asarray(x, float), np.minimum(x, 0.05), 0.75 / period) for name, x in named.items()}
 
     def __call__(self, parameters: Mapping[str, Any] | None, state: Any, time: Any = 0.0) -> Decision:
         """The decision for the controller's own nominal action. With None, the parameters are its own."""
@@ -155,7 +160,7 @@ class BarrierQP:
         ``policy`` is any function of an observation, such as a trained tutee policy. When no safe action exists
         the result raises :class:`RunError`; :meth:`filter` gives the nearest one instead, with its status.
         """
-        compiled = jax.jit(self.filter)
+        compiled = xla.jit(self.filter)
 
         def guarded(observation: Any, state: Any = None, time: float = 0.0) -> Any:
             wanted = np.asarray(policy(observation), float)

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from tutee.contracts import Array, Evaluation
-from tutee.figures import Chart, Figure, Line
-from tutee.foresight.shapes import BLUE, GREEN, GREY, ORANGE, RED, ellipses, plane
+from tutee.figures import BLUE, GREEN, GREY, ORANGE, RED, Chart, Figure, Line
+from tutee.foresight.plane import ellipses, plane
 from tutee.foresight.task import ForesightTask, Shape
 
 MOST_DRAWN_STATES = 6

@@ -1,53 +1,58 @@
-"""A problem's policy for a NumPy control loop: it retunes itself as it is called."""
+"""A problem's policy for a NumPy control loop: it retunes and audits itself as it is called."""
 
-import dataclasses
-import functools
 import warnings
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from tutee.contracts import Array, Model, Task
 from tutee.errors import InputError, RunError
 from tutee.foresight import auditing
-from tutee.foresight.auditing import Audit
+from tutee.foresight.compiled import Situation, as_state, compiled, draw_seeds, flat
 from tutee.foresight.gaussian_process import GaussianProcess
-from tutee.foresight.parameters import Layout
-from tutee.foresight.predictors import as_key
-from tutee.foresight.problem import Forecast, Problem, predict
+from tutee.foresight.gaussian_sum import GaussianSum
+from tutee.foresight.predictors import Generalised, Linearised, Predictor, Unscented
+from tutee.foresight.problem import Forecast, Problem
 from tutee.foresight.transitions import Transitions
-from tutee.foresight.tuner import PREDICTORS, Info, PredictorName, Tuner, TunerState, Tuning, first_state
+from tutee.foresight.tuning import Iterate, Tuning
+
+PREDICTORS = {
+    "unscented": Unscented(),
+    "generalised": Generalised(),
+    "gaussian-sum": GaussianSum(8),
+    "linearised": Linearised(),
+}
+CHALLENGE_EVERY = 3
+"""Periods between rival parameters, while the tuned ones are feasible."""
+BREACHES, MOST_PARTICLES, DOUBT, MOST_TIGHTENING = 25, 20_000, 2.0, 10.0
+"""A controller's own audits have 500 particles at 95%, and tighten by at most 10 standard deviations."""
 
 
-class _Compiled:
-    """One problem's compiled functions. A learned model is an argument, so that refitting compiles nothing."""
+class Info(NamedTuple):
+    """What the prediction says of the parameters that act.
 
-    def __init__(self, problem: Problem, tuning: Tuning | None, predictor: PredictorName):
-        layout, method = Layout(problem.first_parameters()), PREDICTORS[predictor]
+    Attributes:
+        feasible: whether every tightened constraint keeps its clearance over the horizon; None if nothing is tuned.
+        margin: the smallest margin there, and ``constraint``, whose it is.
+        cost: the predicted cost of a step.
+        tightening: the most that the last audit added to a constraint, in its standard deviations.
+        policy_margin: the feasibility margin of this action's QP; infinite for a policy without one.
+    """
 
-        def using(model: GaussianProcess | None) -> Problem:
-            return problem if model is None else dataclasses.replace(problem, model=model, noise=None)
-
-        def measure(model: Any, vector: Any, state: Any, time: Any, key: Any, particles: int) -> Any:
-            return auditing.measure(using(model), state, key, layout.values(vector), time, method, particles)
-
-        self.layout, self.init, self.measure = (
-            layout,
-            jax.jit(functools.partial(first_state, problem)),
-            jax.jit(measure, static_argnums=5),
-        )
-        self.tune = jax.jit(lambda model, *given: Tuner(using(model), tuning).tune(*given))
-        self.decide = jax.jit(lambda vector, state, time: problem.decide(layout.values(vector), state, time))
-        self.predict = jax.jit(lambda model, at, x, time: predict(using(model), x, layout.values(at), time, method))
-
-
-_compiled = functools.lru_cache(16)(_Compiled)
+    feasible: bool | None = None
+    margin: float = np.nan
+    constraint: str = ""
+    cost: float = np.nan
+    tightening: float = 0.0
+    policy_margin: float = np.inf
 
 
 class Controller:
     """``action = controller(state)``, in float64 whatever the caller's precision.
+
+    Before its first action, and then once a horizon, it runs particles through the model, and tightens each
+    constraint at each step by what its prediction missed.
 
     Args:
         tuning: how to retune; None keeps the parameters fixed.
@@ -57,9 +62,9 @@ class Controller:
             once a period, however often it is called.
 
     Attributes:
-        info: of the last call. ``feasible`` is false while the prediction breaks a constraint.
+        info: of the last call.
         data: the transitions from which the model was learned, if a run learned it.
-        tightenings: how often its plan had to be tightened, if a run planned it.
+        tightenings: how often its plan had to be tightened; None unless a run planned it.
     """
 
     needs_task: ClassVar[bool] = True
@@ -71,115 +76,117 @@ class Controller:
         *,
         parameters: Any = None,
         model: GaussianProcess | None = None,
-        predictor: PredictorName = "unscented",
+        predictor: Predictor | None = None,
         interval: float | None = None,
-        seed: Any = 0,
+        seed: int = 0,
     ):
-        self.problem, self.tuning, self.model = problem, tuning, model
-        self.predictor, self.interval = tuning.predictor if tuning else predictor, interval or problem.period
+        self.problem, self.tuning, self.interval = problem, tuning, interval or problem.period
         self.data: Transitions | None = None
-        self.tightenings = 0
+        self.tightenings: int | None = None
         self._size: int | None = None
         with jax.enable_x64(True):
-            if tuning:
-                Tuner(problem, tuning)
-            self._run = _compiled(problem, tuning, self.predictor)
-            self._model = jax.device_put(model)
-            self.start = None if parameters is None else np.asarray(self.layout.vector(parameters))
+            self.code, self.model = compiled(problem, predictor or Unscented()), jax.device_put(model)
+            self.start = None if parameters is None else np.asarray(self.code.layout.vector(parameters))
+        if tuning and not self.code.layout.low.size:
+            raise InputError("The problem has no parameters to tune. Give Problem(..., parameters=...).")
+        if tuning and tuning.challenge_above is not None and not problem.is_random:
+            raise InputError("challenge_above needs random parameters: give the problem a function that draws them.")
         self.reset(seed)
 
     @property
-    def layout(self) -> Layout:
-        return self._run.layout
-
-    @property
-    def vector(self) -> jax.Array:
+    def vector(self) -> Array:
         """The parameters as they are tuned."""
-        return self._state.iterate.vector
+        return np.asarray(self._iterate.vector)
 
     @property
     def parameters(self) -> Any:
         """The policy's parameters now."""
         with jax.enable_x64(True):
-            return jax.tree.map(np.asarray, self.layout.values(self.vector))
+            return self.code.layout.numpy_values(self.vector)
 
-    def reset(self, seed: Any = 0) -> None:
+    def reset(self, seed: int = 0) -> None:
         """Begin an episode: time 0, and the first parameters."""
-        with jax.enable_x64(True):
-            self._state: TunerState = self.first_state(as_key(seed))
-        self.time, self._tuned_at = 0.0, -np.inf
-        self.info = Info(None, np.nan, -1, np.nan, False, np.inf)
+        self._iterate, self._random = Iterate.at(self.first_vector(seed)), np.random.default_rng(seed)
+        self.time, self.info = 0.0, Info()
+        self._tuned_at, self._periods = -np.inf, 0
 
-    def first_state(self, key: jax.Array) -> TunerState:
-        """The tuner's state at the start of the episode that a key stands for."""
-        state: TunerState = self._run.init(key)
-        return (
-            state
-            if self.start is None
-            else state._replace(iterate=state.iterate._replace(vector=jnp.array(self.start)))
-        )
+    def first_vector(self, seed: int) -> Array:
+        with jax.enable_x64(True):
+            return self.code.first_vector(seed) if self.start is None else self.start
 
     def __call__(self, state: Any, time: float | None = None) -> Array:
         """The action for a measured state. It warns if the policy's QP, or the prediction, is infeasible."""
-        state, now = self._measured(state), self.time if time is None else float(time)
-        if self.tuning and not 0 <= now - self._tuned_at < 0.999 * self.problem.period:
-            self.tune(state, now)
+        at = self.situation(state, time)
         with jax.enable_x64(True):
-            action, margin = self._run.decide(self.vector, state, now)
-        action, margin = np.array(action), np.inf if margin is None else float(margin)
-        self.time, self.info = now + self.interval, self.info._replace(policy_margin=margin)
+            if self.tuning and not 0 <= at.time - self._tuned_at < 0.999 * self.problem.period:
+                self.tune(at)
+            action, margin = self.code.decide(self._iterate.vector, at.state, at.time)
+        action, margin = np.array(action), np.inf if margin is None else float(np.asarray(margin))
+        self.time, self.info = at.time + self.interval, self.info._replace(policy_margin=margin)
         if not np.isfinite(action).all():
-            raise RunError(f"The policy's action is not finite at time {now:.4g}, in the state {state}.")
+            raise RunError(f"The policy's action is not finite at time {at.time:.4g}, in the state {at.state}.")
         if margin < 0:
-            message = "The barrier QP is infeasible, so the nearest action is given: see controller.info.policy_margin."
+            message = "The barrier QP is infeasible, so the nearest action is given: see controller.info."
             warnings.warn(message, RuntimeWarning, stacklevel=2)
         elif self.info.margin < 0:
-            message = "The best parameters found are predicted to break a constraint: see controller.info.margin."
+            message = f"The best parameters found are predicted to break {self.info.constraint!r}: see controller.info."
             warnings.warn(message, RuntimeWarning, stacklevel=2)
         return action
 
-    def tune(self, state: Any, time: float) -> None:
-        """Retune from a state, without acting."""
-        with jax.enable_x64(True):
-            tuned = self._run.tune(self._model, self._state, state, time)
-        now = tuned.iterate
-        if not np.isfinite(violation := float(now.violation)):
-            self.predict(state, time)
-            raise RunError(
-                f"The predicted cost or a constraint is not finite at time {time:.4g}, in the state {state}."
-            )
-        self._state, self._tuned_at = tuned, time
-        self.info = Info(violation == 0, float(now.margin), int(now.worst), float(now.cost), bool(now.accepted), np.inf)
-
-    def predict(self, state: Any, time: float | None = None, vector: Any = None) -> Forecast:
+    def predict(self, state: Any, time: float | None = None) -> Forecast:
         """What the present parameters are expected to do from a state."""
         with jax.enable_x64(True):
-            forecast: Forecast = jax.tree.map(np.asarray, self._run.predict(*self._at(state, time, vector)))
+            forecast = self.code.predict(self.situation(state, time))
         forecast.states.check()
         return forecast
 
-    def audit(
-        self, state: Any, time: float | None = None, vector: Any = None, particles: int = 2000, key: Any = 0
-    ) -> Audit:
+    def audit(self, state: Any, time: float | None = None, particles: int = 20_000, seed: int = 0) -> auditing.Audit:
         """Check that prediction against Monte Carlo."""
         with jax.enable_x64(True):
-            return auditing.judge(
-                self.problem, self._run.measure(*self._at(state, time, vector), as_key(key), particles)
-            )
+            sampled = self.code.sample(self.situation(state, time), particles, np.random.default_rng(seed))
+        return auditing.judge(self.problem, self.predict(state, time), sampled)
 
-    def _at(self, state: Any, time: float | None, vector: Any) -> tuple[Any, ...]:
+    def situation(self, state: Any, time: float | None) -> Situation:
         now = self.time if time is None else float(time)
-        return self._model, self.vector if vector is None else vector, self._measured(state), now
+        return Situation(self.model, self._iterate.vector, as_state(state, self._size), now)
 
-    def _measured(self, state: Any) -> Array:
-        state = np.asarray(state, float)
-        if state.ndim != 1 or len(state) != (self._size or len(state)):
-            raise InputError(f"The state must have shape ({self._size or 'n'},), not {state.shape}.")
-        if not np.isfinite(state).all():
-            raise InputError(
-                f"Component {np.isfinite(state).argmin()} of the state is not finite, so no action can be given."
-            )
-        return state  # type: ignore[no-any-return]
+    def tune(self, at: Situation) -> None:
+        """Retune without acting. Call it in float64."""
+        assert self.tuning is not None
+        if not self._periods:
+            parts = self.problem.paired(self.predict(at.state, at.time).margins)
+            self._labels = [constraint.label for constraint, margins in parts for _ in range(margins.size)]
+            self._size, self._tightening = len(at.state), np.zeros(len(self._labels))
+            self._update(at, self.tuning, self.tuning.warm_up)
+        if self.tuning.tighten and self._labels and self._periods % self.problem.horizon == 0:
+            self._tighten(self.situation(at.state, at.time))
+        self._tuned_at, self._periods = at.time, self._periods + 1
+        self._update(at, self.tuning, self.tuning.updates)
+
+    def _tighten(self, at: Situation) -> None:
+        forecast = self.code.predict(at)
+        count = min(auditing.particles_to_see(self.problem, forecast, BREACHES), MOST_PARTICLES)
+        true = auditing.sampled_margins(self.problem, self.code.sample(at, count, self._random), DOUBT)
+        # In standard deviations, so that it follows the spread as that changes until the next audit.
+        self._tightening = np.clip((flat(forecast.margins) - true) / flat(forecast.deviations), 0, MOST_TIGHTENING)
+
+    def _update(self, at: Situation, tuning: Tuning, updates: int) -> None:
+        rival = None if tuning.challenge_above is None else self.code.first_vector(draw_seeds(self._random, ()))
+        is_due = self._periods % CHALLENGE_EVERY == 0
+        tuned = self.code.tune(
+            tuning, self._iterate, at._replace(vector=None), self._tightening, updates, rival, is_due
+        )
+        violation, margin, worst, cost = (
+            np.asarray(one).item() for one in (tuned.violation, tuned.margin, tuned.worst, tuned.cost)
+        )
+        if not np.isfinite(violation):
+            self.predict(at.state, at.time)
+            raise RunError(f"The predicted cost or a constraint is not finite at time {at.time:.4g}, from {at.state}.")
+        label = self._labels[worst] if self._labels else ""
+        self._iterate, self.info = (
+            tuned,
+            Info(violation == 0, margin, label, cost, float(self._tightening.max(initial=0))),
+        )
 
     @classmethod
     def from_model(cls, model: Model, task: Task | None) -> "Controller":
@@ -193,15 +200,18 @@ class Controller:
             {name.removeprefix(prefix): x for name, x in model.arrays.items() if name.startswith(prefix)}
             for prefix in ("start.", "model.", "data.")
         )
-        learned = GaussianProcess(fitted, task.features, task.prior) if fitted and task.model == "learned" else None
-        tuning = Tuning(**described["tuning"]) if described["tuning"] else None
-        interval = task.built.period / task.substeps
-        made = cls(task.built, tuning, model=learned, predictor=described["predictor"], interval=interval)
+        made = cls(
+            task.built,
+            Tuning(**described["tuning"]) if described["tuning"] else None,
+            model=GaussianProcess(fitted, task.features, task.prior) if fitted else None,
+            predictor=PREDICTORS[described["predictor"]],
+            interval=task.built.period / task.substeps,
+        )
+        if start and start["vector"].shape != made.vector.shape:
+            raise InputError(
+                f"The run holds {start['vector'].size} parameters, but this task's policy has {made.vector.size}."
+            )
         made.start, made.tightenings = start.get("vector"), described["tightenings"]
         made.data, made._size = Transitions(**data) if data else None, len(task.states)
-        if made.start is not None and made.start.shape != made.layout.low.shape:
-            raise InputError(
-                f"The run holds {made.start.size} parameters, but this task's policy has {made.layout.low.size}."
-            )
         made.reset()
         return made

@@ -1,126 +1,155 @@
-"""Scoring a controller on the plant, and auditing the predictions that it acted on."""
+"""Scoring a controller on the plant, auditing the predictions that it acted on, and saying if it broke its promise."""
 
 import collections
+import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from tutee.contracts import Array, Evaluation
-from tutee.errors import InputError
-from tutee.foresight.auditing import Audit, ModelCheck, check_model
+from tutee.contracts import Array, Evaluation, seed_stream
+from tutee.foresight.auditing import Audit, Risk, judge, risk
+from tutee.foresight.compiled import Situation
 from tutee.foresight.controller import Controller
-from tutee.foresight.episodes import Episodes, episode_key, simulator
+from tutee.foresight.episodes import Episodes, simulator
+from tutee.foresight.model_check import ModelCheck, check_model
+from tutee.foresight.problem import Constraint
 from tutee.foresight.task import ForesightTask
-from tutee.foresight.transitions import Transitions
 
 AUDITED_EPISODES, DRAWN_EPISODES = 5, 12
 HELD_OUT = slice(4, None, 5)
 """The rows of a user's file that a learned model is checked against, and never fitted to."""
 
 
+class Audited(NamedTuple):
+    episode: int
+    tick: int
+    report: Audit
+
+    @property
+    def risk(self) -> float:
+        """The highest at any step, among the constraints that state a probability if any does."""
+        stated = [one for one in self.report.risks if one.constraint.probability]
+        return max((one.worst.mean for one in stated or self.report.risks), default=0.0)
+
+
 def evaluate(task: ForesightTask, controller: Controller, episodes: int, seed: int) -> Evaluation:
     with jax.enable_x64(True):
-        plant, recorded = simulator(task, controller), task.recorded()
-        if task.model == "learned" and controller.model is None:
-            raise InputError(
-                "This run learned no model. Train one with --model learned, or evaluate with --model given."
-            )
-        scores, kept = collections.defaultdict(list), list[Episodes]()
+        plant, scored, kept = simulator(task, controller), [], list[Episodes]()
         for batch in plant.batches(controller, episodes, seed):
-            own, cost, held = plant.score(batch.states, batch.actions)
-            for name, values in (*own.items(), (" cost", cost), (" held", held), (" margin", batch.margins.min(1))):
-                scores[name].append(np.asarray(values))
+            scored.append((plant.scores(batch), batch.margins))
             if sum(len(one.states) for one in kept) < DRAWN_EPISODES:
-                kept.append(batch)
-        first = Episodes(*(np.concatenate(parts)[:DRAWN_EPISODES] for parts in zip(*kept, strict=True)))
+                kept.append(Episodes(*(part[:DRAWN_EPISODES] for part in batch)))
+        first = Episodes(*map(np.concatenate, zip(*kept, strict=True)))
         audits = _audits(task, controller, first, seed)
-    samples = _metrics(task, {name: np.concatenate(parts) for name, parts in scores.items()})
+    scores, margins = jax.tree.map(lambda *parts: np.concatenate(parts), *scored)
+    has_qp = np.isfinite(margins).any()
+    paired = controller.problem.paired([*scores.values, *[margins[..., None]] * int(has_qp)])
+    # A horizon's end is no moment of an episode.
+    executed = [(constraint, values) for constraint, values in paired if constraint.on != "end"]
 
-    reports = [report for _, _, report in audits]
-    if reports[0].risks:
+    common = {"cost": scores.cost} | _safety(executed[: len(executed) - has_qp])
+    if has_qp:
+        common["infeasible"] = margins.min(1) < 0
+    samples = dict(scores.outcomes)
+    samples |= {name: common[name] for name in task.reported if name in common and name not in samples}
+    shown = max(audits, key=lambda one: (one.risk, -one.episode, one.report.covariance_error))
+    if shown.report.risks:
         # Each figure is that of the worst audit. The risk is a share of its particles, and so has their interval.
-        broken = round(task.particles * max(map(_risk, reports)))
-        samples["risk_under_model"] = np.arange(task.particles) < broken
-    samples["audit_mean_error"] = np.array([max(report.mean_error for report in reports)])
-    samples["audit_covariance_error"] = np.array([max(report.covariance_error for report in reports)])
-    note = _verdict(reports, controller)
-    if check := _check(task, controller, recorded, first):
+        samples["risk_under_model"] = np.arange(task.particles) < round(task.particles * shown.risk)
+    samples["audit_mean_error"] = np.array([max(one.report.mean_error for one in audits)])
+    samples["audit_covariance_error"] = np.array([max(one.report.covariance_error for one in audits)])
+
+    observed = [risk(one, values.swapaxes(0, 1)) for one, values in executed if one.probability]
+    notes = _notes(controller, audits, observed)
+    if check := _check(task, controller, first):
         samples["model_coverage"] = check.covered
-        note += f" Checked against {'the recorded file' if recorded else 'these episodes'}: {check}"
-    episode, tick, shown = max(audits, key=lambda one: (_risk(one[2]), -one[0], one[2].covariance_error))
-    return Evaluation(episodes, samples, _details(first, episode, tick, shown), note)
+        notes.append(f"Checked against {'the recorded file' if task.transitions else 'these episodes'}: {check}")
+    # Fixed parameters promise nothing.
+    has_promised = controller.tuning or controller.tightenings is not None
+    failure = _failure(audits, observed, episodes) if has_promised else ""
+    return Evaluation(episodes, samples, _details(first, shown), "\n".join(notes), failure)
 
 
-def _risk(report: Audit) -> float:
-    """The highest risk at any step, among the constraints that state a probability if any does."""
-    stated = [risk for risk in report.risks if np.isfinite(risk.allowed)]
-    return max((risk.worst.mean for risk in stated or report.risks), default=0.0)
+def _safety(executed: Sequence[tuple[Constraint, Array]]) -> dict[str, Array]:
+    if not executed:
+        return {}
+    held = np.concatenate([(values >= 0).reshape(len(values), -1) for _, values in executed], axis=1)
+    return {"safe_step": held[:, held.mean(0).argmin()], "safe_path": held.all(1), "violation": ~held.all(1)}
 
 
-def _metrics(task: ForesightTask, scores: dict[str, Array]) -> dict[str, Array]:
-    cost, held, margin = (scores.pop(name) for name in (" cost", " held", " margin"))
-    common: dict[str, Any] = {"cost": cost} | ({"infeasible": margin < 0} if np.isfinite(margin).any() else {})
-    if any(one.on != "end" for one in task.built.constraints):
-        common |= {"violation": ~held.all(1), "safe_step": held[:, held.mean(0).argmin()], "safe_path": held.all(1)}
-    return scores | {name: common[name] for name in task.reported if name in common and name not in scores}
-
-
-def _audits(task: ForesightTask, controller: Controller, first: Episodes, seed: int) -> list[tuple[int, int, Audit]]:
-    """Each episode's start, its middle, and the moment of its smallest predicted margin; with episode and period."""
-    last = max(task.length - controller.problem.horizon, 0)
-    found: dict[Any, tuple[int, int, Audit]] = {}
+def _audits(task: ForesightTask, controller: Controller, first: Episodes, seed: int) -> list[Audited]:
+    """Each episode's start, its middle, and the moment of its smallest predicted margin."""
+    problem, code, random = controller.problem, controller.code, np.random.default_rng(seed_stream(seed, "audit"))
+    last = max(task.length - problem.horizon, 0)
+    found: dict[Any, Audited] = {}
     for episode in range(min(len(first.states), AUDITED_EPISODES)):
         tightest = int(np.nan_to_num(first.predicted[episode, : last + 1]).argmin())
         for tick in (0, last // 2, tightest):
-            state = first.states[episode, tick * task.substeps]
-            vector = first.vectors[episode, min(tick, first.vectors.shape[1] - 1)]
+            state, vector = first.states[episode, tick * task.substeps], first.vectors[episode, tick]
             if (same := (tick, state.tobytes(), vector.tobytes())) not in found:
-                key = episode_key(seed, "audit", len(found))
-                report = controller.audit(state, tick * controller.problem.period, vector, task.particles, key)
-                found[same] = episode, tick, report
+                at = Situation(controller.model, vector, state, tick * problem.period)
+                report = judge(problem, code.predict(at), code.sample(at, task.particles, random))
+                found[same] = Audited(episode, tick, report)
     return list(found.values())
 
 
-def _verdict(reports: Sequence[Audit], controller: Controller) -> str:
-    count, doubted = len(reports), sum(not report.trusted for report in reports)
-    text = f"Audit: {count} prediction{'s' * (count > 1)} against {reports[0].particles:,} particles. "
-    text += f"The moments of {doubted} CANNOT be trusted." if doubted else "The moments can be trusted."
+def _failure(audits: Sequence[Audited], observed: Sequence[Risk], episodes: int) -> str:
+    """Episodes decide where they can. Otherwise the audits do: one miss is bad luck, but not most, or every start."""
+    remedy = "Raise --clearance, lengthen the horizon, give the policy more freedom, or ask for a lower probability."
+    for one in observed:
+        label = one.constraint.label
+        if one.verdict == "missed":
+            return f"NOT SAFE AS ASKED: in these episodes, {one}. Check the model against the plant. {remedy}"
+        missed = np.array(
+            [any(r.verdict == "missed" and r.constraint.label == label for r in audit.report.risks) for audit in audits]
+        )
+        at_starts = missed[[audit.tick == 0 for audit in audits]]
+        if one.verdict == "undecided" and episodes >= AUDITED_EPISODES and (missed.mean() > 0.5 or at_starts.all()):
+            return (
+                f"NOT SHOWN TO BE SAFE: {label!r} misses its probability in {missed.sum()} of {missed.size} audits, "
+                f"and {episodes:,} episodes are too few to show that retuning makes up for it. Run more. {remedy}"
+            )
+    return ""
+
+
+def _notes(controller: Controller, audits: Sequence[Audited], observed: Sequence[Risk]) -> list[str]:
+    count, doubted = len(audits), sum(not one.report.trusted for one in audits)
+    opening = f"Audit: {count} prediction{'s' * (count > 1)} against {audits[0].report.particles:,} particles. "
+    opening += f"The moments of {doubted} CANNOT be trusted." if doubted else "The moments can be trusted."
     if controller.tightenings:
-        text += f" The plan was tightened {controller.tightenings} time{'s' * (controller.tightenings > 1)}."
-    for risks in zip(*(report.risks for report in reports), strict=True):
-        verdicts, worst = collections.Counter(risk.verdict for risk in risks), max(risk.worst.mean for risk in risks)
-        allowed = risks[0].allowed
-        asked = "held in expectation only" if np.isnan(allowed) else f"{allowed:.3g} allowed"
-        text += f" Under the model, the worst step's risk for '{risks[0].name}' is {worst:.3g} ({asked})"
-        if verdicts["missed"]:
-            text += f": MISSED in {verdicts['missed']}, so not safe as asked."
-        elif verdicts["undecided"]:
-            text += f": too near to tell in {verdicts['undecided']}."
-        else:
-            text += "." if np.isnan(allowed) else ": met."
-    return text
+        opening += f" The plan was tightened {controller.tightenings} time{'s' * (controller.tightenings > 1)}."
+    notes = [opening]
+    words = {"met": "met", "undecided": "too near to tell", "missed": "MISSED"}
+    for risks in zip(*(one.report.risks for one in audits), strict=True):
+        constraint, verdicts = risks[0].constraint, collections.Counter(one.verdict for one in risks)
+        asked = "in expectation only" if math.isnan(constraint.allowed) else f"with {constraint.allowed:.3g} allowed"
+        tally = ", ".join(f"{words[verdict]} in {times}" for verdict, times in sorted(verdicts.items()))
+        worst = max(one.worst.mean for one in risks)
+        notes.append(
+            f"Under the model, {constraint.label!r} has risk up to {worst:.3g} at a step, held {asked}: {tally}."
+        )
+    return notes + [f"In the episodes, {one}." for one in observed if one.verdict != "undecided"]
 
 
-def _check(
-    task: ForesightTask, controller: Controller, recorded: Transitions | None, first: Episodes
-) -> ModelCheck | None:
+def _check(task: ForesightTask, controller: Controller, first: Episodes) -> ModelCheck | None:
     model: Any = controller.model or controller.problem.model
-    if recorded:
+    if recorded := task.recorded():
         return check_model(model, recorded.take(HELD_OUT) if controller.model else recorded)
     # A plant that is the model would only agree with itself, and substeps change the action within a period.
     is_other = controller.model is not None or type(task).plant is not ForesightTask.plant
-    return (
-        check_model(model, first.transitions(controller.problem.period, 1)) if is_other and task.substeps == 1 else None
-    )
+    if is_other and task.substeps == 1:
+        return check_model(model, first.transitions(controller.problem.period, 1))
+    return None
 
 
-def _details(first: Episodes, episode: int, tick: int, shown: Audit) -> dict[str, Array]:
+def _details(first: Episodes, shown: Audited) -> dict[str, Array]:
     """What the figures show: the first episodes, and the audit with the highest risk."""
-    details: dict[str, Any] = {"states": first.states, "margins": first.margins, "audited": np.array([episode, tick])}
-    details |= {"mean": shown.forecast.mean, "covariance": shown.forecast.covariance, "particles": shown.paths}
-    details |= {"sampled mean": shown.sampled.mean, "sampled covariance": shown.sampled.covariance}
-    for index, risk in enumerate(shown.risks):
-        details |= {f"risk {index} {risk.name}": risk.steps, f"allowed {index}": np.array([risk.allowed])}
+    report, predicted = shown.report, shown.report.forecast.states
+    details: dict[str, Any] = {"states": first.states, "margins": first.margins, "audited": shown[:2]}
+    details |= {"mean": predicted.mean, "covariance": predicted.covariance, "particles": report.paths}
+    details |= {"sampled mean": report.mean, "sampled covariance": report.covariance}
+    for index, one in enumerate(report.risks):
+        details |= {f"risk {index} {one.constraint.label}": one.steps, f"allowed {index}": [one.constraint.allowed]}
     return {name: np.asarray(values).round(12) for name, values in details.items()}

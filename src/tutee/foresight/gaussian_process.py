@@ -15,7 +15,7 @@ import numpy as np
 from tutee.contracts import Array
 from tutee.errors import InputError
 from tutee.foresight.problem import Dynamics
-from tutee.foresight.sigma import as_moments
+from tutee.foresight.sigma import as_distribution
 from tutee.foresight.transitions import Transitions
 
 Features = Callable[[Any, Any, Any], Any]
@@ -94,7 +94,9 @@ class GaussianProcess:
         inputs = (
             jnp.ravel(jnp.asarray(self.features(state, action, time))) if self.features else jnp.append(state, action)
         )
-        return inputs, as_moments(self.prior(state, action, time), state, "The prior").mean if self.prior else state
+        return inputs, as_distribution(
+            self.prior(state, action, time), state, "The prior"
+        ).mean if self.prior else state
 
 
 def negative_log_likelihood(logs: Array, inputs: Array, targets: Array) -> tuple[float, Array]:

@@ -63,8 +63,12 @@ class Layout:
         parts = [jnp.zeros(0)]
         for leaf, given in zip(self._leaves, self._tree.flatten_up_to(parameters), strict=True):
             if isinstance(leaf, Bounded):
-                value = jnp.asarray(given.value if isinstance(given, Bounded) else given, float).ravel()
-                parts.append(jnp.log(value) if isinstance(leaf, Positive) else value)
+                value = jnp.asarray(given.value if isinstance(given, Bounded) else given, float)
+                if value.shape != np.shape(leaf.value):
+                    raise InputError(
+                        f"A parameter has shape {value.shape}, but the problem's is {np.shape(leaf.value)}."
+                    )
+                parts.append((jnp.log(value) if isinstance(leaf, Positive) else value).ravel())
         return jnp.concatenate(parts)
 
     def values(self, vector: Any) -> Any:
@@ -78,6 +82,10 @@ class Layout:
             part = jnp.reshape(vector[start : (start := start + int(np.prod(shape)))], shape)
             values.append(jnp.exp(part) if isinstance(leaf, Positive) else part)
         return jax.tree.unflatten(self._tree, values)
+
+    def numpy_values(self, vector: Any) -> Any:
+        """The same, for a caller outside JAX."""
+        return jax.tree.map(lambda leaf: np.asarray(leaf) if isinstance(leaf, jax.Array) else leaf, self.values(vector))
 
 
 def unmarked(parameters: Any) -> Any:

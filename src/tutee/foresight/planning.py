@@ -1,7 +1,6 @@
 """Chance-constrained trajectory optimisation, tightened until the audit agrees."""
 
 import functools
-import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -13,12 +12,14 @@ from tutee.contracts import Array
 from tutee.errors import InputError, RunError
 from tutee.foresight import auditing
 from tutee.foresight.auditing import Audit
-from tutee.foresight.constraints import Chance, Expected
-from tutee.foresight.parameters import Layout
-from tutee.foresight.predictors import Predictor, as_key
-from tutee.foresight.problem import Problem, predict
+from tutee.foresight.compiled import Compiled, Situation, flat
+from tutee.foresight.controller import Controller
+from tutee.foresight.predictors import Predictor
+from tutee.foresight.problem import Problem
 
 ROUNDS, RESTARTS = 8, 3
+PARTICLES, BREACHES, DOUBT = 20_000, 200, 4.0
+"""A plan is tightened by enough that the next audit can tell that it holds."""
 
 
 class Plan(NamedTuple):
@@ -45,14 +46,8 @@ def open_loop(period: float = 1.0) -> Callable[[Any, Any, Any], jax.Array]:
     return policy
 
 
-def optimize_trajectory(
-    problem: Problem,
-    state: Any,
-    key: Any = 0,
-    parameters: Any = None,
-    *,
-    method: Predictor | None = None,
-    particles: int = 20_000,
+def optimise_trajectory(
+    problem: Problem, state: Any, parameters: Any = None, *, predictor: Predictor | None = None, seed: int = 0
 ) -> Plan:
     """Minimise the predicted cost over the policy's parameters from time 0, by single shooting with SLSQP.
 
@@ -60,85 +55,75 @@ def optimize_trajectory(
     by what the prediction missed. A plan that cannot be made to pass is refused with :class:`RunError`.
     It computes in float64, and is not for use under ``jit``.
     """
-    # A small risk needs enough particles to be seen.
-    particles = max([particles, *(math.ceil(200 / (1 - c.p)) for c in problem.constraints if isinstance(c, Chance))])
+    controller = Controller(problem, None, parameters=parameters, predictor=predictor, seed=seed)
     with jax.enable_x64(True):
-        marked = problem.first_parameters(key)
-        layout, state = Layout(marked), jnp.asarray(state, float)
-        vector = np.asarray(layout.vector(marked if parameters is None else parameters))
-        if not vector.size:
-            raise InputError("The problem has no parameters to optimise. Give Problem(..., parameters=...).")
+        return plan(controller.code, controller.situation(state, 0.0), np.random.default_rng(seed))
 
-        def outputs(at: jax.Array) -> jax.Array:
-            forecast = predict(problem, state, layout.values(at), 0.0, method)
-            return jnp.append(forecast.cost, forecast.margins)
 
-        measure = jax.jit(lambda at, k: auditing.measure(problem, state, k, layout.values(at), 0.0, method, particles))
-        first = measure(vector, as_key(key)).forecast
-        first.states.check()
-        if not np.isfinite(first.cost) or not np.isfinite(first.margins).all():
-            raise RunError("The cost or a constraint is not finite for the first parameters. Start from others.")
-        slopes = jax.jacfwd if vector.size <= 2 * first.margins.size else jax.jacrev
-        solve = functools.partial(_solve, jax.jit(outputs), jax.jit(slopes(outputs)), layout)
-        backoff = np.zeros(first.margins.size)
-        for tightenings in range(ROUNDS):
-            vector = solve(vector, backoff)
-            measured = measure(vector, jax.random.fold_in(as_key(key), tightenings + 1))
-            report = auditing.judge(problem, measured)
-            if report.met:
-                values = jax.tree.map(lambda x: np.asarray(x) if isinstance(x, jax.Array) else x, layout.values(vector))
-                return Plan(values, float(report.forecast.cost), report, tightenings)
-            true = np.concatenate([_sampled_margins(*pair).ravel() for pair in auditing.audited(problem, measured)])
-            shortfall = np.where(true < 0, report.forecast.margins - true, 0)
-            if (report.forecast.margins < backoff - 1e-4).any():
-                break
-            backoff = np.maximum(backoff, shortfall)
+def plan(code: Compiled, at: Situation, random: np.random.Generator) -> Plan:
+    problem, first = code.problem, code.predict(at)
+    first.states.check()
+    if not at.vector.size:
+        raise InputError("The problem has no parameters to optimise. Give Problem(..., parameters=...).")
+    if not np.isfinite(first.cost) or not np.isfinite(flat(first.margins)).all():
+        raise RunError("The cost or a constraint is not finite for the first parameters. Start from others.")
+    count = max(PARTICLES, auditing.particles_to_see(problem, first, BREACHES))
+    backoff = np.zeros_like(flat(first.margins))
+    for tightenings in range(ROUNDS):
+        at = at._replace(vector=_solve(code, at, backoff))
+        particles = code.sample(at, count, random)
+        report = auditing.judge(problem, code.predict(at), particles)
+        if report.met:
+            return Plan(code.layout.numpy_values(at.vector), float(report.forecast.cost), report, tightenings)
+        predicted, true = flat(report.forecast.margins), auditing.sampled_margins(problem, particles, DOUBT)
+        if (predicted < backoff - 1e-4).any():
+            break
+        backoff = np.maximum(backoff, np.where(true < 0, predicted - true, 0))
     failures = "; ".join(str(risk) for risk in report.risks if risk.verdict != "met")
     raise RunError(
-        f"No plan was found that meets its constraints, so none is given. The best, after {tightenings} tightenings, "
-        f"has under the model {failures}. Ask for a lower probability, widen the bounds, or start elsewhere."
+        f"No plan was found that meets its constraints, so none is given. For the best, after {tightenings} "
+        f"tightenings, under the model {failures}. Ask for a lower probability, widen the bounds, or start elsewhere."
     )
 
 
-def _sampled_margins(constraint: Expected, values: Array) -> Array:
-    """What the margins truly are, less enough that the next audit can tell that they hold."""
-    if not isinstance(constraint, Chance):
-        return np.asarray(values.mean(1))
-    doubt = 4 * math.sqrt(constraint.p * (1 - constraint.p) / values.shape[1])
-    return np.quantile(values, 1 - constraint.p - doubt, axis=1)
-
-
-def _solve(
-    outputs: Callable[..., Any], slopes: Callable[..., Any], layout: Layout, start: Array, backoff: Array
-) -> Array:
+def _solve(code: Compiled, at: Situation, backoff: Array) -> Array:
     """A local optimum with margins of at least ``backoff``, or else the point that came nearest."""
     from scipy.optimize import Bounds, minimize
 
-    def remembered(function: Callable[..., Any]) -> Callable[[Array], Array]:
-        last = functools.lru_cache(1)(lambda raw: np.asarray(function(np.frombuffer(raw))))
-        return lambda at: last(at.tobytes())
+    def remembered(function: Callable[[Situation], Any]) -> Callable[[Array], Array]:
+        last = functools.lru_cache(1)(lambda raw: np.asarray(function(at._replace(vector=np.frombuffer(raw)))))
+        return lambda vector: last(vector.tobytes())
 
-    value, slope, random = remembered(outputs), remembered(slopes), np.random.default_rng(0)
+    def outputs(where: Situation) -> Array:
+        forecast = code.predict(where)
+        return np.append(forecast.cost, flat(forecast.margins))
+
+    value, slope, random = remembered(outputs), remembered(code.slopes), np.random.default_rng(0)
+    start, low, high = np.asarray(at.vector), code.layout.low, code.layout.high
     # SLSQP starts from a unit Hessian, and its tolerance is absolute.
     scale = 15 / max(abs(value(start)[0]), float(np.abs(slope(start)[0]).max()), 1e-12)
 
-    def cost(at: Array) -> float:
-        return float(scale * value(at)[0])
+    def cost(vector: Array) -> float:
+        return float(scale * value(vector)[0])
 
-    rows: Any = {"type": "ineq", "fun": lambda at: value(at)[1:] - backoff, "jac": lambda at: slope(at)[1:]}
+    rows: Any = {
+        "type": "ineq",
+        "fun": lambda vector: value(vector)[1:] - backoff,
+        "jac": lambda vector: slope(vector)[1:],
+    }
     search: Any = {
         "method": "SLSQP",
-        "jac": lambda at: scale * slope(at)[0],
+        "jac": lambda vector: scale * slope(vector)[0],
         "options": {"maxiter": 300, "ftol": 1e-7},
-        "bounds": Bounds(layout.low, layout.high),
+        "bounds": Bounds(low, high),
         "constraints": [rows] * bool(backoff.size),
     }
     tried: list[tuple[float, Array]] = []
     for attempt in range(RESTARTS + 1):
         # A start that is symmetric about an obstacle has no gradient to either side.
-        shaken = np.clip(start + 0.3 * attempt * random.normal(size=start.size), layout.low, layout.high)
+        shaken = np.clip(start + 0.3 * attempt * random.normal(size=start.size), low, high)
         found = minimize(cost, shaken, **search)
-        point = np.clip(found.x, layout.low, layout.high)
+        point = np.clip(found.x, low, high)
         missing = np.maximum(backoff - value(point)[1:], 0).sum() if np.isfinite(value(point)).all() else np.inf
         tried.append((missing, point))
         if missing < 1e-5:

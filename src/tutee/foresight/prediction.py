@@ -10,12 +10,12 @@ import numpy as np
 from tutee.errors import InputError, RunError
 from tutee.foresight import sigma
 from tutee.foresight.predictors import Predictor, Unscented
-from tutee.foresight.sigma import Belief, Moments, Transition
+from tutee.foresight.sigma import Cloud, Distribution, Transition
 
 LONGEST = 1_000_000
 """Steps."""
 
-Stage = Callable[[Belief, jax.Array], Callable[[jax.Array], tuple[Moments, Any]]]
+Stage = Callable[[Cloud, jax.Array], Callable[[jax.Array], tuple[Distribution, Any]]]
 """From a belief and its step to the function that moves one state, and says what else it computed there."""
 
 
@@ -69,7 +69,7 @@ class Prediction(NamedTuple):
 
 
 def propagate(
-    transition: Transition, mean: Any, covariance: Any, steps: int, method: Predictor | None = None
+    transition: Transition, mean: Any, covariance: Any, steps: int, predictor: Predictor | None = None
 ) -> Prediction:
     """Predict a stochastic system's state. Works under ``jit``, ``vmap`` and ``grad``, in the caller's precision.
 
@@ -77,36 +77,36 @@ def propagate(
         transition: from a state (n,) to the next state's mean (n,) and covariance (n, n).
         mean, covariance: of the first state. The covariance may be singular, or zero.
         steps: how many; the result has one row more.
-        method: by default :class:`Unscented`.
+        predictor: by default :class:`Unscented`.
     """
 
-    def move(state: jax.Array) -> tuple[Moments, None]:
-        return sigma.as_moments(transition(state), state, "The transition"), None
+    def move(state: jax.Array) -> tuple[Distribution, None]:
+        return sigma.as_distribution(transition(state), state, "The transition"), None
 
-    return unroll(lambda belief, step: move, first_moments(mean, covariance), steps, method)[0].check()
+    return unroll(lambda belief, step: move, first_distribution(mean, covariance), steps, predictor)[0].check()
 
 
-def first_moments(mean: Any, covariance: Any = None) -> Moments:
+def first_distribution(mean: Any, covariance: Any = None) -> Distribution:
     """A first state, checked, as floating-point arrays. With no covariance it is known exactly."""
     mean = jnp.asarray(mean)
     if mean.ndim != 1 or not mean.size:
         raise InputError(f"The initial mean must have shape (n,), not {mean.shape}. For a batch, use jax.vmap.")
     covariance = jnp.zeros_like(mean) if covariance is None else jnp.asarray(covariance)
     mean = mean.astype(jnp.result_type(mean, covariance, float))
-    return sigma.as_moments((mean, covariance), mean, "The initial state")
+    return sigma.as_distribution((mean, covariance), mean, "The initial state")
 
 
-def unroll(stage: Stage, first: Moments, steps: int, method: Predictor | None) -> tuple[Prediction, Belief, Any]:
+def unroll(stage: Stage, first: Distribution, steps: int, predictor: Predictor | None) -> tuple[Prediction, Cloud, Any]:
     """The prediction, its T + 1 beliefs, and whatever else the stage computed at the points of the first T."""
-    predictor = method or Unscented()
+    predictor = predictor or Unscented()
     if not isinstance(predictor, Predictor):
-        raise InputError(f"method must be a predictor, such as Unscented() or MonteCarlo(1000), not {method!r}.")
+        raise InputError(f"predictor must be one such as Unscented() or MonteCarlo(1000), not {predictor!r}.")
     if not isinstance(steps, int | np.integer) or not 0 <= steps <= LONGEST:
         raise InputError(
             f"steps must be a Python integer from 0 to {LONGEST:,}, not {steps!r}. Under jit, make it static."
         )
 
-    def advance(belief: Belief, step: jax.Array) -> tuple[Belief, Any]:
+    def advance(belief: Cloud, step: jax.Array) -> tuple[Cloud, Any]:
         move = stage(belief, step)
         moved, extra = jax.vmap(move)(belief.points)
         after = predictor.advance(belief, moved, lambda state: move(state)[0], step)
@@ -114,7 +114,7 @@ def unroll(stage: Stage, first: Moments, steps: int, method: Predictor | None) -
 
     start = predictor.start(first)
     later, extras, indefinite = jax.lax.scan(advance, start, jnp.arange(steps))[1]
-    beliefs: Belief = jax.tree.map(lambda one, rest: jnp.concatenate([one[None], rest]), start, later)
+    beliefs: Cloud = jax.tree.map(lambda one, rest: jnp.concatenate([one[None], rest]), start, later)
     finite = jnp.isfinite(beliefs.points).all((1, 2)) & jnp.isfinite(beliefs.covariance).all((1, 2))
     shape = _gaussian_shape(beliefs) if predictor.gaussian else jax.vmap(_shape)(beliefs)
     faults = _first(jnp.concatenate([_is_indefinite(first.covariance)[None], indefinite])), _first(~finite)
@@ -133,11 +133,11 @@ def _first(flags: jax.Array) -> jax.Array:
     return jnp.where(flags.any(), flags.argmax(), -1)
 
 
-def _gaussian_shape(beliefs: Belief) -> tuple[jax.Array, jax.Array]:
+def _gaussian_shape(beliefs: Cloud) -> tuple[jax.Array, jax.Array]:
     return jnp.zeros_like(beliefs.mean), jnp.full_like(beliefs.mean, 3)
 
 
-def _shape(belief: Belief) -> tuple[jax.Array, jax.Array]:
+def _shape(belief: Cloud) -> tuple[jax.Array, jax.Array]:
     variance = jnp.diagonal(belief.covariance)
     spread = variance > 1e-16
     standard = (belief.points - belief.mean) / jnp.sqrt(jnp.where(spread, variance, 1))

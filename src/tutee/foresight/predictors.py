@@ -7,13 +7,12 @@ from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from tutee.errors import InputError
 from tutee.foresight import sigma
-from tutee.foresight.sigma import Belief, Moments
+from tutee.foresight.sigma import Cloud, Distribution
 
-Step = Callable[[jax.Array], Moments]
+Step = Callable[[jax.Array], Distribution]
 Noise = Callable[[jax.Array, tuple[int, ...]], jax.Array]
 """From a key and a shape to draws of zero mean and unit variance."""
 
@@ -24,12 +23,12 @@ class Predictor(ABC):
     gaussian: ClassVar[bool] = True
     """Whether the belief has no skewness or kurtosis of its own."""
 
-    def start(self, moments: Moments) -> Belief:
+    def start(self, moments: Distribution) -> Cloud:
         """The first belief."""
-        return sigma.unscented(moments.mean, moments.covariance)
+        return sigma.sigma_points(moments.mean, moments.covariance)
 
     @abstractmethod
-    def advance(self, belief: Belief, moved: Moments, transition: Step, step: jax.Array) -> Belief:
+    def advance(self, belief: Cloud, moved: Distribution, transition: Step, step: jax.Array) -> Cloud:
         """The next belief. ``moved`` is the transition at each of this one's points."""
 
 
@@ -45,23 +44,23 @@ class Unscented(Predictor):
                 f"kappa must be at least 0, not {self.kappa}: a negative weight can give a negative variance."
             )
 
-    def start(self, moments: Moments) -> Belief:
-        return sigma.unscented(moments.mean, moments.covariance, self.kappa)
+    def start(self, moments: Distribution) -> Cloud:
+        return sigma.sigma_points(moments.mean, moments.covariance, self.kappa)
 
-    def advance(self, belief: Belief, moved: Moments, transition: Step, step: jax.Array) -> Belief:
-        return sigma.unscented(*sigma.mixture_moments(moved, belief.weights), self.kappa)
+    def advance(self, belief: Cloud, moved: Distribution, transition: Step, step: jax.Array) -> Cloud:
+        return sigma.sigma_points(*sigma.mixture_moments(moved, belief.weights), self.kappa)
 
 
 @dataclass(frozen=True)
-class Generalized(Predictor):
+class Generalised(Predictor):
     """Expansion and compression that also keep skewness and kurtosis, measured on the whitened points."""
 
     gaussian = False
 
-    def start(self, moments: Moments) -> Belief:
-        return sigma.generalized(*moments)
+    def start(self, moments: Distribution) -> Cloud:
+        return sigma.generalised_points(*moments)
 
-    def advance(self, belief: Belief, moved: Moments, transition: Step, step: jax.Array) -> Belief:
+    def advance(self, belief: Cloud, moved: Distribution, transition: Step, step: jax.Array) -> Cloud:
         wide = sigma.spread_out(belief.weights, moved, self.start)
         # A negative weight can leave the covariance indefinite; without that point it errs on the wide side.
         wider = sigma.mixture_moments(moved, jnp.maximum(belief.weights, 0) / jnp.maximum(belief.weights, 0).sum())[1]
@@ -70,39 +69,30 @@ class Generalized(Predictor):
         variance, third, fourth = (white**power @ wide.weights for power in (2, 3, 4))
         # An axis without spread holds only jitter, whose shape means nothing.
         real = jnp.abs(variance - 1) < 1e-2
-        return sigma.generalized(wide.mean, covariance, jnp.where(real, third, 0), jnp.where(real, fourth, 3))
+        return sigma.generalised_points(wide.mean, covariance, jnp.where(real, third, 0), jnp.where(real, fourth, 3))
 
 
 @dataclass(frozen=True)
-class Linearized(Predictor):
+class Linearised(Predictor):
     """The extended Kalman filter's prediction, P′ = APAᵀ + Q, with A and Q taken at the mean."""
 
-    def advance(self, belief: Belief, moved: Moments, transition: Step, step: jax.Array) -> Belief:
+    def advance(self, belief: Cloud, moved: Distribution, transition: Step, step: jax.Array) -> Cloud:
         centre, slope = transition(belief.mean), jax.jacfwd(lambda state: transition(state).mean)(belief.mean)
         # Through the root, so that rounding cannot make a variance negative.
         factor = slope @ sigma.root(belief.covariance)
-        return sigma.unscented(centre.mean, factor @ factor.T + sigma.as_matrix(centre.covariance))
-
-
-@dataclass(frozen=True)
-class SuccessiveGaussian(Predictor):
-    """The source's baseline: the model at the mean, forgetting the covariance so far. For comparison only."""
-
-    def advance(self, belief: Belief, moved: Moments, transition: Step, step: jax.Array) -> Belief:
-        return self.start(transition(belief.mean))
+        return sigma.sigma_points(centre.mean, factor @ factor.T + sigma.as_matrix(centre.covariance))
 
 
 @dataclass(frozen=True)
 class MonteCarlo(Predictor):
-    """Particles. One key gives the same draws every time, so the result can be differentiated.
+    """Particles. One seed gives the same draws every time, so the result can be differentiated.
 
     Attributes:
-        key: a JAX key, or an integer seed.
         noise: the shape of the model's noise, if it is not Gaussian. The first state is drawn from a Gaussian.
     """
 
     particles: int = 1000
-    key: Any = 0
+    seed: Any = 0
     noise: Noise | None = None
     gaussian = False
 
@@ -110,11 +100,11 @@ class MonteCarlo(Predictor):
         if not 2 <= self.particles <= 10_000_000:
             raise InputError(f"particles must be from 2 to 10,000,000, not {self.particles}.")
 
-    def start(self, moments: Moments) -> Belief:
+    def start(self, moments: Distribution) -> Cloud:
         draws = jax.random.normal(self._key(0), (self.particles, len(moments.mean)), moments.mean.dtype)
         return self._belief(moments.mean + draws @ sigma.root(moments.covariance).T)
 
-    def advance(self, belief: Belief, moved: Moments, transition: Step, step: jax.Array) -> Belief:
+    def advance(self, belief: Cloud, moved: Distribution, transition: Step, step: jax.Array) -> Cloud:
         key, shape, dtype = self._key(step + 1), moved.mean.shape, moved.mean.dtype
         if moved.skewness is not None and self.noise is None:
             raise InputError(
@@ -125,20 +115,15 @@ class MonteCarlo(Predictor):
         return self._belief(jax.vmap(displace)(moved, draws))
 
     def _key(self, index: Any) -> jax.Array:
-        return jax.random.fold_in(as_key(self.key), index)
+        return jax.random.fold_in(jax.random.key(self.seed), index)
 
-    def _belief(self, points: jax.Array) -> Belief:
+    def _belief(self, points: jax.Array) -> Cloud:
         weights = jnp.full(self.particles, 1 / self.particles, points.dtype)
-        return Belief(*sigma.weighted_moments(points, weights), points, weights)
+        return Cloud(*sigma.weighted_moments(points, weights), points, weights)
 
 
-def displace(moments: Moments, draw: jax.Array) -> jax.Array:
+def displace(moments: Distribution, draw: jax.Array) -> jax.Array:
     """The state that a standardised draw stands for."""
-    factor = sigma.root(moments.covariance)
-    offset = factor.diagonal() * draw if moments.covariance.ndim == 1 else (factor * draw).sum(1)
-    return moments.mean + offset  # type: ignore[no-any-return]
-
-
-def as_key(seed: Any) -> jax.Array:
-    """A JAX key from an integer, or the key itself."""
-    return jax.random.key(seed) if isinstance(seed, int | np.integer) else seed
+    if moments.covariance.ndim == 1:
+        return moments.mean + jnp.sqrt(moments.covariance + 1e-20) * draw  # type: ignore[no-any-return]
+    return moments.mean + (sigma.root(moments.covariance) * draw).sum(1)  # type: ignore[no-any-return]

@@ -1,23 +1,67 @@
 """A model, a policy, a cost and constraints; and what they predict."""
 
+import math
+import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
 
-from tutee.errors import InputError
+from tutee.errors import InputError, unknown
 from tutee.foresight import sigma
 from tutee.foresight.barrier import Decision
-from tutee.foresight.constraints import Expected, constraint
 from tutee.foresight.parameters import unmarked
-from tutee.foresight.prediction import Prediction, first_moments, unroll
-from tutee.foresight.predictors import Noise, Predictor, as_key
-from tutee.foresight.sigma import Belief, Moments
+from tutee.foresight.prediction import Prediction, first_distribution, unroll
+from tutee.foresight.predictors import Noise, Predictor
+from tutee.foresight.sigma import Cloud, Distribution
 
 Dynamics = Callable[[Any, Any, Any], Sequence[Any]]
 """From a state, an action and the time to the next state's mean and covariance."""
+
+
+@dataclass(frozen=True)
+class Constraint:
+    """P(h ≥ 0) ≥ p at each step, predicted as E[h] − z √Var h ≥ 0. It does not bound the risk of a whole path.
+
+    Attributes:
+        function: h(x, t), a number or a vector whose entries are held one by one.
+        probability: p. With None only E[h] ≥ 0 is held, so where that binds, h is negative about half the time.
+        on: what x is: each predicted ``state``, each ``action``, or the state at the horizon's ``end``.
+        cantelli: take z = √(p/(1 − p)), which holds for any distribution with those moments, rather than Φ⁻¹(p).
+        name: for reports; by default the function's.
+    """
+
+    function: Callable[[Any, Any], Any]
+    probability: float | None = 0.95
+    _: KW_ONLY
+    on: Literal["state", "action", "end"] = "state"
+    cantelli: bool = False
+    name: str = ""
+
+    def __post_init__(self) -> None:
+        if self.on not in ("state", "action", "end"):
+            raise unknown("place for a constraint", self.on, ("state", "action", "end"))
+        if self.probability is not None and not 0.5 <= self.probability < 1:
+            raise InputError(f"A probability must be at least 0.5 and below 1, such as 0.95, not {self.probability}.")
+
+    @property
+    def label(self) -> str:
+        return self.name or getattr(self.function, "__name__", "constraint").strip("<>_").replace("_", " ")
+
+    @property
+    def allowed(self) -> float:
+        """The risk 1 − p, or NaN for a constraint in expectation."""
+        return math.nan if self.probability is None else 1 - self.probability
+
+    @property
+    def z(self) -> float:
+        """How many standard deviations are kept clear."""
+        p = self.probability
+        if p is None:
+            return 0.0
+        return math.sqrt(p / (1 - p)) if self.cantelli else statistics.NormalDist().inv_cdf(p)
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,24 +70,23 @@ class Problem:
 
     Attributes:
         model: ``model(x, u, t)`` gives the next state's mean and covariance. Its noise is drawn afresh each step.
-        policy: ``policy(parameters, x, t)`` gives the action, or a :class:`Decision`, whose margin is then a
-            constraint too.
+        policy: ``policy(parameters, x, t)`` gives the action. The margin of a :class:`BarrierQP` is a constraint too.
         cost: ``cost(x, u, t)``, a number. The objective is its expectation, averaged over the horizon.
-        constraints: each a :class:`Chance` or an :class:`Expected`.
         horizon: steps predicted.
         parameters: the policy's first ones, as any pytree; or a function that draws them from a key.
         period: the time that one step takes.
         final_cost: ``final_cost(x, t)`` at the horizon's end, added to the sum before it is averaged.
         covariance: of the state from which each prediction starts; by default it is known exactly.
-        policy_at_mean: evaluate the policy once a step, at the mean. That is quicker, but ignores feedback.
-        feasibility: the probability with which a :class:`Decision`'s margin is held; None for in expectation.
+        policy_at_mean: predict with the policy evaluated once a step, at the mean. That is quicker, but ignores
+            feedback. Audits always evaluate it at every particle.
+        feasibility: the probability with which a :class:`BarrierQP` is kept feasible; None for in expectation.
         noise: the shape of the model's noise, if it is not Gaussian; see :class:`MonteCarlo`.
     """
 
     model: Dynamics
     policy: Callable[[Any, Any, Any], Any]
     cost: Callable[[Any, Any, Any], Any]
-    constraints: Sequence[Expected] = ()
+    constraints: Sequence[Constraint] = ()
     horizon: int = 30
     _: KW_ONLY
     parameters: Any = None
@@ -55,24 +98,24 @@ class Problem:
     noise: Noise | None = None
 
     def __post_init__(self) -> None:
-        if not isinstance(self.constraints, Sequence) or not all(isinstance(c, Expected) for c in self.constraints):
-            raise InputError("constraints must be a list such as [Chance(h, p=0.95), Expected(g)].")
+        if not isinstance(self.constraints, Sequence) or not all(isinstance(c, Constraint) for c in self.constraints):
+            raise InputError("constraints must be a list such as [Constraint(h, probability=0.95)].")
         if not (isinstance(self.horizon, int) and self.horizon >= 1 and self.period > 0):
             raise InputError(f"A horizon of {self.horizon} steps of {self.period} is empty. Both must be above 0.")
 
-    @property
-    def solvable(self) -> Expected:
-        """The constraint on the margin of a policy that gives a :class:`Decision`."""
-        return constraint(lambda margin, time: margin, self.feasibility, on="action", name="QP feasibility")
+    def paired(self, parts: Sequence[Any]) -> list[tuple[Constraint, Any]]:
+        """Each constraint with its part. One part more belongs to the margin of the policy's QP."""
+        solvable = Constraint(lambda margin, time: margin, self.feasibility, on="action", name="QP feasibility")
+        return list(zip([*self.constraints, solvable], parts, strict=False))
 
     @property
     def is_random(self) -> bool:
         """Whether the parameters are drawn by a function. A pytree that can be called, such as a network, is not."""
         return callable(self.parameters) and jax.tree_util.all_leaves([self.parameters])
 
-    def first_parameters(self, key: Any = 0) -> Any:
+    def first_parameters(self, seed: Any = 0) -> Any:
         """The parameters to begin with, with their marks."""
-        return self.parameters(as_key(key)) if self.is_random else self.parameters
+        return self.parameters(jax.random.key(seed)) if self.is_random else self.parameters
 
     def decide(self, parameters: Any, state: jax.Array, time: Any) -> tuple[jax.Array, jax.Array | None]:
         """The policy's action as a vector, and its feasibility margin if it has one."""
@@ -80,9 +123,9 @@ class Problem:
         action, margin = (given.action, given.margin) if isinstance(given, Decision) else (given, None)
         return _vector(action, "The policy"), margin
 
-    def move(self, state: jax.Array, action: jax.Array, time: Any) -> Moments:
+    def move(self, state: jax.Array, action: jax.Array, time: Any) -> Distribution:
         """The model, checked."""
-        return sigma.as_moments(self.model(state, action, time), state, "The model")
+        return sigma.as_distribution(self.model(state, action, time), state, "The model")
 
 
 class Paths(NamedTuple):
@@ -102,58 +145,57 @@ class Forecast(NamedTuple):
         states: their distribution at each step.
         actions: their mean, (T, m).
         cost: the expected cost of a step.
-        margins: of every constraint at every step, as one vector. Each must be at least 0.
+        margins: for each constraint, E[h] − zσ at each step that it covers, (T, rows). All must be at least 0.
+        deviations: likewise, σ.
     """
 
     states: Prediction
     actions: jax.Array
     cost: jax.Array
-    margins: jax.Array
-
-    @property
-    def mean(self) -> jax.Array:
-        return self.states.mean
-
-    @property
-    def covariance(self) -> jax.Array:
-        return self.states.covariance
+    margins: list[jax.Array]
+    deviations: list[jax.Array]
 
 
 def predict(
-    problem: Problem, state: Any, parameters: Any = None, time: Any = 0.0, method: Predictor | None = None
+    problem: Problem, state: Any, parameters: Any = None, time: Any = 0.0, predictor: Predictor | None = None
 ) -> Forecast:
     """Predict the closed loop over the horizon. Works under ``jit``, ``vmap`` and ``grad``.
 
     Args:
         parameters: the policy's; by default the problem's own.
-        method: by default :class:`Unscented`.
+        predictor: by default :class:`Unscented`.
     """
-    prediction, paths = trace(problem, state, parameters, time, method, problem.policy_at_mean)
-    margins = [one.margins(values, weights).ravel() for one, values, weights in constraint_values(problem, paths)]
+    prediction, paths = trace(problem, state, parameters, time, predictor, problem.policy_at_mean)
+    margins, deviations = [], []
+    for constraint, values in problem.paired(constraint_values(problem, paths)):
+        weights = paths.weights[_STEPS[constraint.on], :, None]
+        mean = (weights * values).sum(1)
+        variance = (weights * (values - mean[:, None]) ** 2).sum(1)
+        deviations.append(jnp.sqrt(jnp.maximum(variance, 0) + 1e-12))
+        margins.append(mean - constraint.z * deviations[-1])
     actions = (paths.weights[:-1, :, None] * paths.actions).sum(1)
-    none = jnp.zeros(0, paths.states.dtype)
-    return Forecast(prediction.check(), actions, expected_cost(problem, paths), jnp.concatenate([none, *margins]))
+    return Forecast(prediction.check(), actions, expected_cost(problem, paths), margins, deviations)
 
 
 def trace(
-    problem: Problem, state: Any, parameters: Any, time: Any, method: Predictor | None, at_mean: bool
+    problem: Problem, state: Any, parameters: Any, time: Any, predictor: Predictor | None, at_mean: bool
 ) -> tuple[Prediction, Paths]:
     """The prediction, and the points behind it."""
-    first = first_moments(state, problem.covariance)
+    first = first_distribution(state, problem.covariance)
     parameters = unmarked(problem.first_parameters() if parameters is None else parameters)
     times = (time + problem.period * jnp.arange(problem.horizon + 1)).astype(first.mean.dtype)
 
-    def stage(belief: Belief, step: jax.Array) -> Any:
+    def stage(belief: Cloud, step: jax.Array) -> Any:
         now = times[step]
         shared = problem.decide(parameters, belief.mean, now) if at_mean else None
 
-        def move(point: jax.Array) -> tuple[Moments, Any]:
+        def move(point: jax.Array) -> tuple[Distribution, Any]:
             action, margin = shared or problem.decide(parameters, point, now)
             return problem.move(point, action, now), (action, margin)
 
         return move
 
-    prediction, beliefs, (actions, margins) = unroll(stage, first, problem.horizon, method)
+    prediction, beliefs, (actions, margins) = unroll(stage, first, problem.horizon, predictor)
     return prediction, Paths(times, beliefs.points, beliefs.weights, actions, margins)
 
 
@@ -171,21 +213,21 @@ def expected_cost(problem: Problem, paths: Paths) -> jax.Array:
     return total / len(costs)
 
 
-def constraint_values(problem: Problem, paths: Paths) -> list[tuple[Expected, jax.Array, jax.Array]]:
-    """Each constraint, with h at the points of the steps that it covers (T, N, rows) and their weights (T, N)."""
-    covered = [(one, paths.actions if one.on == "action" else paths.states) for one in problem.constraints]
-    if paths.margins is not None:
-        covered.append((problem.solvable, paths.margins))
-    found = []
-    for one, points in covered:
-        steps = {"state": slice(1, None), "action": slice(len(paths.actions)), "end": slice(-1, None)}[one.on]
+_STEPS = {"state": slice(1, None), "action": slice(None, -1), "end": slice(-1, None)}
 
-        def rows(point: jax.Array, time: jax.Array, one: Expected = one) -> jax.Array:
-            return _vector(one.function(point, time), f"The constraint {one.label!r}")
 
-        values = jax.vmap(jax.vmap(rows, (0, None)))(points[steps], paths.times[steps])
-        found.append((one, values, paths.weights[steps]))
-    return found
+def constraint_values(problem: Problem, paths: Paths) -> list[jax.Array]:
+    """Each constraint's h at the points of the steps that it covers, (T, N, rows); then the QP's margin, if any."""
+
+    def values(constraint: Constraint) -> jax.Array:
+        def rows(point: jax.Array, time: jax.Array) -> jax.Array:
+            return _vector(constraint.function(point, time), f"The constraint {constraint.label!r}")
+
+        steps = _STEPS[constraint.on]
+        points = paths.actions if constraint.on == "action" else paths.states[steps]
+        return jax.vmap(jax.vmap(rows, (0, None)))(points, paths.times[steps])
+
+    return [*map(values, problem.constraints), *([] if paths.margins is None else [paths.margins[..., None]])]
 
 
 def _vector(given: Any, source: str) -> jax.Array:

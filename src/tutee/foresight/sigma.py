@@ -1,4 +1,4 @@
-"""Beliefs as weighted points: the unscented transform, its generalised form, and expansion and compression."""
+"""Beliefs as weighted points: the unscented transform, its generalised form, expansion and compression."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -13,7 +13,7 @@ LARGEST_UNROLLED = 6
 """States. Up to here a Cholesky factor written out in scalars is quicker than a call to LAPACK."""
 
 
-class Moments(NamedTuple):
+class Distribution(NamedTuple):
     """A distribution of a state, as a model gives it.
 
     Attributes:
@@ -28,7 +28,7 @@ class Moments(NamedTuple):
     kurtosis: Any = None
 
 
-class Belief(NamedTuple):
+class Cloud(NamedTuple):
     """A mean (n,) and a covariance (n, n), with points (N, n) and weights (N,) that have those moments."""
 
     mean: jax.Array
@@ -41,12 +41,12 @@ Transition = Callable[[Any], Sequence[Any]]
 """From a state to the next state's mean and covariance, and optionally its skewness and kurtosis."""
 
 
-def as_moments(given: Any, like: jax.Array, source: str) -> Moments:
+def as_distribution(given: Any, like: jax.Array, source: str) -> Distribution:
     """What ``source`` gave, checked against the state ``like`` and cast to its precision."""
     size = len(like)
     if not isinstance(given, tuple | list) or len(given) not in (2, 4):
         raise InputError(f"{source} must give (mean, covariance), or (mean, covariance, skewness, kurtosis).")
-    moments = Moments(*(None if part is None else jnp.asarray(part, like.dtype) for part in given))
+    moments = Distribution(*(None if part is None else jnp.asarray(part, like.dtype) for part in given))
     for name, part in moments._asdict().items():
         if name in ("skewness", "kurtosis") and moments.skewness is None and moments.kurtosis is None:
             continue
@@ -101,24 +101,24 @@ def weighted_moments(points: jax.Array, weights: jax.Array) -> tuple[jax.Array, 
     return anchor + shift, (weights[:, None, None] * (offsets[:, :, None] * offsets[:, None, :])).sum(0)
 
 
-def mixture_moments(parts: Moments, weights: jax.Array) -> tuple[jax.Array, jax.Array]:
+def mixture_moments(parts: Distribution, weights: jax.Array) -> tuple[jax.Array, jax.Array]:
     """The mean and covariance of a weighted batch of distributions: μ = Σwm, P = Σw[Q + (m − μ)(m − μ)ᵀ]."""
     mean, spread = weighted_moments(parts.mean, weights)
     noise = (weights.reshape(-1, *[1] * (parts.covariance.ndim - 1)) * parts.covariance).sum(0)
     return mean, spread + as_matrix(noise)
 
 
-def unscented(mean: Any, covariance: Any, kappa: float = 1.0) -> Belief:
+def sigma_points(mean: Any, covariance: Any, kappa: float = 1.0) -> Cloud:
     """The 2n + 1 points μ and μ ± √(n + κ) Lⱼ, weighted κ/(n + κ) and 1/(2(n + κ))."""
     mean, covariance = jnp.asarray(mean), jnp.asarray(covariance)
     size = len(mean)
     reach = (size + kappa) ** 0.5 * root(covariance).T
     points = mean + jnp.concatenate([jnp.zeros_like(reach[:1]), reach, -reach])
     weights = np.array([kappa, *[0.5] * (2 * size)]) / (size + kappa)
-    return Belief(mean, as_matrix(covariance), points, jnp.asarray(weights, points.dtype))
+    return Cloud(mean, as_matrix(covariance), points, jnp.asarray(weights, points.dtype))
 
 
-def generalized(mean: Any, covariance: Any, skewness: Any = None, kurtosis: Any = None) -> Belief:
+def generalised_points(mean: Any, covariance: Any, skewness: Any = None, kurtosis: Any = None) -> Cloud:
     """The 2n + 1 points that also match skewness s and kurtosis k ≥ s² + 1 along each column of L.
 
     The centre's weight is 1 − Σ 1/(k − s²), which is negative for a Gaussian of more than three states.
@@ -130,22 +130,22 @@ def generalized(mean: Any, covariance: Any, skewness: Any = None, kurtosis: Any 
     forth, columns = back + skewness, root(covariance).T
     offsets = jnp.concatenate([jnp.zeros_like(columns[:1]), forth[:, None] * columns, -back[:, None] * columns])
     outer = jnp.concatenate([1 / (forth * (back + forth)), 1 / (back * (back + forth))])
-    return Belief(mean, as_matrix(covariance), mean + offsets, jnp.concatenate([1 - outer.sum()[None], outer]))
+    return Cloud(mean, as_matrix(covariance), mean + offsets, jnp.concatenate([1 - outer.sum()[None], outer]))
 
 
-def spread_out(weights: jax.Array, parts: Moments, transform: Callable[[Moments], Belief]) -> Belief:
+def spread_out(weights: jax.Array, parts: Distribution, transform: Callable[[Distribution], Cloud]) -> Cloud:
     """Replace each of a weighted batch of distributions by its own points."""
     children = jax.vmap(transform)(parts)
     points = children.points.reshape(-1, parts.mean.shape[1])
-    return Belief(*mixture_moments(parts, weights), points, (weights[:, None] * children.weights).ravel())
+    return Cloud(*mixture_moments(parts, weights), points, (weights[:, None] * children.weights).ravel())
 
 
-def expand(belief: Belief, transition: Transition, kappa: float = 1.0) -> Belief:
+def expand(belief: Cloud, transition: Transition, kappa: float = 1.0) -> Cloud:
     """The expansion layer: each point becomes the 2n + 1 points of its own next state's distribution."""
-    moved = jax.vmap(lambda state: as_moments(transition(state), state, "The transition"))(belief.points)
-    return spread_out(belief.weights, moved, lambda one: unscented(one.mean, one.covariance, kappa))
+    moved = jax.vmap(lambda state: as_distribution(transition(state), state, "The transition"))(belief.points)
+    return spread_out(belief.weights, moved, lambda one: sigma_points(one.mean, one.covariance, kappa))
 
 
-def compress(belief: Belief, kappa: float = 1.0) -> Belief:
+def compress(belief: Cloud, kappa: float = 1.0) -> Cloud:
     """The compression layer: 2n + 1 points with the mean and the full covariance of the belief's points."""
-    return unscented(*weighted_moments(belief.points, belief.weights), kappa)
+    return sigma_points(*weighted_moments(belief.points, belief.weights), kappa)

@@ -5,7 +5,7 @@ import hashlib
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
@@ -24,11 +24,10 @@ Shape = Line | Points | Area
 class ForesightTask(Task):
     """Define ``states``, ``actions``, :meth:`problem` and :meth:`start`. The rest is optional."""
 
-    model: Literal["given", "learned"] = setting("given", "predict with the task's model, or learn one from trials")
     transitions: str | None = setting(
         None, "a CSV file of recorded transitions, to check the model against and to learn from", path=True
     )
-    particles: int = setting(2000, "particles in each audit", low=100, high=1_000_000)
+    particles: int = setting(2000, "particles in each of the evaluation's audits", low=100, high=1_000_000)
 
     default_method = "foresee"
     default_episodes = 20
@@ -40,8 +39,8 @@ class ForesightTask(Task):
     """Periods in an episode."""
     substeps: ClassVar[int] = 1
     """Actions in each period. With more than one, define :meth:`plant`."""
-    reported: ClassVar[Sequence[str]] = ("violation", "infeasible", "cost")
-    """Which of those metrics, ``safe_step`` and ``safe_path`` to give after :meth:`outcomes`, where they apply."""
+    reported: ClassVar[Sequence[str]] = ("safe_step", "violation", "infeasible", "cost")
+    """Which of those metrics and ``safe_path`` to give after :meth:`outcomes`, where they apply."""
     trial_length: ClassVar[int | None] = None
     """Periods in a trial from which a model is learned; by default a whole episode."""
     exploration: ClassVar[Any] = 1.0

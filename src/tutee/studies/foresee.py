@@ -37,7 +37,7 @@ def _obstacle(settings: Study) -> list[Figure]:
     variants: dict[str, dict[str, Any]] = {"95%": {}}
     if not settings.quick:
         variants = {"in expectation": {"probability": None}, **variants}
-        variants |= {"97.5% (the source's z)": {"probability": 0.975}, "95%, Cantelli": {"bound": "cantelli"}}
+        variants |= {"97.5% (the source's z)": {"probability": 0.975}, "95%, Cantelli": {"cantelli": True}}
     sweep = settings.sweep(
         "obstacle", "obstacle", seeds=1, variants=variants, episodes=500 if settings.quick else 50_000
     )
@@ -49,7 +49,7 @@ def _follower(settings: Study) -> list[Figure]:
     methods = {"fixed": "fixed"} | ({} if settings.quick else {"adapted": "foresee"})
     cases: dict[str, dict[str, Any]] = {"our bounds": {}}
     if not settings.quick:
-        source = {"limits": (3.0, 4.0), "bias": 1.25}
+        source = {"limits": (3.0, 4.0), "overestimate": 1.25}
         cases = {"no bounds": {"bounds": False}, **cases, "source's model, no bounds": source | {"bounds": False}}
         cases["source's model and bounds"] = source
     variants = {

@@ -8,11 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from tutee import foresight
-from tutee.foresight import Area, Line, Points
+from tutee.figures import GREY, INK, ORANGE, Area, Line, Points
 from tutee.settings import setting
 
 FORCE, BASES, PERIOD = 10.0, 50, 0.04
-PHYSICS = {"online": (0.7, 0.325, 0.5, 0.0, 9.8), "pilco": (0.5, 0.5, 0.25, 0.1, 9.81)}
+POLES = {"long": (0.7, 0.325, 0.5, 0.0, 9.8), "short": (0.5, 0.5, 0.25, 0.1, 9.81)}
 """The cart's mass, the pole's mass and half-length, the cart's friction, and gravity."""
 
 
@@ -24,15 +24,15 @@ class CartPole(foresight.ForesightTask):
     probability: float | None = setting(
         0.95, "of that, at each step; none holds it in expectation", low=0.5, high=0.9999
     )
-    physics: Literal["online", "pilco"] = setting("online", "the source's long pole, or PILCO's short one")
+    pole: Literal["long", "short"] = setting("long", "the source's cart and pole, or PILCO's")
 
     states, actions = ("x", "v", "angle", "spin"), ("force",)
     length, trial_length, exploration = 150, 75, 6.0
     default_episodes = 10
     view = (-2.7, 2.7, -1.2, 1.3)
 
-    def rate(self, state: Any, force: Any) -> Any:
-        cart, pole, half, friction, gravity = PHYSICS[self.physics]
+    def derivative(self, state: Any, force: Any) -> Any:
+        cart, pole, half, friction, gravity = POLES[self.pole]
         _, speed, angle, spin = state
         sine, cosine = jnp.sin(angle), jnp.cos(angle)
         push = (force - friction * speed + pole * half * spin**2 * sine) / (cart + pole)
@@ -41,7 +41,7 @@ class CartPole(foresight.ForesightTask):
 
     def dynamics(self, state: Any, action: Any, time: Any) -> tuple[Any, Any]:
         """A midpoint step, uncertain by 5% of its own size."""
-        change = PERIOD * self.rate(state + PERIOD / 2 * self.rate(state, action[0]), action[0])
+        change = PERIOD * self.derivative(state + PERIOD / 2 * self.derivative(state, action[0]), action[0])
         return state + change, 1e-4 * PERIOD**2 + (0.05 * change) ** 2
 
     def policy(self, parameters: Any, state: Any, time: Any) -> Any:
@@ -58,7 +58,7 @@ class CartPole(foresight.ForesightTask):
 
     def cost(self, state: Any, action: Any, time: Any) -> Any:
         """The pole's angle from upright, and its energy's distance from that of standing still there."""
-        _, _, half, _, gravity = PHYSICS[self.physics]
+        _, _, half, _, gravity = POLES[self.pole]
         tilt = _tilt(state[2])
         energy = 2 * half * state[3] ** 2 / (3 * gravity) + jnp.cos(tilt) - 1
         return 1 - jnp.exp(-((tilt / 3) ** 2)) + 0.2 * energy**2 + 0.01 * state[1] ** 2 + 0.05 * state[0] ** 2
@@ -66,9 +66,11 @@ class CartPole(foresight.ForesightTask):
     def problem(self) -> foresight.Problem:
         sides = np.array([-1, 1])
         constraints = [
-            foresight.constraint(lambda x, t: self.track + sides * x[0], self.probability, name="track"),
+            foresight.Constraint(lambda x, t: self.track + sides * x[0], self.probability, name="track"),
             # A horizon that ends on the track, but at speed, leaves the next one no way to stay on it.
-            foresight.Expected(lambda x, t: self.track + sides * (x[0] + 0.3 * x[1]), on="end", name="room to stop"),
+            foresight.Constraint(
+                lambda x, t: self.track + sides * (x[0] + 0.3 * x[1]), None, on="end", name="room to stop"
+            ),
         ]
         return foresight.Problem(
             self.dynamics,
@@ -94,24 +96,23 @@ class CartPole(foresight.ForesightTask):
         return jnp.stack([state[1], state[3], jnp.sin(state[2]), jnp.cos(state[2]), action[0]])
 
     def tuned(self, method: str) -> Mapping[str, Any]:
-        foresee = {"tolerance": 0.02, "clearance": 0.1, "cushion": 0.02, "challenge_above": 0.05}
-        foresee |= {"challenge_every": 3, "warm_up": 25}
+        foresee = {"warm_up": 25, "clearance": 0.1, "tolerance": 0.02, "challenge_above": 0.05}
         return foresee if method == "foresee" else {}
 
     def position(self, state: Any, time: Any) -> Any:
         """The pole's tip."""
-        length = 2 * PHYSICS[self.physics][2]
+        length = 2 * POLES[self.pole][2]
         return state[0] + length * jnp.sin(state[2]), -length * jnp.cos(state[2])
 
     def scenery(self) -> Sequence[Line | Area]:
-        stops = [foresight.box(x, 1.08 * x, -0.12, 0.12, "end of track") for x in (-self.track, self.track)]
-        return [Line([-self.track, self.track], [0, 0], colour="#5e5c64", faint=True), *stops]
+        stops = [Area.box(x, 1.08 * x, -0.12, 0.12, "end of track") for x in (-self.track, self.track)]
+        return [Line([-self.track, self.track], [0, 0], colour=GREY, faint=True), *stops]
 
     def sketch(self, state: Any, time: float) -> Sequence[Line | Points | Area]:
-        cart, length = state[0], 2 * PHYSICS[self.physics][2]
-        pole = Line([cart, cart + length * np.sin(state[2])], [0, -length * np.cos(state[2])], colour="#e8701e")
-        body = foresight.box(cart - 0.16, cart + 0.16, -0.08, 0.08, colour="#5e5c64ff")
-        return [body, pole, Points([cart], [0], colour="#241f31")]
+        cart, length = state[0], 2 * POLES[self.pole][2]
+        pole = Line([cart, cart + length * np.sin(state[2])], [0, -length * np.cos(state[2])], colour=ORANGE)
+        body = Area.box(cart - 0.16, cart + 0.16, -0.08, 0.08, colour=GREY + "ff")
+        return [body, pole, Points([cart], [0], colour=INK)]
 
 
 def _tilt(angle: Any) -> Any:

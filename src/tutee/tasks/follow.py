@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from tutee import foresight
-from tutee.foresight import Area, Line, Points
+from tutee.figures import INK, ORANGE, YELLOW, Area, Line, Points
 from tutee.settings import setting
 
 PERIOD, NEAREST, FARTHEST, HALF_VIEW = 0.05, 0.3, 2.0, np.radians(30)
@@ -19,11 +19,10 @@ class Follow(foresight.ForesightTask):
 
     bounds: bool = setting(True, "limit the follower's speed and rate of turn")
     limits: tuple[float, float] = setting((3.0, 2.5), "those limits, in m/s and rad/s; the source's are 3,4", above=0)
-    bias: float = setting(1.0, "the leader's speed in the model, over its true one; the source's is 1.25", above=0)
+    overestimate: float = setting(1.0, "the model's leader is so many times too fast; the source's is 1.25", above=0)
     probability: float | None = setting(
         0.95, "that the QP is feasible, at each step; none holds its margin in expectation", low=0.5, high=0.9999
     )
-    at_mean: bool = setting(False, "solve the predicted QPs at the mean alone, which is quicker but ignores feedback")
 
     states, actions = ("x", "y", "heading", "leader_x", "leader_y"), ("speed", "turn")
     length, substeps, exploration = 100, 5, 0.5
@@ -32,7 +31,7 @@ class Follow(foresight.ForesightTask):
     view = (-0.6, 6.0, -1.5, 1.9)
 
     def drift(self, state: Any, time: Any) -> Any:
-        return jnp.concatenate([jnp.zeros(3), self.bias * _leader_velocity(time)])
+        return jnp.concatenate([jnp.zeros(3), self.overestimate * _leader_velocity(time)])
 
     def gain(self, state: Any, time: Any) -> Any:
         return jnp.array([[jnp.cos(state[2]), 0], [jnp.sin(state[2]), 0], [0, 1], [0, 0], [0, 0]])
@@ -70,9 +69,8 @@ class Follow(foresight.ForesightTask):
             controller,
             lambda x, u, t: self.lyapunov(x, t) - 2 * self.barriers(x, t)[2],
             horizon=20,
-            parameters=controller.parameters(),
+            parameters=controller.parameters(PERIOD),
             period=PERIOD,
-            policy_at_mean=self.at_mean,
             feasibility=self.probability,
         )
 
@@ -83,8 +81,8 @@ class Follow(foresight.ForesightTask):
         return jnp.append(self.gain(state, time)[:3] @ action, jnp.sin(4 * jnp.pi * time + np.array([0, np.pi / 2])))
 
     def tuned(self, method: str) -> Mapping[str, Any]:
-        step = {"optimiser": "gradient", "rate": 2.0, "radius": 0.5, "attempts": 0, "updates": 2, "warm_up": 20}
-        return step | {"clearance": 0.15, "cushion": 0.001} if method == "foresee" else {}
+        foresee = {"updates": 1, "warm_up": 20, "clearance": 0.15, "line_search": False}
+        return foresee if method == "foresee" else {}
 
     def position(self, state: Any, time: Any) -> Any:
         """The leader, since that is what is uncertain."""
@@ -95,10 +93,10 @@ class Follow(foresight.ForesightTask):
         rays = np.stack([np.cos(angles), np.sin(angles)])
         sector = state[:2, None] + np.concatenate([FARTHEST * rays, NEAREST * rays[:, ::-1]], axis=1)
         follower, leader = (
-            Points(state[:1], state[1:2], colour="#241f31", size=8),
-            Points(state[3:4], state[4:], colour="#e8701e", size=6),
+            Points(state[:1], state[1:2], colour=INK, size=8),
+            Points(state[3:4], state[4:], colour=ORANGE, size=6),
         )
-        return [Area(sector[0], sector[1], colour="#d9a400"), follower, leader]
+        return [Area(sector[0], sector[1], colour=YELLOW), follower, leader]
 
 
 def _leader_velocity(time: Any) -> Any:

@@ -1,14 +1,14 @@
 """A car with uncertain dynamics plans its way past an obstacle."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from tutee import foresight
-from tutee.foresight import Area, Points
+from tutee.figures import ORANGE, Area, Points
 from tutee.settings import setting
 
 PERIOD, GOAL, CENTRE, RADIUS = 0.05, np.array([2.0, 2.0]), np.array([0.7, 1.0]), 0.6
@@ -20,7 +20,7 @@ class Obstacle(foresight.ForesightTask):
     probability: float | None = setting(
         0.95, "of clearing the obstacle, at each step; none clears it in expectation", low=0.5, high=0.999
     )
-    bound: Literal["gaussian", "cantelli"] = setting("gaussian", "cantelli holds for any distribution, and is wider")
+    cantelli: bool = setting(False, "keep the wider berth that holds for any distribution")
 
     states, actions = ("x", "y", "heading", "speed"), ("acceleration", "turn")
     length, exploration = 40, 3.0
@@ -41,12 +41,11 @@ class Obstacle(foresight.ForesightTask):
         def obstacle(state: Any, time: Any) -> Any:
             return ((state[:2] - CENTRE) ** 2).sum() - RADIUS**2
 
-        options = {"bound": self.bound} if self.probability else {}
         return foresight.Problem(
             self.dynamics,
             foresight.open_loop(PERIOD),
             lambda x, u, t: 100 * ((x[:2] - GOAL) ** 2).sum() + u @ u,
-            [foresight.constraint(obstacle, self.probability, **options)],
+            [foresight.Constraint(obstacle, self.probability, cantelli=self.cantelli)],
             horizon=self.length,
             parameters=foresight.Bounded(np.zeros((self.length, 2)), -3, 3),
             period=PERIOD,
@@ -57,10 +56,10 @@ class Obstacle(foresight.ForesightTask):
         return jnp.array([-0.5, -0.5, 0, 0])
 
     def tuned(self, method: str) -> Mapping[str, Any]:
-        return {"rate": 0.3, "radius": 3.0, "warm_up": 100} if method == "foresee" else {}
+        return {"learning_rate": 0.3, "warm_up": 100} if method == "foresee" else {}
 
     def scenery(self) -> Sequence[Area | Points]:
         return [
-            foresight.circle(CENTRE, RADIUS, "obstacle"),
-            Points(GOAL[:1], GOAL[1:], "goal", colour="#e8701e", size=8),
+            Area.disc(CENTRE, RADIUS, "obstacle"),
+            Points(GOAL[:1], GOAL[1:], "goal", colour=ORANGE, size=8),
         ]

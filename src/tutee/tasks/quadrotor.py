@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from tutee import foresight
-from tutee.foresight import Area, Line, Points
+from tutee.figures import INK, ORANGE, RED, Area, Line, Points
 from tutee.settings import setting
 
 MASS, INERTIA, ARM, GRAVITY, THRUST, PERIOD = 0.027, 1.4e-5, 0.028, 9.8, 0.2, 0.1
@@ -28,14 +28,18 @@ class Quadrotor(foresight.ForesightTask):
     default_episodes = 100
     view = (-1.4, 0.9, -0.3, 1.4)
 
-    def rate(self, state: Any, thrusts: Any, heavier: float) -> Any:
+    def derivative(self, state: Any, thrusts: Any, heavier: float) -> Any:
         lift, turn = thrusts.sum() / (heavier * MASS), ARM * (thrusts[1] - thrusts[0]) / (heavier * INERTIA)
         return jnp.append(state[3:], jnp.stack([lift * jnp.sin(state[2]), lift * jnp.cos(state[2]) - GRAVITY, turn]))
 
     def dynamics(self, state: Any, action: Any, time: Any, heavier: float = 1.0) -> tuple[Any, Any]:
         """Two midpoint steps, and a gust that lasts for both."""
         for _ in range(2):
-            state += PERIOD / 2 * self.rate(state + PERIOD / 4 * self.rate(state, action, heavier), action, heavier)
+            state += (
+                PERIOD
+                / 2
+                * self.derivative(state + PERIOD / 4 * self.derivative(state, action, heavier), action, heavier)
+            )
         pushed = self.gust * np.kron([[PERIOD**2 / 2], [PERIOD]], np.diag([1.0, 1.0, 2.0]))
         return state, pushed @ pushed.T + 1e-8 * np.eye(6)
 
@@ -61,7 +65,7 @@ class Quadrotor(foresight.ForesightTask):
             self.dynamics,
             self.policy,
             lambda x, u, t: 2 * ((x[:2] - GOAL) ** 2).sum() + 0.2 * (x[3:5] ** 2).sum(),
-            [foresight.constraint(ceiling, self.probability)],
+            [foresight.Constraint(ceiling, self.probability)],
             horizon=15,
             parameters=foresight.Positive([0.09, 0.05, 0.4], 0.001, 1.0),
             period=PERIOD,
@@ -73,18 +77,18 @@ class Quadrotor(foresight.ForesightTask):
 
     def outcomes(self, states: jax.Array) -> Mapping[str, Any]:
         distance = jnp.linalg.norm(states[-1, :2] - GOAL)
-        return {"reached": distance < 0.1, "distance": distance}
+        return {"success": distance < 0.1, "distance": distance}
 
     def tuned(self, method: str) -> Mapping[str, Any]:
-        return {"clearance": 0.01, "cushion": 0.005, "radius": 0.5} if method == "foresee" else {}
+        return {"clearance": 0.01} if method == "foresee" else {}
 
     def scenery(self) -> Sequence[Area | Points]:
-        above = Area([-1.4, 0.3, -1.4], [-0.3, 1.4, 1.4], "ceiling", "#c01c28")
-        return [above, Points(GOAL[:1], GOAL[1:], "goal", colour="#e8701e", size=8)]
+        above = Area([-1.4, 0.3, -1.4], [-0.3, 1.4, 1.4], "ceiling", RED)
+        return [above, Points(GOAL[:1], GOAL[1:], "goal", colour=ORANGE, size=8)]
 
     def sketch(self, state: Any, time: float) -> Sequence[Line | Points]:
         ends = state[:2, None] + 0.06 * np.outer([np.cos(state[2]), -np.sin(state[2])], [-1, 1])
-        return [Line(ends[0], ends[1], colour="#241f31"), Points(ends[0], ends[1], colour="#241f31", size=5)]
+        return [Line(ends[0], ends[1], colour=INK), Points(ends[0], ends[1], colour=INK, size=5)]
 
 
 def ceiling(state: Any, time: Any) -> Any:

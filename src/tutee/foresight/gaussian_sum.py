@@ -12,13 +12,13 @@ from tutee.contracts import Array
 from tutee.errors import InputError
 from tutee.foresight import sigma
 from tutee.foresight.predictors import Predictor, Step, displace
-from tutee.foresight.sigma import Belief, Moments
+from tutee.foresight.sigma import Cloud, Distribution
 
 SHELLS = 4
 
 
 @dataclass(frozen=True)
-class Mixture(Predictor):
+class GaussianSum(Predictor):
     """Expansion, then compression to several Gaussians rather than one. The whole keeps its mean and covariance.
 
     Compression splits the part that holds most variance in two, again and again.
@@ -31,26 +31,26 @@ class Mixture(Predictor):
         if not 1 <= self.components <= 256:
             raise InputError(f"components must be from 1 to 256, not {self.components}.")
 
-    def start(self, moments: Moments) -> Belief:
+    def start(self, moments: Distribution) -> Cloud:
         copies = self.components * (2 * len(moments.mean) + 1)
-        parts = Moments(*(jnp.broadcast_to(part, (copies, *part.shape)) for part in moments[:2]))
+        parts = Distribution(*(jnp.broadcast_to(part, (copies, *part.shape)) for part in moments[:2]))
         return self._mix(jnp.full(copies, 1 / copies, moments.mean.dtype), parts)
 
-    def advance(self, belief: Belief, moved: Moments, transition: Step, step: jax.Array) -> Belief:
+    def advance(self, belief: Cloud, moved: Distribution, transition: Step, step: jax.Array) -> Cloud:
         return self._mix(belief.weights, moved)
 
-    def _mix(self, weights: jax.Array, parts: Moments) -> Belief:
+    def _mix(self, weights: jax.Array, parts: Distribution) -> Cloud:
         offsets, shares = (table.astype(weights.dtype) for table in _rule(*parts.mean.shape))
         points = jax.vmap(jax.vmap(displace, (None, 0)))(parts, jnp.asarray(offsets)).reshape(-1, parts.mean.shape[1])
         mean, covariance = sigma.mixture_moments(parts, weights)
         # In units of the whole belief's spread. One that is lost in rounding stays too narrow to be split.
         unit = jnp.sqrt(jnp.diagonal(covariance) + float(np.finfo(mean.dtype).eps) * (mean**2 + 1e-2))
         masses, centres, spreads = _split((points - mean) / unit, (weights[:, None] * shares).ravel(), self.components)
-        components = Moments(mean + unit * centres, spreads * unit * unit[:, None])
+        components = Distribution(mean + unit * centres, spreads * unit * unit[:, None])
         narrow = sigma.spread_out(
-            masses / masses.sum(), components, lambda one: sigma.unscented(one.mean, one.covariance, kappa=0)
+            masses / masses.sum(), components, lambda one: sigma.sigma_points(one.mean, one.covariance, kappa=0)
         )
-        return Belief(mean, covariance, narrow.points, narrow.weights)
+        return Cloud(mean, covariance, narrow.points, narrow.weights)
 
 
 @functools.lru_cache(8)

@@ -1,4 +1,4 @@
-"""Shapes for a task's scenery, and the tube of a prediction in its plane."""
+"""Paths, and the tube of a prediction, in a task's plane."""
 
 import functools
 from collections.abc import Callable
@@ -9,21 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from tutee.contracts import Array
-from tutee.figures import Area
+from tutee.figures import BLUE, Area
+from tutee.policy import xla
 
-BLUE, ORANGE, GREEN, RED, GREY = "#2f6fcf", "#e8701e", "#26a269", "#c01c28", "#5e5c64"
 _RING = np.stack([function(np.linspace(0, 2 * np.pi, 48)) for function in (np.cos, np.sin)])
-
-
-def circle(centre: Any, radius: float, label: str = "", colour: str = RED) -> Area:
-    """A disc."""
-    x, y = np.reshape(centre, (2, 1)) + radius * _RING
-    return Area(x, y, label, colour)
-
-
-def box(left: float, right: float, bottom: float, top: float, label: str = "", colour: str = RED) -> Area:
-    """A rectangle."""
-    return Area([left, right, right, left], [bottom, bottom, top, top], label, colour)
 
 
 def ellipses(centres: Array, covariances: Array, label: str = "", colour: str = BLUE) -> list[Area]:
@@ -40,8 +29,8 @@ class Plane:
         def place(state: Any, time: Any) -> jax.Array:
             return jnp.asarray(position(state, time))
 
-        self._place = jax.jit(jnp.vectorize(place, signature="(n),()->(2)"))
-        self._slope = jax.jit(jax.vmap(jax.jacfwd(place)))
+        self._place = xla.jit(jnp.vectorize(place, signature="(n),()->(2)"))
+        self._slope = xla.jit(jax.vmap(jax.jacfwd(place)))
 
     def points(self, states: Array, times: Any) -> Array:
         """From states (..., n) to points (..., 2)."""

@@ -1,7 +1,7 @@
 """The constrained update: keep the constraints that hold, restore those that don't, and otherwise lower the cost."""
 
 from collections.abc import Callable
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,54 +14,86 @@ Objective = Callable[[jax.Array], tuple[jax.Array, jax.Array]]
 
 MOST_FORWARD = 16
 """Parameters. With more, the margins are merged into one row, so that two backward passes are enough."""
-SWEEPS, LARGEST_MULTIPLIER, SHRINK = 30, 10.0, 0.3
+SWEEPS, LARGEST_MULTIPLIER, ATTEMPTS, SHRINK = 30, 10.0, 6, 0.3
+RADIUS, CUSHION = 10.0, 0.05
+"""In learning rates: the longest step, and how far inside its constraints a step aims."""
 
 
-class Update(Settings):
-    """How one step is taken."""
+class Tuning(Settings):
+    """How a policy's parameters are retuned."""
 
-    optimiser: Literal["adam", "gradient"] = setting("adam", "adam ignores the scale of the cost; gradient does not")
-    rate: float = setting(0.1, "the optimiser's step size", above=0)
-    radius: float = setting(1.0, "the longest step, in parameters (logarithms of positive ones)", above=0)
-    attempts: int = setting(6, "ever shorter steps tried before giving up; 0 takes each step unchecked", low=0, high=50)
-    tolerance: float = setting(0.0, "how much a step may raise the cost", low=0)
+    learning_rate: float = setting(0.1, "step size, in parameters or the logarithms of positive ones", above=0)
+    updates: int = setting(5, "updates before each action", low=1, high=10_000)
+    warm_up: int = setting(40, "updates before the first action, and for each challenger", low=1, high=100_000)
     clearance: float = setting(0.0, "the margin that every constraint must keep, in its own units", low=0)
-    cushion: float = setting(0.01, "how far above the clearance a step aims", low=0)
+    tighten: bool = setting(True, "audit the prediction once a horizon, and tighten constraints by what it missed")
+    line_search: bool = setting(True, "shorten each step until it is feasible and no costlier")
+    tolerance: float = setting(0.0, "how much the line search lets a step raise the cost", low=0)
+    challenge_above: float | None = setting(
+        None, "while the predicted cost is above this, or infeasible, try fresh random parameters too"
+    )
 
 
 class Iterate(NamedTuple):
-    """Parameters and Adam's memory, with the cost, the shortfall and the smallest margin last measured."""
+    """Parameters and Adam's memory, with the cost, the shortfall, and the smallest margin and its index."""
 
-    vector: jax.Array
-    momentum: jax.Array
-    squares: jax.Array
-    taken: jax.Array
-    cost: jax.Array
-    violation: jax.Array
-    margin: jax.Array
-    worst: jax.Array
-    accepted: jax.Array
+    vector: Any
+    momentum: Any
+    squares: Any
+    taken: Any
+    cost: Any
+    violation: Any
+    margin: Any
+    worst: Any
+    accepted: Any
 
     @classmethod
     def at(cls, vector: Any) -> "Iterate":
         """Parameters that have not been measured yet."""
-        vector = jnp.asarray(vector, float)
-        zeros, unknown, none = jnp.zeros_like(vector), jnp.full((), jnp.inf, vector.dtype), jnp.zeros((), int)
-        return cls(vector, zeros, zeros, none, unknown, unknown, -unknown, none, jnp.zeros((), bool))
+        zeros, unknown, none = np.zeros(vector.shape, vector.dtype), np.array(np.inf, vector.dtype), np.array(0)
+        return cls(vector, zeros, zeros, none, unknown, unknown, -unknown, none, np.array(False))
+
+
+def tune(
+    objective: Objective, iterate: Iterate, settings: Tuning, low: Any, high: Any, updates: Any, rival: Any, is_due: Any
+) -> Iterate:
+    """Some updates. The ``rival`` vector, if any, is warmed up to compete when it is due or they end infeasible."""
+
+    def train(first: Iterate, count: Any) -> Iterate:
+        def update(_: Any, one: Iterate) -> Iterate:
+            return constrained_update(objective, one, settings, low, high)
+
+        return jax.lax.fori_loop(0, count, update, first)  # type: ignore[no-any-return]
+
+    if rival is None:
+        return train(iterate, updates)
+
+    def contest(turn: jax.Array, best: Iterate) -> Iterate:
+        # The incumbent and its rival take turns in one loop, so that the gradient is compiled once.
+        first, is_needed = turn == 0, (best.violation > 0) | (is_due & (best.cost > settings.challenge_above))
+        trained = train(
+            _choose(first, best, Iterate.at(rival)), jnp.where(first, updates, is_needed * settings.warm_up)
+        )
+        cheaper = (trained.violation == best.violation) & (trained.cost < best.cost)
+        return _choose(first | (trained.violation < best.violation) | cheaper, trained, best)
+
+    return jax.lax.fori_loop(0, 2, contest, iterate)  # type: ignore[no-any-return]
 
 
 def constrained_update(
-    objective: Objective, iterate: Iterate, settings: Update | None = None, low: Any = -np.inf, high: Any = np.inf
+    objective: Objective, iterate: Any, settings: Tuning | None = None, low: Any = -np.inf, high: Any = np.inf
 ) -> Iterate:
-    """One step, within the bounds. Works under ``jit`` and ``vmap``.
+    """One step, within the bounds, from a vector or from the last step's result. Works under ``jit`` and ``vmap``.
 
     From feasible parameters the optimiser's proposal is projected onto the linearised constraints, and only a
     feasible point that costs no more is accepted. From infeasible ones the step is pure restoration, and only
     less violation is accepted. If every attempt fails the parameters stay, with ``accepted`` false.
     """
-    settings, vector = settings or Update(), iterate.vector
+    iterate = iterate if isinstance(iterate, Iterate) else Iterate.at(jnp.asarray(iterate, float))
+    settings, vector = settings or Tuning(), iterate.vector
+    radius = RADIUS * settings.learning_rate
 
-    def measured(at: jax.Array, cost: jax.Array, margins: jax.Array) -> Iterate:
+    def measured(at: jax.Array, cost: jax.Array, margins: jax.Array) -> Any:
         margins = jnp.append(margins, jnp.inf)
         violation = jnp.maximum(settings.clearance - margins, 0).sum()
         # What is not finite ranks last, so that it is never accepted and is left for anything that is.
@@ -71,8 +103,9 @@ def constrained_update(
     cost, margins, gradient, rows, levels = _linearise(objective, vector, settings.clearance)
     iterate = measured(vector, cost, margins)
     feasible = iterate.violation == 0
-    proposal, stretch, iterate = _propose(gradient, iterate, settings)
-    aim = settings.clearance + settings.cushion
+    proposal, stretch, iterate = _propose(gradient, iterate, settings.learning_rate)
+    # Measured in parameters, the cushion suits constraints in any units.
+    aim = settings.clearance + CUSHION * settings.learning_rate * jnp.linalg.norm(rows, axis=1)
     needed = jnp.where(feasible, jnp.minimum(aim - levels, 0), aim - levels)
 
     def step(shrink: Any, extra: Any) -> Any:
@@ -81,10 +114,10 @@ def constrained_update(
         wanted = jnp.where(feasible, proposal / stretch, 0)
         direction = stretch * project(wanted, rows * stretch, needed + extra, *room)
         direction = jnp.where(jnp.isfinite(direction).all(), direction, 0)
-        return shrink * direction * settings.radius / jnp.maximum(jnp.linalg.norm(direction), settings.radius)
+        return shrink * direction * radius / jnp.maximum(jnp.linalg.norm(direction), radius)
 
-    if not settings.attempts:
-        return iterate._replace(vector=vector + step(1, 0), accepted=jnp.array(True))
+    if not settings.line_search:
+        return iterate._replace(vector=vector + step(1, 0), accepted=jnp.array(True))  # type: ignore[no-any-return]
 
     def attempt(search: tuple[Iterate, jax.Array, jax.Array]) -> tuple[Iterate, jax.Array, jax.Array]:
         shrink = SHRINK ** search[1]
@@ -100,11 +133,11 @@ def constrained_update(
 
     kept = iterate._replace(momentum=jnp.zeros_like(vector), accepted=jnp.array(False))
     first = kept, jnp.zeros((), vector.dtype), jnp.zeros_like(levels)
-    trial = jax.lax.while_loop(lambda search: ~search[0].accepted & (search[1] < settings.attempts), attempt, first)[0]
-    return choose(trial.accepted, trial, kept)
+    trial = jax.lax.while_loop(lambda search: ~search[0].accepted & (search[1] < ATTEMPTS), attempt, first)[0]
+    return _choose(trial.accepted, trial, kept)
 
 
-def choose(condition: jax.Array, one: Iterate, other: Iterate) -> Iterate:
+def _choose(condition: jax.Array, one: Iterate, other: Iterate) -> Iterate:
     return Iterate(*(jnp.where(condition, a, b) for a, b in zip(one, other, strict=True)))
 
 
@@ -152,16 +185,11 @@ def _linearise(objective: Objective, vector: jax.Array, clearance: float) -> tup
     return cost, margins, both[0], both[1:], level[None]
 
 
-def _propose(gradient: jax.Array, iterate: Iterate, settings: Update) -> tuple[jax.Array, Any, Iterate]:
-    """The optimiser's step, the root of its preconditioner, and its new memory."""
+def _propose(gradient: jax.Array, iterate: Iterate, learning_rate: float) -> tuple[jax.Array, Any, Iterate]:
+    """Adam's step for the unit gradient, the root of its preconditioner, which Optax does not give, and its memory."""
     gradient = jnp.where(jnp.isfinite(gradient).all(), gradient, 0)
-    if settings.optimiser == "gradient":
-        return -settings.rate * gradient, 1.0, iterate
     unit, count = gradient / jnp.maximum(jnp.linalg.norm(gradient), 1e-30), iterate.taken + 1
     momentum, squares = 0.5 * iterate.momentum + 0.5 * unit, 0.99 * iterate.squares + 0.01 * unit**2
     scales = jnp.sqrt(squares / (1 - 0.99**count)) + 0.01
-    return (
-        -settings.rate * momentum / scales,
-        jnp.sqrt(scales.max() / scales),
-        iterate._replace(momentum=momentum, squares=squares, taken=count),
-    )
+    remembered = iterate._replace(momentum=momentum, squares=squares, taken=count)
+    return -learning_rate * momentum / scales, jnp.sqrt(scales.max() / scales), remembered
