@@ -1,8 +1,14 @@
-"""Foresight's speed, in CPU time on one core: python benchmarks/foresight.py [gradient] [scaling] [control] [calls]"""
+"""Foresight's speed, in CPU time on one core.
+
+python benchmarks/foresight.py [gradient] [scaling] [control] [calls] [commands]
+"""
 
 import os
+import subprocess
 import sys
+import tempfile
 import time
+from pathlib import Path
 
 os.environ.update(dict.fromkeys(("PJRT_NPROC", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"))
 
@@ -10,6 +16,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import psutil
+from drone import Drone
 
 from tutee import foresight
 from tutee.tasks.cartpole import CartPole
@@ -30,8 +37,8 @@ def gradient():
     problem = CartPole().problem()
     parameters = foresight.Controller(problem).parameters
 
-    def timed(method):
-        cost = jax.value_and_grad(lambda at, x: foresight.predict(problem, x, at, method=method).cost)
+    def timed(predictor):
+        cost = jax.value_and_grad(lambda at, x: foresight.predict(problem, x, at, predictor=predictor).cost)
         return milliseconds(jax.jit(cost), parameters, np.array([0, 0, 1.0, 0]), seconds=1)
 
     ours, particles = timed(None), timed(foresight.MonteCarlo(300))
@@ -56,12 +63,13 @@ def scaling():
 
 def control():
     """A user's own loop around a controller, with the plant's time left out."""
-    for task in (Follow(), CartPole()):
+    for task in (Follow(), CartPole(), Drone()):
         problem, plant = task.problem(), jax.jit(task.plant)
         interval = problem.period / task.substeps
         controller = foresight.Controller(problem, foresight.Tuning(**task.tuned("foresee")), interval=interval)
+        began = time.process_time()
         controller(task.start(None))
-        calls = []
+        first, calls = time.process_time() - began, []
         for seed in range(5):
             controller.reset(seed)
             state = np.asarray(task.start(None), float)
@@ -73,7 +81,7 @@ def control():
                 state = np.asarray(plant(state, action, step * interval, key))
         print(
             f"{type(task).__name__}: {interval / np.mean(calls):.1f}× real time; "
-            f"slowest call {1000 * max(calls):.0f} ms, "
+            f"first call {first:.1f} s, mean {1000 * np.mean(calls):.2f} ms, slowest {1000 * max(calls):.0f} ms, "
             f"99% within {1000 * np.quantile(calls, 0.99):.1f} ms; {psutil.Process().memory_info().rss / 1e9:.2f} GB"
         )
 
@@ -89,8 +97,23 @@ def calls():
         print(f"a Gaussian process on {count:,} transitions: {fitting:.0f} ms")
 
 
+def commands():
+    """Each task's whole command, report included, with an empty cache and again."""
+    for task in ("cartpole", "follow", "obstacle", "quadrotor", f"{Path(__file__).with_name('drone.py')}:Drone"):
+        with tempfile.TemporaryDirectory() as folder:
+            seconds = []
+            for name in ("cold", "warm"):
+                command = [sys.executable, "-m", "tutee", "train", task, "--seed", "1", "--out", f"{folder}/{name}"]
+                began = sum(os.times()[2:4])
+                subprocess.run(
+                    command, env=os.environ | {"TUTEE_CACHE": f"{folder}/cache"}, capture_output=True, check=True
+                )
+                seconds.append(f"{sum(os.times()[2:4]) - began:.1f} s {name}")
+        print(f"tutee train {Path(task).name}: {', '.join(seconds)}")
+
+
 if __name__ == "__main__":
     jax.config.update("jax_enable_x64", True)
-    parts = {part.__name__: part for part in (gradient, scaling, control, calls)}
+    parts = {part.__name__: part for part in (gradient, scaling, control, calls, commands)}
     for name in sys.argv[1:] or parts:
         parts[name]()

@@ -40,9 +40,10 @@ problem = foresight.Problem(
 
 
 def carry(controller):
-    """The share of steps that swing too far, and the distance left after 10 s. A real crane would take the model's place here."""
+    """The share of steps that swing too far, and the distance left after 10 s."""
     random, path = np.random.default_rng(0), [np.zeros(4)]
     for step in range(100):
+        # A real crane would take the model's place here.
         mean, variances = crane(path[-1], controller(path[-1]), step * PERIOD)
         path.append(random.normal(mean, np.sqrt(variances)))
     return (np.abs(path)[:, 2] > SWING).mean(), abs(path[-1][0] - GOAL)

@@ -37,8 +37,13 @@ DEVIATIONS = NOISE * np.sqrt(np.arange(1, 5))
 
 
 def test_costs_and_margins_match_closed_forms(x64):
-    constraints = foresight.Constraint(wall, None), foresight.Constraint(wall, 0.9), foresight.Constraint(wall, 0.9, cantelli=True)
-    problem = walk(*constraints, foresight.Constraint(wall, on="action"), foresight.Constraint(wall, None, on="end"))
+    problem = walk(
+        foresight.Constraint(wall, None),
+        foresight.Constraint(wall, 0.9),
+        foresight.Constraint(wall, 0.9, cantelli=True),
+        foresight.Constraint(wall, on="action"),
+        foresight.Constraint(wall, None, on="end"),
+    )
     forecast = jax.jit(lambda actions: foresight.predict(problem, [0.0], actions))(np.full((4, 1), 0.2))
     room = 1 - 0.2 * np.arange(1, 5)
     truth = [room, room - norm.ppf(0.9) * DEVIATIONS, room - 3 * DEVIATIONS, [0.8] * 4, [0.2]]

@@ -1,7 +1,6 @@
 """One problem's compiled functions, which controllers, audits and plans share. Use them in float64."""
 
 import dataclasses
-import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -95,9 +94,6 @@ class Compiled:
             return forecast.cost, flat(forecast.margins, jnp) - tightening * flat(forecast.deviations, jnp)
 
         return tune(objective, iterate, settings, self.layout.low, self.layout.high, *schedule)
-
-
-compiled = functools.lru_cache(16)(Compiled)
 
 
 def flat(parts: Any, xp: Any = np) -> Any:

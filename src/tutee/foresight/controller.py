@@ -9,7 +9,7 @@ import numpy as np
 from tutee.contracts import Array, Model, Task
 from tutee.errors import InputError, RunError
 from tutee.foresight import auditing
-from tutee.foresight.compiled import Situation, as_state, compiled, draw_seeds, flat
+from tutee.foresight.compiled import Compiled, Situation, as_state, draw_seeds, flat
 from tutee.foresight.gaussian_process import GaussianProcess
 from tutee.foresight.gaussian_sum import GaussianSum
 from tutee.foresight.predictors import Generalised, Linearised, Predictor, Unscented
@@ -55,6 +55,7 @@ class Controller:
     constraint at each step by what its prediction missed.
 
     Args:
+        problem: its functions are traced at the first call, so later changes to what they read are missed.
         tuning: how to retune; None keeps the parameters fixed.
         parameters: where every episode starts; by default the problem's own, drawn afresh if they are random.
         model: a learned model, in place of the problem's.
@@ -71,7 +72,7 @@ class Controller:
 
     def __init__(
         self,
-        problem: Problem,
+        problem: Problem | Compiled,
         tuning: Tuning | None = Tuning(),  # noqa: B008
         *,
         parameters: Any = None,
@@ -80,16 +81,17 @@ class Controller:
         interval: float | None = None,
         seed: int = 0,
     ):
-        self.problem, self.tuning, self.interval = problem, tuning, interval or problem.period
         self.data: Transitions | None = None
         self.tightenings: int | None = None
         self._size: int | None = None
         with jax.enable_x64(True):
-            self.code, self.model = compiled(problem, predictor or Unscented()), jax.device_put(model)
+            self.code = problem if isinstance(problem, Compiled) else Compiled(problem, predictor)
+            self.problem, self.model = self.code.problem, jax.device_put(model)
             self.start = None if parameters is None else np.asarray(self.code.layout.vector(parameters))
+        self.tuning, self.interval = tuning, interval or self.problem.period
         if tuning and not self.code.layout.low.size:
             raise InputError("The problem has no parameters to tune. Give Problem(..., parameters=...).")
-        if tuning and tuning.challenge_above is not None and not problem.is_random:
+        if tuning and tuning.challenge_above is not None and not self.problem.is_random:
             raise InputError("challenge_above needs random parameters: give the problem a function that draws them.")
         self.reset(seed)
 
@@ -201,10 +203,9 @@ class Controller:
             for prefix in ("start.", "model.", "data.")
         )
         made = cls(
-            task.built,
+            task.compiled(PREDICTORS[described["predictor"]]),
             Tuning(**described["tuning"]) if described["tuning"] else None,
             model=GaussianProcess(fitted, task.features, task.prior) if fitted else None,
-            predictor=PREDICTORS[described["predictor"]],
             interval=task.built.period / task.substeps,
         )
         if start and start["vector"].shape != made.vector.shape:

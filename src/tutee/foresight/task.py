@@ -3,7 +3,7 @@
 import functools
 import hashlib
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -13,7 +13,8 @@ import jax.numpy as jnp
 from tutee.contracts import Evaluation, Task
 from tutee.errors import InputError
 from tutee.figures import Area, Figure, Line, Points, Replay
-from tutee.foresight.predictors import displace
+from tutee.foresight.compiled import Compiled
+from tutee.foresight.predictors import Predictor, displace
 from tutee.foresight.problem import Problem
 from tutee.foresight.transitions import Transitions
 from tutee.settings import setting
@@ -102,6 +103,11 @@ class ForesightTask(Task):
         if not isinstance(problem, Problem):
             raise InputError(f"{type(self).__name__}.problem must return a Problem, not {problem!r}.")
         return problem
+
+    @functools.cached_property
+    def compiled(self) -> Callable[[Predictor], Compiled]:
+        """The problem's compiled functions for each predictor, which all of a run's controllers share."""
+        return functools.cache(jax.enable_x64(True)(functools.partial(Compiled, self.built)))
 
     def shared(self) -> Self:
         """The first equal task in this process, whose compiled functions are then reused.

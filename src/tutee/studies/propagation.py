@@ -92,7 +92,7 @@ def other_cases() -> Table:
     for name, case in OTHER_CASES.items():
         truth, *others = compare(*case, {TRUTH: foresight.MonteCarlo(50_000), **predictors}).values()
         errors = [_error(one, truth) for one in others]
-        rows.append([name, *(f"{error:.0%}" if np.isfinite(error) else "diverges" for error in errors)])
+        rows.append([name, *(f"{error:.0%}" if error < 100 else "diverges" for error in errors)])
     caption = "The largest error in a variance at the last step, against 50,000 particles."
     return Table("Cases that nothing was designed on", ["case", *predictors], rows, caption)
 
