@@ -72,7 +72,7 @@ def evaluate(task: ForesightTask, controller: Controller, episodes: int, seed: i
     return Evaluation(episodes, samples, _details(first, shown), "\n".join(notes), failure)
 
 
-def _safety(executed: Sequence[tuple[Constraint, Array]]) -> dict[str, Array]:
+def _safety(executed: Sequence[tuple[Constraint, Array]]) -> dict[str, Any]:
     if not executed:
         return {}
     held = np.concatenate([(values >= 0).reshape(len(values), -1) for _, values in executed], axis=1)

@@ -59,7 +59,7 @@ def compare(transition: Any, size: int, steps: int, predictors: Mapping[str, Any
 
     def predict(predictor: Any) -> Any:
         first = np.zeros(size), np.zeros((size, size))
-        return xla.jit(lambda *given: foresight.propagate(transition, *given, steps, predictor))(*first)
+        return xla.jit(lambda x, p: foresight.propagate(transition, x, p, steps, predictor))(*first)
 
     with jax.enable_x64(True):
         return {name: jax.tree.map(np.asarray, predict(one)) for name, one in predictors.items()}
