@@ -15,7 +15,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 import tutee
-from tutee.gating import Arbiter, Gate, QLearning, Random, RandomPersist, Replay
+from tutee.gating import Arbiter, Gate, QLearning, Random, RandomPersist, ReplayArbiter
 from tutee.sim.planar.arenas import ARENAS
 from tutee.tasks.navigate import Navigate
 
@@ -32,9 +32,9 @@ class Student(Arbiter):
         wall, beacon = self.q.setdefault(state, [0.0, 0.0])
         return int(self.rng.random() < 1 / (1 + math.exp(self.beta * (wall - beacon))))
 
-    def learn(self, step):
-        values, best = self.q[step.state], max(self.q.get(step.next_state, [0.0]))
-        values[step.choice] += 0.4 * (step.reward + 0.95 * best - values[step.choice])
+    def learn(self, stint):
+        values, best = self.q[stint.state], max(self.q.get(stint.next_state, [0.0]))
+        values[stint.choice] += 0.4 * (stint.reward + 0.95 * best - values[stint.choice])
 
 
 def experiment(task, arbiter, seed, trials=40):
@@ -42,7 +42,7 @@ def experiment(task, arbiter, seed, trials=40):
     course, ticks = task.course(gate.strategies), []
     for _ in range(trials):
         gate.run_trial(course, seed)
-        ticks.append(course.outcome()["ticks"])
+        ticks.append(course.outcome()["length"])
     return ticks
 
 
@@ -59,7 +59,7 @@ def speed(worlds):
     seeds = iter(range(10**6))
     for world in ["funnel", *worlds]:
         task = Navigate(world=world)
-        for arbiter in (QLearning(), Student(), Replay(), RandomPersist(), Random(steps=1)):
+        for arbiter in (QLearning(), Student(), ReplayArbiter(), RandomPersist(), Random(steps=1)):
             name = f"{Path(world).stem}, {type(arbiter).__name__}"
             rate(name, lambda task=task, one=arbiter: sum(experiment(task, one, next(seeds), one.steps)))
     with tempfile.TemporaryDirectory() as folder:
@@ -67,7 +67,7 @@ def speed(worlds):
         def train():
             seed = next(seeds)
             run = tutee.train("navigate", "qlearning", seed=seed, out=f"{folder}/{seed}", report=False, progress=False)
-            return sum(row["ticks"] for row in run.metrics) + run.evaluation.samples["ticks"].sum()
+            return sum(row["length"] for row in run.metrics) + run.evaluation.samples["length"].sum()
 
         rate("tutee.train with qlearning, files included", train)
     world, poses = tutee.sim.PlanarWorld.load("funnel"), np.random.default_rng(0).uniform(20, 580, (1000, 3)).tolist()
@@ -82,10 +82,10 @@ def speed(worlds):
 def arenas(worlds, experiments, cap):
     print("| World | `qlearning` | `replay` | Ratio | Unfinished |\n|---|---|---|---|---|")
     for world in worlds:
-        task = Navigate(world=world, cap=cap)
+        task = Navigate(world=world, horizon=cap)
         theirs, ours = (
             np.array([experiment(task, arbiter, 1000 + seed)[-10:] for seed in range(experiments)])
-            for arbiter in (QLearning(), Replay())
+            for arbiter in (QLearning(), ReplayArbiter())
         )
         cells = ["{:,.0f} [{:,.0f}, {:,.0f}]".format(*np.percentile(ticks, [50, 25, 75])) for ticks in (theirs, ours)]
         cells += [

@@ -4,17 +4,21 @@ import csv
 import math
 import random
 from collections import Counter, defaultdict, deque
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import gymnasium
+import numba
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 from toys import QUIET
 
 import tutee
-from tutee.gating import Arbiter, Gate, GatingTask, QLearning, Replay, Step, memory
+from tutee.gating import Arbiter, Gate, GatingTask, QLearning, ReplayArbiter, Stint, memory
+from tutee.gating.plans import Attempts
 from tutee.gating.values import Values
+from tutee.sim.compiling import compiled
 from tutee.tasks.navigate import Navigate
 
 STUDENT = """
@@ -23,7 +27,7 @@ import numpy as np
 from tutee.gating import Arbiter
 
 class Mine(Arbiter):
-    alpha: float = 0.4
+    rate: float = 0.4
     visits = {}
 
     def begin(self):
@@ -35,10 +39,10 @@ class Mine(Arbiter):
         odds = np.exp(4 * self.row)
         return int(self.rng.random() >= odds[0] / odds.sum())
 
-    def learn(self, step):
-        target = step.reward + 0.95 * self.q[step.next_state].max()
-        self.row[step.choice] += self.alpha * (target - self.row[step.choice])
-        self.alpha *= 0.9999
+    def learn(self, stint):
+        target = stint.reward + 0.95 * self.q[stint.next_state].max()
+        self.row[stint.choice] += self.rate * (target - self.row[stint.choice])
+        self.rate *= 0.9999
 """
 
 
@@ -101,7 +105,7 @@ def test_qlearning_follows_the_practicals_tick_by_tick_schedule():
 @pytest.mark.parametrize("task", [Doors, QuickDoors])
 def test_replay_finds_the_shortest_way_among_three_strategies(task):
     run = tutee.train(task, trials=25, episodes=10, **QUIET)
-    assert np.median(run.evaluation.samples["ticks"]) == 6
+    assert np.median(run.evaluation.samples["length"]) == 6
     table = run.learned().table
     assert [np.argmax(table[cell]) for cell in range(6)] == [0, 1, 2, 0, 1, 2]
 
@@ -115,13 +119,17 @@ def test_fitted_values_approach_those_of_a_known_chain():
         values.record(cell, 0, -1, 0.9, cell)
         values.record(cell, 1, -1, 0.9 * (cell < 2), cell + 1)
     for _ in range(3):
+        values.record(0, 0, -1, 0.9, 0)
         values.fit(10)
     best = np.array([-2.71, -1.9, -1])
     np.testing.assert_allclose(10 * values.q[:3], np.column_stack([-1 + 0.9 * best, best]), atol=0.03)
+    # From the first cell: straight through; one step and then staying for ever; staying for ever.
+    plans = np.array([[1, 1, 1, 0], [1, 0, 1, 0], [0, 1, 1, 0]])
+    np.testing.assert_allclose(10 * values.foresee(plans, np.arange(4) == 0), [-2.71, -10, -10])
 
 
 def test_mirror_images_share_what_is_learned():
-    gate = Gate(Navigate(), Replay(), {})
+    gate = Gate(Navigate(), ReplayArbiter(), {})
     gate.run_trial(gate.task.course(gate.strategies), 0)
     assert gate.table["00002"] == gate.table["00072"]
     for state, row in gate.table.items():
@@ -131,12 +139,12 @@ def test_mirror_images_share_what_is_learned():
 @pytest.mark.parametrize(
     ("method", "settings"), [("alone", {"strategy": "wall"}), ("alone", {"strategy": "beacon"}), ("random", {})]
 )
-def test_a_trial_that_never_arrives_counts_at_the_cap_and_is_marked(method, settings):
-    run = tutee.train("navigate", method, trials=2, cap=1500, episodes=1, **settings, **QUIET)
+def test_a_trial_that_never_arrives_counts_at_the_horizon_and_is_marked(method, settings):
+    run = tutee.train("navigate", method, trials=2, horizon=1500, episodes=1, **settings, **QUIET)
     (log,) = run.path.glob(f"[0-9]*-TrialDurations-{method}.txt")
     assert log.read_text() == "1.500000000000000000e+01\n" * 2
-    assert [(row["ticks"], row["success"]) for row in run.metrics] == [(1500, 0)] * 2
-    assert "count at the cap" in run.evaluation.note
+    assert [(row["length"], row["success"]) for row in run.metrics] == [(1500, 0)] * 2
+    assert "count at the horizon" in run.evaluation.note
 
 
 def test_a_runs_files_and_report(cli):
@@ -146,7 +154,7 @@ def test_a_runs_files_and_report(cli):
     )
     run = tutee.Run("funnel")
     (log,) = run.path.glob("*-TrialDurations-qlearning.txt")
-    np.testing.assert_allclose(np.loadtxt(log), [row["ticks"] / 100 for row in run.metrics])
+    np.testing.assert_allclose(np.loadtxt(log), [row["length"] / 100 for row in run.metrics])
     assert len(run.metrics) == 12
     with (run.path / "q-values.csv").open() as file:
         saved = {row["state"]: [float(row["q_wall"]), float(row["q_beacon"])] for row in csv.DictReader(file)}
@@ -176,11 +184,11 @@ def test_a_resumed_experiment_is_the_unbroken_one(cli, press_ctrl_c, method):
 def test_a_students_arbiter_is_evaluated_as_itself_but_never_imported_by_its_run(cli):
     Path("mine.py").write_text(STUDENT)
     trained = cli(
-        "train", "navigate", "--method", "mine.py:Mine", "--trials", 3, "--episodes", 2, "--alpha", 0.3, "--out", "run"
+        "train", "navigate", "--method", "mine.py:Mine", "--trials", 3, "--episodes", 2, "--rate", 0.3, "--out", "run"
     )
     assert "tutee eval run --method mine.py:Mine" in trained.out
     assert cli("eval", "run", "--method", "mine.py:Mine").out.strip() == str(tutee.Run("run").evaluation)
-    assert 0.25 < tutee.load("run", method="mine.py:Mine").arbiter.alpha < 0.3
+    assert 0.25 < tutee.load("run", method="mine.py:Mine").arbiter.rate < 0.3
     assert list(Path("run").glob("*-TrialDurations-Mine.txt"))
     assert "not qlearning" in cli("eval", "run", "--method", "qlearning").err
     Path("mine.py").write_text("raise SystemExit(9)")
@@ -192,7 +200,7 @@ def test_a_students_arbiter_is_evaluated_as_itself_but_never_imported_by_its_run
 
 def test_the_template_runs(cli):
     assert cli("new", "gating", "mine.py").status == 0
-    run = tutee.train("navigate", "mine.py:Mine", trials=1, cap=500, episodes=1, **QUIET)
+    run = tutee.train("navigate", "mine.py:Mine", trials=1, horizon=500, episodes=1, **QUIET)
     share = run.learned().history.last_paths[0][:, 3].mean()
     assert 0.4 < share < 0.6
 
@@ -200,7 +208,7 @@ def test_the_template_runs(cli):
 def test_a_new_run_starts_from_an_earlier_gate():
     first = tutee.train(QuickDoors, trials=25, episodes=1, **QUIET)
     second = tutee.train(QuickDoors, init=first.path, trials=5, episodes=1, seed=1, **QUIET)
-    assert np.median(second.learned().history["ticks"]) == 6
+    assert np.median(second.learned().history["length"]) == 6
     assert second.learned().arbiter.trials == 30
 
 
@@ -226,22 +234,90 @@ def test_navigate_with_states_and_strategies_of_ones_own():
         def strategies(self):
             return super().strategies() | {"straight": lambda observation: [3.0, 3.0]}
 
-    run = tutee.train(Blocked, "alone", strategy="straight", trials=1, cap=10, episodes=1, progress=False)
+    run = tutee.train(Blocked, "alone", strategy="straight", trials=1, horizon=10, episodes=1, progress=False)
     (path,) = run.learned().history.last_paths
     np.testing.assert_allclose(np.hypot(*np.diff(path[:, :2], axis=0).T), [3] * 9, atol=1e-3)
     assert {state: ticks.tolist() for state, ticks in run.learned().history.usage.items()} == {False: [0, 0, 10]}
     assert "purple is straight" in (run.path / "report.html").read_text("utf-8")
 
 
-def test_a_trained_gate_is_evaluated_on_its_best_habit():
-    gate = Gate(Navigate(), Replay(), {})
-    vars(gate.arbiter).update(
-        trials=40, best=320, top_score=-6.4, scores=[[(39, -6.7), (40, -6.7)], [(5, -7.0)], [], []]
-    )
-    gate.arbiter.choose("00002")
-    loaded = Gate.from_model(gate.to_model(), gate.task)
-    loaded.arbiter.choose("00002")
-    assert (gate.arbiter.habit, loaded.arbiter.habit) == (1, 0)
+def test_the_champion_is_the_plan_whose_own_trials_went_best():
+    attempts = Attempts()
+    for nearest in (None, 0, 0):
+        attempts.add_row(nearest)
+    attempts.add([0, 0, 0], [0, 1], (-5.0, 100, True))
+    attempts.add([1, 0, 0], [0], (-1.0, 10, False))  # Quick, but only because a search took over.
+    attempts.add([0, 1, 0], [0, 1], (-4.0, 40, True))
+    assert attempts.champion().plan.tolist() == [0, 1, 0]
+    attempts.add([0, 1, 1], [0, 1], (-9.0, 4000, False))  # It acted as the champion does, and got stuck.
+    assert attempts.champion().plan.tolist() == [0, 0, 0]
+    assert [attempts.lacks(np.array(plan)) for plan in ([1, 1, 1], [0, 0, 1])] == [False, False]
+
+
+class Lookalikes(gymnasium.Env):
+    """The start and the short way's last cell look alike, so fitted values take the short way for a step back."""
+
+    observation_space, action_space = gymnasium.spaces.Discrete(40), gymnasium.spaces.Discrete(2)
+    LOOKS = (0, *range(1, 20), 0, *range(20, 30))
+
+    def reset(self, *, seed=None, options=None):
+        self.cell = 0
+        return 0, {}
+
+    def step(self, action):
+        done = self.cell in (20, 30)
+        self.cell += 0 if done else 2 if self.cell == 19 and action == 0 else 1
+        return self.LOOKS[self.cell] + 31 * done, 0.0, done, False, {}
+
+
+def test_whole_trials_overrule_values_that_lookalike_states_mislead():
+    class Misleading(QuickDoors):
+        def make_environment(self):
+            return Lookalikes()
+
+        def strategies(self):
+            return {"long": lambda _: 0, "short": lambda _: 1}
+
+        def features(self, state):
+            return (state == 19,)
+
+    run = tutee.train(Misleading, episodes=3, **QUIET)
+    assert run.evaluation.samples["length"].tolist() == [21] * 3
+    assert run.evaluation.samples["success"].all()
+    assert np.argmax(run.learned().table[19]) == 0
+
+
+def test_an_arbiter_has_the_tasks_patience_and_knows_how_many_trials_are_left():
+    class Counting(Arbiter):
+        def begin(self):
+            self.seen = set()
+
+        def choose(self, state):
+            self.seen.add((self.patience, self.trials_left))
+            return state % 3
+
+    gate = tutee.train(Doors, Counting, trials=2, episodes=1, **QUIET).learned()
+    gate(0)
+    assert gate.arbiter.seen == {(20, 2), (20, 1), (20, 0)}
+
+
+def test_robots_on_several_threads_move_as_on_one():
+    environments = [Navigate(horizon=30).environment(40, threads) for threads in (1, 2)]
+    for environment in environments:
+        environment.reset(range(40))
+    for actions in np.random.default_rng(0).integers(2, size=(45, 40)):
+        np.testing.assert_equal(*(tuple(environment.step(actions)) for environment in environments))
+
+
+def test_compiled_code_counts_no_references():
+    """It rests on a private option of Numba's. Only code that counts references can allocate an array."""
+
+    def allocate(size):
+        return np.zeros(size)[0]
+
+    with pytest.raises(numba.TypingError):
+        compiled(allocate)(1)
+    assert compiled(lambda values: values[0])(np.ones(1)) == 1
 
 
 @pytest.mark.filterwarnings("ignore:.*(infinity|symmetric and normalized)")
@@ -259,13 +335,13 @@ def test_the_vector_environment_truncates_and_draws():
     assert [picture.shape for picture in vector.render()] == [(640, 640, 3)] * 3
 
 
+@dataclass
 class Table:
-    def __init__(self):
-        self.rows = defaultdict(lambda: defaultdict(lambda: 7))
+    rows: dict = field(default_factory=lambda: defaultdict(lambda: defaultdict(lambda: 7)))
 
 
 def test_plain_python_survives_storage():
-    table, shared, drawer, generator = Table(), [1.5], random.Random(3), np.random.default_rng(3)
+    table, shared = Table(), [1.5]
     table.rows["a"][1] = 2
     plain = [
         None,
@@ -280,13 +356,12 @@ def test_plain_python_survives_storage():
         Counter("aab"),
         np.float32(1.5),
     ]
-    kept = {"plain": plain, "step": Step("s", 1, 0.5, "t", 3), "recent": deque([1], 2), "array": np.eye(3)[::2].T}
-    packed = memory.pack(kept | {"table": table, "twice": [shared, shared], "draws": (drawer, generator)})
+    kept = {"plain": plain, "step": Stint("s", 1, 0.5, "t", 3), "recent": deque([1], 2), "array": np.eye(3)[::2].T}
+    packed = memory.pack(kept | {"table": table, "twice": [shared, shared]})
     back = memory.unpack(packed, {"table": Table()})
     assert repr({name: back[name] for name in kept}) == repr(kept)
     assert (back["table"].rows["a"][1], back["table"].rows["a"][2], back["table"].rows["b"][0]) == (2, 7, 7)
     assert back["twice"][0] is back["twice"][1]
-    assert [one.random() for one in back["draws"]] == [drawer.random(), generator.random()]
 
 
 @pytest.mark.parametrize(
@@ -300,6 +375,7 @@ def test_plain_python_survives_storage():
             {"learn": lambda self, step: setattr(self, "late", Table())},
             r"self.late holds a Table that begin\(\) did not",
         ),
+        ({"begin": lambda self: setattr(self, "dice", random.Random())}, "self.dice holds a Random.*self.rng"),
         ({"__init__": lambda self: None}, r"begin\(self\) instead"),
     ],
 )
@@ -312,7 +388,7 @@ def test_a_faulty_arbiter_is_told_why(body, message):
     ("body", "message"),
     [
         ({"state": lambda self, observation: [observation]}, "A state must be"),
-        ({"state": lambda self, observation: random.random()}, "more than 1,000 states"),
+        ({"state": lambda self, observation: random.random()}, "more than 50 states"),
         ({"strategies": lambda self: [print]}, "dictionary by name"),
         ({"strategies": lambda self: {"a": 3}}, "'a' must be a function"),
         ({"strategies": lambda self: {"a": "nowhere"}}, "nowhere is not a run"),
@@ -320,6 +396,6 @@ def test_a_faulty_arbiter_is_told_why(body, message):
     ],
 )
 def test_a_faulty_task_is_told_why(body, message, monkeypatch):
-    monkeypatch.setattr("tutee.gating.values.Values.fit", lambda self, unit: None)
+    monkeypatch.setattr("tutee.gating.values.MOST_STATES", 50)
     with pytest.raises(tutee.InputError, match=message):
         tutee.train(type("Mine", (Doors,), body), trials=200, **QUIET)

@@ -10,7 +10,7 @@ import pytest
 from toys import QUIET
 
 import tutee
-from tutee.gating import Gate, QLearning, RandomPersist, Replay
+from tutee.gating import Gate, QLearning, RandomPersist, ReplayArbiter
 from tutee.tasks.navigate import Navigate
 
 pytestmark = pytest.mark.slow
@@ -20,11 +20,11 @@ EXAMPLE = Path(__file__).parents[2] / "examples" / "swing_up.py"
 def durations(task, arbiter, experiments, trials=40):
     ticks = np.zeros((experiments, trials))
     for seed in range(experiments):
-        gate = Gate(task, arbiter, {}, 5000 + seed)
+        gate = Gate(task, arbiter.replace({"steps": trials}), {}, 5000 + seed)
         course = task.course(gate.strategies)
         for trial in range(trials):
             gate.run_trial(course, 0)
-            ticks[seed, trial] = course.outcome()["ticks"]
+            ticks[seed, trial] = course.outcome()["length"]
     return ticks
 
 
@@ -32,7 +32,14 @@ def test_the_funnels_figures():
     task = Navigate()
     # Twice the sixteen experiments for which these bands were drawn, so that another CPU's rounding cannot leave them.
     assert 600 <= np.median(durations(task, QLearning(), 32)[:, -10:]) <= 690
-    assert np.median(durations(task, Replay(), 32)[:, -10:]) <= 350
+    ends = np.median(durations(task, ReplayArbiter(), 16)[:, -10:], axis=1)
+    assert np.median(ends) <= 335
+    assert (ends > 360).sum() <= 1
+
+
+def test_the_closing_evaluation_agrees_with_the_last_trials():
+    runs = [tutee.train("navigate", seed=seed, episodes=5, **QUIET) for seed in range(4)]
+    assert sorted(run.evaluation.metrics["length"].mean for run in runs)[-2] <= 350
 
 
 def test_the_blind_reference_has_the_recorded_quartiles():
@@ -41,17 +48,17 @@ def test_the_blind_reference_has_the_recorded_quartiles():
     np.testing.assert_allclose(np.percentile(ticks, [25, 75]), [473, 1209], rtol=0.2)
 
 
-@pytest.mark.parametrize("world", ["pillars", "rooms"])
+@pytest.mark.parametrize("world", ["pillars", "chevrons"])
 def test_the_default_beats_qlearning_where_it_was_not_tuned(world):
-    task = Navigate(world=world, cap=5000)
-    ours, theirs = (np.median(durations(task, arbiter, 6, 30)[:, -10:]) for arbiter in (Replay(), QLearning()))
-    assert ours < theirs
+    task = Navigate(world=world, horizon=5000)
+    ours, theirs = (np.median(durations(task, arbiter, 6, 30)[:, -10:]) for arbiter in (ReplayArbiter(), QLearning()))
+    assert ours < theirs / 1.5
 
 
 def test_the_default_finds_its_way_out_of_the_maze(shared):
-    """Fitted values alone finish under a tenth of these trials. A few seeds cannot show the lead over Q-learning."""
-    task = Navigate(world=shared / "navigation/worlds/maze_hard/LS_maze_hard.xml", cap=5000)
-    assert (durations(task, Replay(), 5, 25)[:, -10:] < 5000).mean() >= 0.35
+    """Fitted values alone finish under a tenth of these trials."""
+    task = Navigate(world=shared / "navigation/worlds/maze_hard/LS_maze_hard.xml", horizon=5000)
+    assert (durations(task, ReplayArbiter(), 4, 25)[:, -10:] < 5000).mean() >= 0.45
 
 
 def test_two_trained_policies_fail_alone_and_succeed_when_gated():

@@ -116,7 +116,7 @@ def repeat(task, arbiter, experiment, trials):
     gate.arbiter.rng, course, outcomes = SplitMix(experiment), task.course(gate.strategies), []
     for _ in range(trials):
         gate.run_trial(course, 0)
-        outcomes.append((course.outcome()["ticks"], course.outcome()["penalised"]))
+        outcomes.append((course.outcome()["length"], course.outcome()["penalised"]))
     return gate, outcomes
 
 

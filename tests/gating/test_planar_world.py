@@ -245,4 +245,4 @@ def test_a_picture_needs_a_start_and_a_goal():
         "navigate", "alone", world="map.png", start="30,20", goal="190,20", strategy="beacon", report=False
     )
     # 140 units at 4 a tick at best, and 3.6 while it weaves.
-    assert 35 <= run.learned().history["ticks"][-1] <= 42
+    assert 35 <= run.learned().history["length"][-1] <= 42

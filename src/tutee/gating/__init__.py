@@ -2,9 +2,9 @@
 
 from tutee.gating.arbiter import Arbiter
 from tutee.gating.arbiters import Alone, QLearning, Random, RandomPersist
-from tutee.gating.course import Step
+from tutee.gating.course import Stint
 from tutee.gating.gate import Gate
-from tutee.gating.replay import Replay
+from tutee.gating.replay import ReplayArbiter
 from tutee.gating.task import GatingTask, trained
 
 __all__ = [
@@ -15,7 +15,7 @@ __all__ = [
     "QLearning",
     "Random",
     "RandomPersist",
-    "Replay",
-    "Step",
+    "ReplayArbiter",
+    "Stint",
     "trained",
 ]

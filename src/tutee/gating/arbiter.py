@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from tutee import catalog
 from tutee.contracts import Input, Job, Method, Trainer
 from tutee.errors import InputError
-from tutee.gating.course import Step
+from tutee.gating.course import Stint
 from tutee.gating.task import GatingTask
 from tutee.settings import setting
 
@@ -19,16 +18,17 @@ MOST_TRIALS = 100_000
 
 
 class Arbiter(Method):
-    """Define ``choose``, and to learn also ``begin`` and ``learn``. Whatever you keep on ``self`` is saved.
+    """Define ``choose``, and to learn also ``begin`` and ``learn``. The data that you keep on ``self`` is saved.
 
     Attributes:
         rng: a NumPy generator. Draw from it, so that a seed gives the same experiment again.
         choices: how many strategies there are.
         task: the task being run.
+        trials_left: of the experiment, with the one in hand. It is 0 in a gate that is evaluated or loaded.
     """
 
     steps: int = setting(40, "trials in the experiment", low=1, high=MOST_TRIALS, alias="trials")
-    patience: int = setting(200, "most ticks between two choices", low=1, high=10**9)
+    patience: int = setting(0, "most ticks between two choices; 0 takes the task's", low=0, high=10**9)
 
     reactive: ClassVar[bool] = True
     """Whether a new state or a reward also calls for a choice."""
@@ -39,6 +39,7 @@ class Arbiter(Method):
         rng: ClassVar[np.random.Generator]
         choices: ClassVar[int]
         task: ClassVar[GatingTask]
+        trials_left: ClassVar[int]
 
     def __init_subclass__(cls) -> None:
         if "__init__" in vars(cls):
@@ -54,11 +55,8 @@ class Arbiter(Method):
     def choose(self, state: Any) -> int:
         """The index of the strategy to follow from here."""
 
-    def learn(self, step: Step) -> None:
+    def learn(self, stint: Stint) -> None:
         """Take in what came of the last choice, before the next is made."""
-
-    def settle(self) -> None:
-        """Called on a trained arbiter before it is evaluated or used. One that explores may stop doing so here."""
 
     def table(self) -> Mapping[Hashable, Sequence[float]]:
         """Each state's value of each strategy, for the CSV file and the report. By default, ``self.q``."""
@@ -66,10 +64,6 @@ class Arbiter(Method):
             if isinstance(found := getattr(self, name, None), Mapping):
                 return _rows(found, self.choices)
         return {}
-
-    @property
-    def _name(self) -> str:
-        return catalog.name_of("method", type(self)) or type(self).__name__
 
     def started(self, task: GatingTask, choices: int, seed: Any) -> Self:
         """A copy that is ready for its first choice."""
@@ -80,7 +74,7 @@ class Arbiter(Method):
                 getattr(type(self), name), dict | list | set | deque | np.ndarray
             ):
                 setattr(fresh, name, copy.deepcopy(getattr(self, name)))
-        vars(fresh).update(task=task, choices=choices, rng=np.random.default_rng(seed))
+        vars(fresh).update(task=task, choices=choices, rng=np.random.default_rng(seed), trials_left=self.steps)
         fresh.begin()
         return fresh
 

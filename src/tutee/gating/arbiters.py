@@ -5,7 +5,7 @@ from typing import Any
 
 from tutee.errors import unknown
 from tutee.gating.arbiter import Arbiter
-from tutee.gating.course import Step
+from tutee.gating.course import Stint
 from tutee.settings import setting
 
 
@@ -45,12 +45,12 @@ class QLearning(Arbiter):
     """Tabular Q-learning with a softmax choice, after Dollé et al. (2010), with the practical's schedule.
 
     The practical updates on a new state, on a reward, and on the tick after each choice. Where that tick brought
-    nothing new, its update is made here when the step ends; nothing reads the table in between.
+    nothing new, its update is made here when the stint ends; nothing reads the table in between.
     """
 
-    alpha: float = setting(0.4, "α, the learning rate", low=0, high=1)
-    beta: float = setting(4.0, "β, the softmax's inverse temperature", low=0)
-    gamma: float = setting(0.95, "γ, the discount at each update", low=0, high=1)
+    learning_rate: float = setting(0.4, "α, the share of each error that is corrected", low=0, high=1)
+    inverse_temperature: float = setting(4.0, "β, how sharply the softmax prefers the better value", low=0)
+    discount: float = setting(0.95, "γ, at each update", low=0, high=1)
 
     def begin(self) -> None:
         self.q: dict[Any, list[float]] = {}
@@ -58,7 +58,7 @@ class QLearning(Arbiter):
     def choose(self, state: Any) -> int:
         values = self._row(state)
         best = max(values)
-        weights = [math.exp(self.beta * (value - best)) for value in values]
+        weights = [math.exp(self.inverse_temperature * (value - best)) for value in values]
         draw = self.rng.random() * sum(weights)
         for choice, weight in enumerate(weights):
             draw -= weight
@@ -66,15 +66,15 @@ class QLearning(Arbiter):
                 return choice
         return values.index(best)
 
-    def learn(self, step: Step) -> None:
-        values, choice = self._row(step.state), step.choice
-        if step.ticks > 1:
-            values[choice] += self.alpha * (self.gamma * max(values) - values[choice])
+    def learn(self, stint: Stint) -> None:
+        values, choice = self._row(stint.state), stint.choice
+        if stint.ticks > 1:
+            values[choice] += self.learning_rate * (self.discount * max(values) - values[choice])
         # The practical's goal is no end: its value includes the next trial's.
-        is_last = step.terminal and not self.task.continuing
-        if step.ticks == 1 or step.reward or step.next_state != step.state or is_last:
-            future = 0.0 if is_last else max(self._row(step.next_state))
-            values[choice] += self.alpha * (step.reward + self.gamma * future - values[choice])
+        is_last = stint.terminal and not self.task.continuing
+        if stint.ticks == 1 or stint.reward or stint.next_state != stint.state or is_last:
+            future = 0.0 if is_last else max(self._row(stint.next_state))
+            values[choice] += self.learning_rate * (stint.reward + self.discount * future - values[choice])
 
     def _row(self, state: Any) -> list[float]:
         return self.q.get(state) or self.q.setdefault(state, [0.0] * self.choices)

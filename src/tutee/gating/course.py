@@ -17,13 +17,13 @@ Strategy = Callable[[Any], Any]
 """From an observation to an action."""
 
 
-class Step(NamedTuple):
-    """What came of one choice.
+class Stint(NamedTuple):
+    """What came of one choice: a strategy's stint at the controls.
 
     Attributes:
         state: in which the choice was made.
         choice: the strategy's index.
-        reward: summed over the step.
+        reward: summed over the stint.
         next_state: in which the next choice is due.
         ticks: for how long the strategy ran.
         terminal: the trial came to an end of its own; in ``navigate``, at the goal.
@@ -84,10 +84,15 @@ class EnvironmentCourse(Course):
     longest = LONGEST_EPISODE
 
     def __init__(
-        self, environment: gymnasium.Env[Any, Any], strategies: Sequence[Strategy], state: Callable[[Any], Hashable]
+        self,
+        environment: gymnasium.Env[Any, Any],
+        strategies: Sequence[Strategy],
+        state: Callable[[Any], Hashable],
+        seeks_goal: bool,
     ):
         self.environment, self._strategies, self._state_of = environment, strategies, state
         self.actions: list[Any] = []
+        self._seeks_goal = seeks_goal
 
     def begin(self, seed: int, fresh: bool) -> Hashable:
         self._observation, self._info = self.environment.reset(seed=seed)
@@ -115,13 +120,15 @@ class EnvironmentCourse(Course):
         self.actions.append(copy.copy(action))
         self._observation, reward, terminated, truncated, self._info = self.environment.step(action)
         self._state, self._return = self._state_of(self._observation), self._return + float(reward)
+        if self._seeks_goal:
+            self._info = {"is_success": terminated} | self._info
         if not math.isfinite(self._return):
             raise RunError(f"The environment gave a non-finite reward at its step {len(self.actions)}. Fix its reward.")
         return float(reward), Ending.TERMINAL if terminated else Ending.CUT_SHORT if truncated else Ending.NOT_YET
 
     def outcome(self) -> dict[str, float]:
         success = {"success": bool(self._info["is_success"])} if "is_success" in self._info else {}
-        return {**success, "return": self._return, "ticks": len(self.actions)}
+        return {**success, "return": self._return, "length": len(self.actions)}
 
     def close(self) -> None:
         self.environment.close()

@@ -10,9 +10,9 @@ from tutee.contracts import Array, Job, Model, Progress, Trainer, seed_stream
 from tutee.errors import InputError
 from tutee.gating import memory, results
 from tutee.gating.arbiter import Arbiter
-from tutee.gating.gate import Gate
+from tutee.gating.gate import Gate, name_of
 from tutee.gating.task import GatingTask
-from tutee.sim.environment import episode_seeds
+from tutee.sim.environment import episode_seeds, generator_state, restore_generator
 
 
 class Experiment(Trainer[Any]):
@@ -28,28 +28,30 @@ class Experiment(Trainer[Any]):
         self._seeds = episode_seeds(seed_stream(job.seed, "episodes"), self.total)
         self._began = int(time.time())
         if job.start is not None:
-            if not isinstance(job.start, Gate) or job.start._stored is None:
+            if not isinstance(job.start, Gate) or job.start.stored is None:
                 raise InputError("An arbiter can only start from a run that trained a gate.")
-            position = self.gate.arbiter.rng.bit_generator.state
-            self.gate.remember(job.start._stored)
-            self.gate.arbiter.rng.bit_generator.state = position
+            self.gate.remember(job.start.stored)
         self._course = job.task.course(self.gate.strategies)
 
     def _new_gate(self) -> Gate:
         return Gate(self._task, self._arbiter, self._job.inputs, seed_stream(self._job.seed, "arbiter"))
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
-        model = self.gate.to_model()
-        arrays = {name: model.arrays[name] for name in ("memory", "history")}
-        return memory.pack((arrays, self.gate.pending, self._course.snapshot(), self._began))
+        gate = self.gate
+        drawn = generator_state(gate.arbiter.rng)
+        return memory.pack(
+            (gate.packed_memory(), gate.history, gate.pending, drawn, self._course.snapshot(), self._began)
+        )
 
     def init(self) -> Any:
         return np.asarray(self)
 
     def restore(self, state: Any) -> Any:
-        arrays, self.gate.pending, snapshot, self._began = memory.unpack(state)
-        self.gate.remember(Model("gate", self.gate.to_model().description, arrays))
-        self.gate.history = memory.unpack(arrays["history"], results.History())
+        gate = self.gate
+        packed, gate.history, gate.pending, drawn, snapshot, self._began = memory.unpack(state, [None, gate.history])
+        gate.recall(packed)
+        gate.arbiter.rng.bit_generator.state = restore_generator(drawn).bit_generator.state
+        gate.leave(self.total - len(gate.history.outcomes))
         self._course.restore(snapshot)
         return self
 
@@ -60,14 +62,14 @@ class Experiment(Trainer[Any]):
         history.add(outcome, usage, self._course.path())
         if len(history.outcomes) == 1:
             # A memory that cannot be restored is better found now than after the last trial.
-            self._new_gate().remember(self.gate.to_model())
+            self._new_gate().recall(self.gate.packed_memory())
         return self, Progress(len(history.outcomes), outcome)
 
     def model(self, state: Any) -> Model:
         return self.gate.to_model()
 
     def files(self, state: Any) -> Mapping[str, bytes]:
-        gate, name = self.gate, self._arbiter._name
+        gate, name = self.gate, name_of(self._arbiter)
         files = {
             f"{self._began}-TrialDurations-{name}.txt": results.durations_log(gate.history, self._task.period or 1),
             "trials.csv": results.trials_csv(gate.history),

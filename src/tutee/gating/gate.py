@@ -7,11 +7,11 @@ from typing import Any, ClassVar
 import numpy as np
 
 from tutee import catalog
-from tutee.contracts import Method, Model, Task
+from tutee.contracts import Array, Method, Model, Task
 from tutee.errors import InputError
 from tutee.gating import memory
 from tutee.gating.arbiter import Arbiter
-from tutee.gating.course import Course, Ending, Step, Strategy, reset_all
+from tutee.gating.course import Course, Ending, Stint, Strategy, reset_all
 from tutee.gating.results import History
 from tutee.gating.task import GatingTask
 from tutee.policy import Policy
@@ -38,9 +38,11 @@ class Gate:
         for (name, source), strategy in zip(sources.items(), self.strategies, strict=True):
             if not (callable(source) or isinstance(strategy, Policy)):
                 raise InputError(f"The strategy {name!r} must be a function, or a run that trained a policy.")
+        if arbiter and not arbiter.patience:
+            arbiter = arbiter.replace({"patience": task.patience})
         self._runs, self._settings = runs, arbiter.values() if arbiter else {}
         self._arbiter = arbiter and arbiter.started(task, len(self.names), seed)
-        self._stored: Model | None = None
+        self.stored: Model | None = None
         self.state: Hashable = None
         self.choice: int | None = None
         self._held, self._reward = 0, 0.0
@@ -49,18 +51,18 @@ class Gate:
     def arbiter(self) -> Arbiter:
         """The arbiter, with all that it remembers."""
         if self._arbiter is None:
-            assert self._stored
+            assert self.stored
             raise InputError(
                 "This gate runs your own arbiter, and a run folder never chooses code to import. Name it again: "
-                f"--method FILE.py:{self._stored.description['arbiter']} (in Python, method=...)."
+                f"--method FILE.py:{self.stored.description['arbiter']} (in Python, method=...)."
             )
         return self._arbiter
 
     @property
     def table(self) -> Mapping[Hashable, Sequence[float]]:
         """Each state's value of each strategy, if the arbiter keeps such a table."""
-        if self._arbiter is None and self._stored:
-            return dict(memory.unpack(self._stored.arrays["table"]))
+        if self._arbiter is None and self.stored:
+            return dict(memory.unpack(self.stored.arrays["table"]))
         return self.arbiter.table()
 
     def __call__(self, observation: Any, reward: float = 0.0) -> Any:
@@ -100,7 +102,9 @@ class Gate:
         self._reward += reward
         if stops or self._held >= arbiter.patience or (arbiter.reactive and (reward or ending or state != self.state)):
             assert self.choice is not None
-            arbiter.learn(Step(self.state, self.choice, self._reward, state, self._held, ending == 1, ending > 0))
+            if ending:
+                self.leave(max(arbiter.trials_left - 1, 0))
+            arbiter.learn(Stint(self.state, self.choice, self._reward, state, self._held, ending == 1, ending > 0))
             if stops:
                 self.choice = None
             else:
@@ -116,6 +120,10 @@ class Gate:
             valid = ", ".join(f"{index} for {name}" for index, name in enumerate(self.names))
             raise InputError(f"{type(self.arbiter).__name__}.choose returned {choice!r}. It must return {valid}.")
         self.state, self.choice, self._held, self._reward = state, int(choice), 0, 0.0
+
+    def leave(self, trials: int) -> None:
+        """Tell the arbiter how many trials are left."""
+        vars(self.arbiter)["trials_left"] = trials
 
     def copy(self, seed: int) -> "Gate":
         """An independent gate that knows the same, between trials, with random numbers of its own."""
@@ -135,19 +143,26 @@ class Gate:
 
     def _memory(self) -> dict[str, Any]:
         """What the arbiter has put on itself: not its task, nor settings that it has left as they were."""
-        given = self._settings | {"task": self.task}
-        return {name: x for name, x in vars(self.arbiter).items() if name not in given or x is not given[name]}
+        own = {name: x for name, x in vars(self.arbiter).items() if name not in ("task", "rng", "trials_left")}
+        return {name: x for name, x in own.items() if name not in self._settings or x is not self._settings[name]}
+
+    def packed_memory(self) -> Array:
+        return memory.pack(self._memory())
+
+    def recall(self, packed: Array) -> None:
+        """Give an arbiter that has just begun the memory of another."""
+        vars(self.arbiter).update(memory.unpack(packed, self._memory()))
 
     def to_model(self) -> Model:
         arrays = {
-            "memory": memory.pack(self._memory()),
+            "memory": self.packed_memory(),
             "table": memory.pack({state: list(map(float, row)) for state, row in self.table.items()}),
             "history": memory.pack(self.history),
         }
         policies = {name: policy.to_model() for name, policy in self._runs.items()}
         arrays |= {f"{name}/{key}": x for name, policy in policies.items() for key, x in policy.arrays.items()}
         description = {
-            "arbiter": self.arbiter._name,
+            "arbiter": name_of(self.arbiter),
             "built_in": catalog.name_of("method", type(self.arbiter)) is not None,
             "strategies": self.names,
             "policies": {name: policy.description for name, policy in policies.items()},
@@ -161,10 +176,10 @@ class Gate:
                 f"The gate chose between {model.description['strategies']}, but this task has {self.names}."
             )
         if self._arbiter is not None:
-            if model.description["arbiter"] != self._arbiter._name:
-                raise InputError(f"The gate's arbiter is {model.description['arbiter']}, not {self._arbiter._name}.")
-            vars(self._arbiter).update(memory.unpack(model.arrays["memory"], self._memory()))
-        self._stored = model
+            if model.description["arbiter"] != name_of(self._arbiter):
+                raise InputError(f"The gate's arbiter is {model.description['arbiter']}, not {name_of(self._arbiter)}.")
+            self.recall(model.arrays["memory"])
+        self.stored = model
 
     @classmethod
     def from_model(cls, model: Model, task: Task | None, method: Method | None = None) -> "Gate":
@@ -184,12 +199,16 @@ class Gate:
         gate = cls(task, method, runs)
         gate.remember(model)
         if method:
-            gate.arbiter.settle()
+            gate.leave(0)
         gate.history = memory.unpack(model.arrays["history"], History())
         return gate
 
 
 _WHOLE = (int, np.integer, np.bool_)
+
+
+def name_of(arbiter: Arbiter) -> str:
+    return catalog.name_of("method", type(arbiter)) or type(arbiter).__name__
 
 
 def _under(prefix: str, arrays: Mapping[str, Any]) -> dict[str, Any]:

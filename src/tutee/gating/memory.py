@@ -1,11 +1,10 @@
-"""Whatever plain Python an arbiter keeps, as bytes and back. Nothing is pickled, and no name is imported.
+"""An arbiter's memory as bytes, and back. Only the kinds of data named here are kept, and no name is imported.
 
-What bytes cannot hold, such as a ``defaultdict``'s factory or an object's class, is taken from the *template*:
-the same value as the arbiter's ``begin`` has just made it.
+A dataclass's class and a ``defaultdict``'s factory are code. They are taken from the *template*: the same value as
+the arbiter's ``begin`` has just made it.
 """
 
-import random
-import types
+import dataclasses
 from collections import Counter, defaultdict, deque
 from typing import Any
 
@@ -14,144 +13,109 @@ import numpy as np
 
 from tutee.contracts import Array
 from tutee.errors import InputError
-from tutee.gating.course import Step
-from tutee.sim.environment import generator_state, restore_generator
+from tutee.gating.course import Stint
 
-_PLAIN = (type(None), bool, float, str, bytes)
+_FROZEN: dict[str, Any] = {"tuple": tuple, "frozenset": frozenset, "Stint": Stint._make}
 _FACTORIES = {kind.__name__: kind for kind in (int, float, list, dict, set)}
-_FUNCTIONS = (types.FunctionType, types.BuiltinFunctionType, types.MethodType, types.ModuleType, type)
 
 
 def pack(value: Any) -> Array:
-    return np.frombuffer(msgspec.msgpack.encode(_Packer().pack(value, "self")), np.uint8)
+    return np.frombuffer(msgspec.msgpack.encode(_tagged(value, "self", {})), np.uint8)
 
 
 def unpack(packed: Array, template: Any = None) -> Any:
-    return _Unpacker().unpack(msgspec.msgpack.decode(packed.tobytes()), template)
+    return _untagged(msgspec.msgpack.decode(packed.tobytes()), template, [])
 
 
-class _Packer:
-    """Gives plain values as they are, and all others as a list that begins with their kind."""
+def _tagged(value: Any, where: str, seen: dict[int, int]) -> Any:
+    """A plain value as it is, and any other as a list that begins with its kind."""
 
-    def __init__(self) -> None:
-        self._seen: dict[int, tuple[int, Any]] = {}
-
-    def pack(self, value: Any, where: str) -> Any:
-        kind = type(value)
-        if kind in _PLAIN or (kind is int and abs(value) < 2**63):
-            return value
-        if kind is int:
-            return ["integer", hex(value)]
-        if kind in (tuple, frozenset, Step):
-            return [kind.__name__, self._each(value, where)]
-        if isinstance(value, np.generic):
-            return ["scalar", self.pack(np.asarray(value), where)]
-        if isinstance(value, _FUNCTIONS):
-            return ["function", where]
-        # Two names for one list must still be one list afterwards.
-        if id(value) in self._seen:
-            return ["again", self._seen[id(value)][0]]
-        self._seen[id(value)] = len(self._seen), value
-        if kind is np.ndarray and value.dtype.kind in "biufcSU":
-            return ["array", value.dtype.str, value.shape, value.tobytes()]
-        if kind is np.random.Generator and isinstance(value.bit_generator, np.random.PCG64):
-            return ["generator", generator_state(value).tolist()]
-        if kind is random.Random:
-            return ["random", self.pack(value.getstate(), where)]
-        if kind in (list, set, deque):
-            return [kind.__name__, self._each(value, where), getattr(value, "maxlen", None)]
-        if kind in (dict, defaultdict, Counter):
-            factory = getattr(getattr(value, "default_factory", None), "__name__", "")
-            return [kind.__name__, self._items(value, where), factory, where]
-        if hasattr(value, "__dict__") and not isinstance(value, dict | list | tuple | set | np.ndarray):
-            return ["object", self._items(vars(value), where), kind.__name__, where]
-        raise _unsaveable(where, f"a {kind.__name__}")
-
-    def _each(self, items: Any, where: str) -> list[Any]:
+    def each(items: Any) -> list[Any]:
         # A set's own order differs from process to process.
         ordered = sorted(items, key=repr) if isinstance(items, set | frozenset) else items
-        return [self.pack(item, where) for item in ordered]
+        return [_tagged(item, where, seen) for item in ordered]
 
-    def _items(self, mapping: dict[Any, Any], where: str) -> list[Any]:
-        return [
-            (self.pack(key, where), self.pack(item, f"self.{key}" if where == "self" else where))
-            for key, item in mapping.items()
+    kind = type(value)
+    if kind in (type(None), bool, float, str, bytes) or (kind is int and abs(value) < 2**63):
+        return value
+    if kind is int:
+        return ["integer", hex(value)]
+    if kind in (tuple, frozenset, Stint):
+        return [kind.__name__, each(value)]
+    if isinstance(value, np.generic):
+        return ["scalar", value.dtype.str, value.tobytes()]
+    # Two names for one list must still be one list afterwards.
+    if id(value) in seen:
+        return ["again", seen[id(value)]]
+    seen[id(value)] = len(seen)
+    if kind is np.ndarray and value.dtype.kind in "biufcSU":
+        return ["array", value.dtype.str, value.shape, value.tobytes()]
+    if kind in (list, set, deque):
+        return [kind.__name__, each(value), value.maxlen if kind is deque else None]
+    if kind in (dict, defaultdict, Counter):
+        items = [
+            (_tagged(key, where, seen), _tagged(item, f"self.{key}" if where == "self" else where, seen))
+            for key, item in value.items()
         ]
+        factories = [name for name, one in _FACTORIES.items() if kind is defaultdict and value.default_factory is one]
+        return [kind.__name__, items, factories, where]
+    if dataclasses.is_dataclass(kind):
+        names = [field.name for field in dataclasses.fields(kind)]
+        return ["dataclass", {name: _tagged(getattr(value, name), where, seen) for name in names}, kind.__name__, where]
+    raise _unsaveable(where, f"a {kind.__name__}")
 
 
-class _Unpacker:
-    def __init__(self) -> None:
-        self._seen: list[Any] = []
+def _untagged(packed: Any, template: Any, seen: list[Any]) -> Any:
+    def each(items: list[Any]) -> list[Any]:
+        templates = dict(enumerate(template)) if isinstance(template, list | tuple) else {}
+        return [_untagged(item, templates.get(index), seen) for index, item in enumerate(items)]
 
-    def _kept(self, value: Any) -> Any:
-        self._seen.append(value)
+    def kept(value: Any) -> Any:
+        seen.append(value)
         return value
 
-    def unpack(self, packed: Any, template: Any = None) -> Any:
-        match packed:
-            case ["integer", digits]:
-                return int(digits, 16)
-            case ["tuple" | "frozenset" | "Step" as kind, items]:
-                makers: Any = {"tuple": tuple, "frozenset": frozenset, "Step": Step._make}
-                return makers[kind](self._each(items, template))
-            case ["scalar", array]:
-                return self.unpack(array)[()]
-            case ["function", where]:
-                if not isinstance(template, _FUNCTIONS):
-                    raise _unsaveable(where, "a function that begin() did not put there")
-                return template
-            case ["again", index]:
-                return self._seen[index]
-            case ["array", dtype, shape, data]:
-                return self._kept(np.frombuffer(data, dtype).reshape(shape).copy())
-            case ["generator", words]:
-                # In place, since a function that begin() made may hold on to it.
-                generator = template if isinstance(template, np.random.Generator) else np.random.default_rng(0)
-                generator.bit_generator.state = restore_generator(np.array(words, np.uint64)).bit_generator.state
-                return self._kept(generator)
-            case ["random", state]:
-                drawer = self._kept(random.Random())
-                drawer.setstate(self.unpack(state))
-                return drawer
-            case ["list" | "set" | "deque" as kind, items, longest]:
-                made = self._kept([] if kind == "list" else set() if kind == "set" else deque(maxlen=longest))
-                (made.update if kind == "set" else made.extend)(self._each(items, template))
-                return made
-            case ["dict" | "defaultdict" | "Counter" as kind, items, factory, where]:
-                made = {} if kind == "dict" else Counter() if kind == "Counter" else _like(template, factory, where)
-                return self._fill(self._kept(made), items, template if isinstance(template, dict) else {})
-            case ["object", items, name, where]:
-                if type(template).__name__ != name:
-                    raise _unsaveable(where, f"a {name} that begin() did not put there")
-                made = self._kept(template)
-                before = dict(vars(made))
-                vars(made).clear()
-                self._fill(vars(made), items, before)
-                return made
-        return packed
-
-    def _each(self, items: list[Any], template: Any) -> list[Any]:
-        templates = template if isinstance(template, list | tuple) else ()
-        return [self.unpack(item, templates[i] if i < len(templates) else None) for i, item in enumerate(items)]
-
-    def _fill(self, made: dict[Any, Any], items: list[Any], template: dict[Any, Any]) -> dict[Any, Any]:
-        for packed_key, item in items:
-            key = self.unpack(packed_key)
-            is_made = key in template or getattr(template, "default_factory", None)
-            made[key] = self.unpack(item, template[key] if is_made else None)
-        return made
+    match packed:
+        case ["integer", digits]:
+            return int(digits, 16)
+        case ["tuple" | "frozenset" | "Stint" as kind, items]:
+            return _FROZEN[kind](each(items))
+        case ["scalar", dtype, data]:
+            return np.frombuffer(data, dtype)[0]
+        case ["again", index]:
+            return seen[index]
+        case ["array", dtype, shape, data]:
+            return kept(np.frombuffer(data, dtype).reshape(shape).copy())
+        case ["list" | "set" | "deque" as kind, items, longest]:
+            made = kept([] if kind == "list" else set() if kind == "set" else deque(maxlen=longest))
+            (made.update if kind == "set" else made.extend)(each(items))
+            return made
+        case ["dict" | "defaultdict" | "Counter" as kind, items, factories, where]:
+            made = kept({} if kind == "dict" else Counter() if kind == "Counter" else _like(template, factories, where))
+            for packed_key, item in items:
+                key = _untagged(packed_key, None, seen)
+                is_made = isinstance(template, defaultdict) or (isinstance(template, dict) and key in template)
+                made[key] = _untagged(item, template[key] if is_made else None, seen)
+            return made
+        case ["dataclass", fields, name, where]:
+            if type(template).__name__ != name:
+                raise _unsaveable(where, f"a {name} that begin() did not put there")
+            kept(template)
+            for field, item in fields.items():
+                object.__setattr__(template, field, _untagged(item, getattr(template, field), seen))
+            return template
+    return packed
 
 
-def _like(template: Any, factory: str, where: str) -> defaultdict[Any, Any]:
+def _like(template: Any, factories: list[str], where: str) -> defaultdict[Any, Any]:
     if isinstance(template, defaultdict):
         return defaultdict(template.default_factory)
-    if factory not in _FACTORIES:
+    if not factories:
         raise _unsaveable(where, "a defaultdict that begin() did not put there")
-    return defaultdict(_FACTORIES[factory])
+    return defaultdict(_FACTORIES[factories[0]])
 
 
 def _unsaveable(where: str, what: str) -> InputError:
     return InputError(
-        f"The arbiter cannot be saved or restored: {where} holds {what}. "
-        "Keep numbers, strings, lists, tuples, sets, dictionaries and NumPy arrays, or objects that begin() makes."
+        f"The arbiter cannot be saved or restored: {where} holds {what}. Keep numbers, strings, lists, tuples, sets, "
+        "dictionaries and NumPy arrays, or dataclasses that begin() makes; draw random numbers from self.rng."
     )

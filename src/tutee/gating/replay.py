@@ -1,169 +1,243 @@
-"""The default arbiter: values fitted to all that it has seen, and a habit that whole trials have proved.
+"""The default arbiter: values fitted to all that it has seen suggest plans, and whole trials judge them.
 
-States that look alike can need opposite choices, as on the two sides of a wall. Fitted values then lead round in
-circles, however good the fit. So each trial follows a *habit*: how sharply to trust the values, and for how long to
-stay with a new strategy whatever they say. Habits are judged by how their trials really went. A trial that runs
-far longer than the best is taken to be stuck, and searches: by tossing coins, and by ever longer commitments.
+Places that look alike share a value, as do open ground before a trap and open ground beyond it. Fitted values then
+advise a detour, or a circle, and more of the same data only makes them surer. So they never have the last word.
+A trial follows one *plan*, a strategy for each state: the champion, whose own trials have gone best, or a challenger.
+A plan that gets stuck gives way to the champion, and then to a search through other plans.
 """
 
 import bisect
 import math
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from tutee.contracts import Array
 from tutee.gating.arbiter import Arbiter
-from tutee.gating.course import Step
+from tutee.gating.course import Stint
+from tutee.gating.plans import Attempts, Champion, propose
 from tutee.gating.values import GREEDY, Values, chances
 from tutee.settings import setting
 
-SOFT = 2.5
-HABITS = ((GREEDY, 0.0), (SOFT, 0.0), (SOFT, 1.25), (SOFT, 2.5))
-"""A sharpness and a commitment. Durations here are multiples of ``patience``."""
-SEARCH = 3.0
-"""The least time for which one way of searching is kept up."""
-OVERDUE = 2.0
-"""A trial is stuck once it has taken so many times the best."""
-FADING = 3.0
-"""A trial's weight in its habit's score is (its number ÷ the present trial's) to this power."""
-HOPE, MARGIN = 0.3, 0.05
-"""The weight of the hope that a habit comes within this share of the best trial. It wins as a habit's trials fade."""
-LONGEST = 0.25
-"""A search commits for up to this share of the time that the trial has taken."""
+CHALLENGES = 0.5
+"""The share of trials that go to challengers."""
+SETTLING = 0.25
+"""The share of the experiment, at its end, that the champion has to itself."""
+TRUSTED = 4
+"""So many of the values' own plans are tried before any other challenger."""
+OVERDUE = 1.5
+"""A plan is stuck once it has taken so many times the champion's ticks."""
+QUIET, GROWTH = 1.25, 0.1
+"""An unproven one is stuck sooner, if it meets no new state for so many times the patience. In a search, it may be
+given up to this share of the trial so far."""
+LENIENCE = 10
+"""A plan that has met every known state can meet no new one, so it gets so many times as long."""
+WARM_UP = 7.5
+"""The experiment's first ticks, in multiples of the patience, are all tossed for."""
+RETURNING, TOSSING = 0.25, 0.3
+"""The shares of a search's attempts that go back to the champion, and of the rest that toss for each choice."""
+EVEN = 0.4
+"""The share of tosses that ignore the values."""
 
 
-class Replay(Arbiter):
+@dataclass
+class Trial:
+    """The trial in hand. It is a series of attempts, each of which follows a plan or tosses.
+
+    Attributes:
+        plan: the present attempt's; empty while it tosses.
+        met: the rows that the present attempt has met.
+        due: the tick at which it is given up: about ``quiet`` after its last new row, and by its ``deadline``.
+        opening: the first attempt's plan and rows, once that has been given up.
+        joined_ticks, joined_gain: where every tick is rewarded, ticks in one state are joined into one stint.
+    """
+
+    ticks: int = 0
+    worth: float = 0.0
+    attempts: int = 0
+    plan: list[int] = field(default_factory=list)
+    met: list[int] = field(default_factory=list)
+    began: int = 0
+    quiet: float = math.inf
+    due: float = math.inf
+    deadline: float = math.inf
+    opening: tuple[list[int], list[int]] = field(default_factory=lambda: ([], []))
+    choice: int = 0
+    joined_ticks: int = 0
+    joined_gain: float = 0.0
+
+
+class ReplayArbiter(Arbiter):
     """It uses the task's ``features``, ``symmetries``, ``worth`` and ``seeks_goal``."""
 
-    horizon: float = setting(5.0, "how far ahead values look, in multiples of the patience", low=1, high=1000)
+    discount: float | None = setting(
+        None, "for each tick (default: to look five times the patience ahead)", above=0, high=0.999_999
+    )
 
     def begin(self) -> None:
-        self.fitted, self.discount = Values(self.choices), 1 - 1 / (self.horizon * self.patience + 1)
-        self.scores: list[list[tuple[int, float]]] = [[] for _ in HABITS]
-        self.trials, self.best, self.top_score = 0, math.inf, -math.inf
-        self.ticks_seen, self.worth_seen = 0, 0.0
-        self.teleported, self.margin = False, MARGIN
-        self._clear_trial()
-
-    def settle(self) -> None:
-        """Keep to the habit that has done best: hope little of the others."""
-        self.teleported, self.margin = False, 1.0
-        self._clear_trial()
-
-    def _clear_trial(self) -> None:
-        self.elapsed, self.total, self.fit_due, self.search_until = 0, 0.0, 0.0, 0.0
-        self.habit: int | None = None
-        self.last: int | None = None
-        self.committed_until, self.overruled = 0.0, False
-        # Where every tick is rewarded, ticks in one state are joined into one step.
-        self.joined_ticks, self.joined_gain = 0, 0.0
+        self.fitted, self.trial = Values(self.choices), Trial()
+        self.openings, self.dead_ends = Attempts(), Attempts()
+        self.lucky: list[int] = []
+        """The plan with which a search last reached the goal."""
+        self.thresholds: list[list[float]] = []
+        self.trials = self.trusted = self.ticks_seen = 0
+        self.worth_seen, self.teleported, self.quickest = 0.0, False, math.inf
+        self.decay = self.discount or 1 - 1 / (5 * self.patience + 1)
 
     def choose(self, state: Any) -> int:
-        if self.last is None:
-            self._open_trial()
-        elif self.joined_ticks:
-            return self.last
+        trial = self.trial
+        if trial.joined_ticks:
+            return trial.choice
         row = self._row(state)
-        self.overruled = self.elapsed < self.committed_until
-        if self.overruled and self.last is not None:
-            return self.last
-        choice = bisect.bisect(self.thresholds[row], self.rng.random())
-        if self.commitment and choice != self.last and self.fitted.leads[row, choice] > 0:
-            self.committed_until = self.elapsed + self.commitment * self.rng.lognormal(0, 0.3)
-        self.last = choice
-        return choice
+        if self.teleported:
+            # The state is still that of the last trial's end, so it says nothing of this one's plan.
+            champion = self.openings.champion()
+            return int((champion.plan if champion else self.fitted.greedy)[row])
+        if not trial.attempts:
+            self._open_trial()
+        elif trial.ticks >= trial.due:
+            self._search()
+        if not trial.plan:
+            trial.choice = bisect.bisect(self.thresholds[row], self.rng.random())
+            return trial.choice
+        if row not in trial.met:
+            trial.met.append(row)
+            quiet = trial.quiet * LENIENCE ** ((len(trial.met) / len(trial.plan)) ** 3)
+            trial.due = min(trial.deadline, trial.ticks + quiet + (trial.ticks - trial.began) / 2)
+        trial.choice = trial.plan[row]
+        return trial.choice
 
-    def learn(self, step: Step) -> None:
-        worth, discount, ticks = self.task.worth(step), self.discount, step.ticks
-        self.elapsed += ticks
-        self.total += worth
+    def learn(self, stint: Stint) -> None:
+        trial, worth, decay, ticks = self.trial, self.task.worth(stint), self.decay, stint.ticks
+        trial.ticks += ticks
+        trial.worth += worth
         self.ticks_seen += ticks
         self.worth_seen += abs(worth)
-        self.joined_gain += worth / ticks * discount**self.joined_ticks * (1 - discount**ticks) / (1 - discount)
-        self.joined_ticks += ticks
-        if self.task.seeks_goal and worth < -ticks:
-            # A penalty ends any commitment.
-            self.committed_until = 0.0
-        elif step.next_state == step.state and self.joined_ticks < self.patience and not step.ended:
-            return
-        # A commitment ignores the state, so its steps would teach the values a policy that they do not stand for.
-        if not self.teleported and (step.terminal or not self.overruled):
-            onward = 0.0 if step.terminal else discount**self.joined_ticks
-            self.fitted.record(self._row(step.state), step.choice, self.joined_gain, onward, self._row(step.next_state))
-        self.joined_ticks, self.joined_gain, self.teleported = 0, 0.0, step.ended and self.task.continuing
-        if step.ended or self.elapsed >= self.fit_due:
-            self.fitted.fit(self._unit)
-            if step.ended:
-                self._close_trial(step.terminal)
-            else:
-                self._steer()
+        if not self.teleported:
+            trial.joined_gain += worth / ticks * decay**trial.joined_ticks * (1 - decay**ticks) / (1 - decay)
+            trial.joined_ticks += ticks
+            is_news = stint.ended or stint.next_state != stint.state or (self.task.seeks_goal and worth < -ticks)
+            if not is_news and trial.joined_ticks < self.patience:
+                return
+            onward = 0.0 if stint.terminal else decay**trial.joined_ticks
+            rows = self._row(stint.state), self._row(stint.next_state)
+            self.fitted.record(rows[0], stint.choice, trial.joined_gain, onward, rows[1])
+        trial.joined_ticks, trial.joined_gain, self.teleported = 0, 0.0, stint.ended and self.task.continuing
+        if stint.ended:
+            self._close_trial(stint.terminal)
 
     def table(self) -> Mapping[Hashable, Sequence[float]]:
-        return {state: (self.fitted.q[row] * self._unit).tolist() for state, row in self.fitted.rows.items()}
+        return {state: (self.fitted.q[row] * self.fitted.unit).tolist() for state, row in self.fitted.rows.items()}
 
     @property
-    def _unit(self) -> float:
-        """The worth of a typical tick, kept up for ever."""
-        typical = 1.0 if self.task.seeks_goal or not self.worth_seen else self.worth_seen / self.ticks_seen
-        return typical / (1 - self.discount)
+    def _typical(self) -> float:
+        """The size of a tick's worth."""
+        return 1.0 if self.task.seeks_goal or not self.worth_seen else self.worth_seen / self.ticks_seen
 
     def _row(self, state: Any) -> int:
-        row = self.fitted.rows.get(state)
-        if row is None:
-            row = self.fitted.add(state, self.task)
+        if state not in self.fitted.rows:
+            nearest = self.fitted.add(state, self.task)
+            self.openings.add_row(nearest)
+            self.dead_ends.add_row(nearest)
+            for plan in filter(None, (self.trial.plan, self.trial.opening[0], self.lucky)):
+                plan.append(plan[nearest or 0])
             self._tabulate()
-        return row
+        return self.fitted.rows[state]
 
     def _open_trial(self) -> None:
-        if self.best < math.inf or not self.task.seeks_goal:
-            longest = 0.7 * self.best / self.patience if self.task.seeks_goal else 0
-            allowed = [index for index, (_, commitment) in enumerate(HABITS) if commitment <= longest]
-            self.habit = 0 if len(self.scores[0]) < 2 else max(allowed, key=self._promise)
-        self._steer()
+        """Follow the champion, or else a challenger."""
+        champion, seeks_goal = self.openings.champion(), self.task.seeks_goal
+        if champion and self.trials_left == self.steps:
+            # This experiment starts from another's gate, whose trials may have been in another world.
+            self.lucky, self.trusted, self.quickest = champion.plan.tolist(), TRUSTED, math.inf
+            self.openings.clear()
+            self.dead_ends.clear()
+            champion = None
+        deadline = OVERDUE * champion.ticks if champion and seeks_goal else math.inf
+        is_late = self.trials_left <= SETTLING * self.steps
+        # Without a goal there is no search, so some of the first trials toss instead.
+        if not self.trials or (not seeks_goal and not is_late and self.rng.random() < 0.8**self.trials):
+            self._toss()
+        elif champion and self._keeps(champion, is_late):
+            self._follow(champion.plan, deadline)
+        else:
+            self._follow(self._challenger(champion), deadline, QUIET * self.patience if seeks_goal else math.inf)
 
-    def _promise(self, habit: int) -> float:
-        """What a habit's next trial may score. Its early trials say little, since the values have improved since."""
-        numbers, scores = np.reshape(self.scores[habit], (-1, 2)).T
-        weights = (numbers / self.trials) ** FADING
-        return float((weights @ scores + HOPE * (self.top_score - self.margin)) / (weights.sum() + HOPE))
+    def _keeps(self, champion: Champion, is_late: bool) -> bool:
+        """Whether the champion has this trial. One that is far slower than some trial has been is always challenged."""
+        if is_late:
+            return not self.trials_left or champion.ticks < 2 * OVERDUE * self.quickest
+        is_values_turn = self.trusted < TRUSTED and self.openings.lacks(self.fitted.greedy)
+        return not is_values_turn and champion.ticks < OVERDUE * self.quickest and self.rng.random() > CHALLENGES
 
-    def _close_trial(self, terminal: bool) -> None:
-        self.trials += 1
-        # In effect a logarithm, so that one disaster does not outweigh many good trials.
-        score = math.asinh(-self.elapsed if self.task.seeks_goal else self.total / (self._unit * (1 - self.discount)))
-        self.top_score = max(self.top_score, score)
-        if self.habit is not None:
-            self.scores[self.habit] = [*self.scores[self.habit][-50:], (self.trials, score)]
-        if terminal and self.task.seeks_goal:
-            self.best = min(self.best, self.elapsed)
-        self._clear_trial()
+    def _challenger(self, champion: Champion | None) -> Array:
+        """The values' own plan, the one that last ended a search, or a new one."""
+        greedy, lucky = self.fitted.greedy, np.array(self.lucky)
+        if self.openings.lacks(greedy) and self.trusted < TRUSTED:
+            self.trusted += 1
+            return greedy
+        for plan in (lucky, greedy) if self.lucky else (greedy,):
+            if self.openings.lacks(plan) and (not champion or self.rng.random() < 0.5):
+                return plan
+        base, met = (champion.plan, champion.met) if champion else (greedy, np.ones(len(greedy), bool))
+        return propose(self.fitted, [base], met, self.openings, self.rng)
 
-    def _steer(self) -> None:
-        """Set how to choose until the next fit: by the trial's habit, or by a way of searching."""
-        self.fit_due = self.elapsed + self.patience * self.fitted.effort
-        if self.habit is not None and self.elapsed < OVERDUE * self.best:
-            self.sharpness, commitment = HABITS[self.habit]
-            self.commitment = commitment * self.patience
-            # Without a goal, nothing shows that a trial is stuck, so the first ones explore instead.
-            self.coin = 0.0 if self.task.seeks_goal else 0.8**self.trials
-        elif self.elapsed >= self.search_until:
-            self.sharpness = SOFT
-            if self.elapsed and self.rng.random() < 0.5:
-                shortest = 0.75 * self.patience
-                self.coin, self.commitment = (
-                    0.1,
-                    shortest * max(LONGEST * self.elapsed / shortest, 1) ** self.rng.random(),
-                )
-            else:
-                self.coin = (
-                    min(0.1 + 0.2 * (self.elapsed / self.best - OVERDUE), 0.8) if self.habit is not None else 0.5
-                )
-                self.commitment = self.committed_until = 0.0
-            self.search_until = self.elapsed + max(SEARCH * self.patience, 1.5 * self.commitment)
+    def _search(self) -> None:
+        """Give up the attempt in hand for another."""
+        trial, champion, draw = self.trial, self.openings.champion(), self.rng.random
+        self.fitted.fit(self._typical / (1 - self.decay))
+        if trial.plan:
+            self.dead_ends.add(trial.plan, trial.met, (0.0, 0, False))
+            trial.opening = (trial.plan, trial.met) if trial.attempts == 1 else trial.opening
+        quiet = QUIET * self.patience
+        quiet *= (1 + GROWTH * trial.ticks / quiet) ** draw()
+        greedy = self.fitted.greedy
+        if not self.task.seeks_goal or self.ticks_seen < WARM_UP * self.patience:
+            self._toss()
+        elif champion and trial.plan != champion.plan.tolist() and (trial.attempts == 1 or draw() < RETURNING):
+            self._follow(champion.plan, trial.ticks + OVERDUE * champion.ticks)
+        elif draw() < TOSSING:
+            self._toss()
+        elif self.dead_ends.lacks(greedy) and draw() < 0.5:
+            self._follow(greedy, quiet=quiet)
+        else:
+            bases = [greedy, champion.plan] if champion else [greedy]
+            self._follow(propose(self.fitted, bases, np.ones(len(greedy), bool), self.dead_ends, self.rng), quiet=quiet)
+
+    def _follow(self, plan: Array, deadline: float = math.inf, quiet: float = math.inf) -> None:
+        trial = self.trial
+        trial.plan, trial.met, trial.began, trial.deadline, trial.quiet = (
+            plan.tolist(),
+            [],
+            trial.ticks,
+            deadline,
+            quiet,
+        )
+        trial.attempts += 1
+
+    def _toss(self) -> None:
+        trial = self.trial
+        trial.plan, trial.due = [], trial.ticks + self.patience
+        trial.attempts += 1
         self._tabulate()
 
     def _tabulate(self) -> None:
-        """``coin`` is the share of choices that are drawn evenly."""
-        odds = self.coin / self.choices + (1 - self.coin) * chances(self.fitted.leads, self.sharpness)
+        odds = EVEN / self.choices + (1 - EVEN) * chances(self.fitted.leads, GREEDY)
         self.thresholds = np.cumsum(odds[:, :-1], axis=1).tolist()
+
+    def _close_trial(self, terminal: bool) -> None:
+        trial = self.trial
+        self.fitted.fit(self._typical / (1 - self.decay))
+        plan, met = (trial.plan, trial.met) if trial.attempts == 1 else trial.opening
+        if plan:
+            # In effect a logarithm, so that one disaster does not outweigh many good trials.
+            score = math.asinh(trial.worth / self._typical)
+            finished = trial.attempts == 1 and (terminal or not self.task.seeks_goal)
+            self.openings.add(plan, met, (score, trial.ticks, finished))
+        if trial.plan and terminal and self.openings.lacks(np.array(trial.plan)):
+            self.lucky = trial.plan
+        if terminal and self.task.seeks_goal:
+            self.quickest = min(self.quickest, trial.ticks)
+        self.trials, self.trial = self.trials + 1, Trial()

@@ -3,12 +3,13 @@
 import csv
 import io
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tutee.contracts import Array
-from tutee.figures import Chart, Figure, Line, Points, Table
+from tutee.figures import RED, Chart, Figure, Line, Points, Table
 
 if TYPE_CHECKING:
     from tutee.gating.gate import Gate
@@ -19,14 +20,17 @@ LONGEST_PATH = 2000
 MOST_SHOWN_STATES = 500
 
 
+@dataclass(repr=False)
 class History:
     """Every trial's metrics; and for the first and last ten, the paths; for the last ten, the strategies' use."""
 
-    def __init__(self) -> None:
-        self.outcomes: list[dict[str, float]] = []
-        self.first_paths: list[Array] = []
-        self.last_paths: list[Array] = []
-        self.usages: list[dict[Hashable, list[int]]] = []
+    outcomes: list[dict[str, float]] = field(default_factory=list)
+    first_paths: list[Array] = field(default_factory=list)
+    last_paths: list[Array] = field(default_factory=list)
+    usages: list[dict[Hashable, list[int]]] = field(default_factory=list)
+
+    def __repr__(self) -> str:
+        return f"History({columns(self.outcomes)})"
 
     def add(self, outcome: dict[str, float], usage: dict[Hashable, list[int]], path: Array | None) -> None:
         self.outcomes.append(outcome)
@@ -65,7 +69,7 @@ def label(state: Hashable) -> str:
 
 def durations_log(history: History, period: float) -> bytes:
     """The practical's own format: seconds, a trial a line."""
-    return "".join(f"{ticks * period:.18e}\n" for ticks in history["ticks"]).encode()
+    return "".join(f"{ticks * period:.18e}\n" for ticks in history["length"]).encode()
 
 
 def trials_csv(history: History) -> bytes:
@@ -92,11 +96,11 @@ def figures(gate: "Gate", metric: str = "return") -> list[Figure]:
         return []
     values, trials = metrics[metric], np.arange(1, len(metrics[metric]) + 1)
     failed = ~metrics["success"] if "success" in metrics else np.zeros(len(values), bool)
-    word = "unfinished" if metric == "ticks" else "failed"
+    word = "unfinished" if metric == "length" else "failed"
     layers: list[Line | Points] = [Line(trials, values, "trial" if failed.any() else "")]
-    layers += [Points(trials[failed], values[failed], word, colour="#c01c28", size=6)] if failed.any() else []
-    caption = "An unfinished trial counts at the cap." if failed.any() and metric == "ticks" else ""
-    title = "Trial durations" if metric == "ticks" else "Return of each trial"
+    layers += [Points(trials[failed], values[failed], word, colour=RED, size=6)] if failed.any() else []
+    caption = "An unfinished trial counts at the horizon." if failed.any() and metric == "length" else ""
+    title = "Trial durations" if metric == "length" else "Return of each trial"
     parts = {"first ten": slice(ENDS), "last ten": slice(-ENDS, None)} if len(values) > ENDS else {}
     rows = [
         [name, *quartiles(values[part]), f"{failed[part].sum()} of {len(values[part])}"]
@@ -104,7 +108,7 @@ def figures(gate: "Gate", metric: str = "return") -> list[Figure]:
     ]
     header = ["trials", "median", "first quartile", "third quartile", word]
     return [
-        Chart(title, "trial", metric, layers, caption),
+        Chart(title, "trial", "ticks" if metric == "length" else metric, layers, caption),
         Table(f"Quartiles of the trials' {metric}", header, rows, caption),
         _choices(gate),
     ]

@@ -15,7 +15,7 @@ from tutee.contracts import Evaluation, Input, Task
 from tutee.errors import InputError
 from tutee.figures import Figure, Replay
 from tutee.gating import results
-from tutee.gating.course import Course, EnvironmentCourse, Step, Strategy
+from tutee.gating.course import Course, EnvironmentCourse, Stint, Strategy
 from tutee.sim.control import ControlTask, evaluation_seeds
 from tutee.sim.gymnasium_in import GymnasiumTask, registered
 
@@ -35,6 +35,8 @@ class GatingTask(Task):
     default_episodes = 100
     period: ClassVar[float | None] = None
     """Seconds in a tick, for the log of durations; without it the log counts ticks."""
+    patience: ClassVar[int] = 20
+    """The most ticks between two choices, unless the arbiter says: about a fifth of the time that a choice matters."""
     seeks_goal: ClassVar[bool] = False
     """Whether the aim is to terminate soon, at a goal, so that a long trial is a stuck one."""
 
@@ -58,13 +60,9 @@ class GatingTask(Task):
         """The other states that are this one in a mirror, so that each strategy does exactly as well in them."""
         return ()
 
-    def worth(self, step: Step) -> float:
+    def worth(self, stint: Stint) -> float:
         """What the ``replay`` arbiter maximises the sum of, over a trial. With ``seeks_goal``, count it in ticks."""
-        return -step.ticks if self.seeks_goal else step.reward
-
-    def tuned(self, method: str) -> Mapping[str, Any]:
-        # Most environments' episodes are far shorter than the practical's trials.
-        return {"patience": 20} if method in ("replay", "qlearning", "random-persist") else {}
+        return -stint.ticks if self.seeks_goal else stint.reward
 
     @property
     def continuing(self) -> bool:
@@ -73,7 +71,7 @@ class GatingTask(Task):
 
     def course(self, strategies: Sequence[Strategy]) -> Course:
         """Where trials run. A task with a faster way to follow a strategy gives its own."""
-        return EnvironmentCourse(self._environment(), strategies, self.state)
+        return EnvironmentCourse(self._environment(), strategies, self.state, self.seeks_goal)
 
     def _environment(self, render_mode: str | None = None) -> gymnasium.Env[Any, Any]:
         made: Any = self.make_environment()

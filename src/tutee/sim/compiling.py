@@ -11,7 +11,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 def compiled(function: F, **options: Any) -> F:
     """Compile on first use, and keep the result on disk if any of Numba's cache folders can be written.
 
-    The function may not allocate arrays. That spares counting references to them, which would double its time.
+    The function may not allocate arrays. That spares counting references to them, which adds 40% to a planar tick.
+    Numba has no public switch for it. This is the one use of the private one, and a test sees that it still works.
     """
     options |= {"error_model": "numpy", "_nrt": False}
     try:

@@ -31,8 +31,9 @@ both small and close together. At the bottom of the funnel both should be negati
 it drives into the wall. Values above 1 arise because the goal does not end the task: the robot is put back and earns \
 again. One experiment may order any pair the other way, so read the medians."""
 DEPARTURES = """Durations are simulated ticks of 0.01 s, where the practical reads the wall clock, and a trial ends \
-unfinished at a cap. The funnel is our own drawing. The replay arbiter is not the practical's: it refits on all that \
-it has seen, treats mirror images as one state, and pools states with the same walls or sector."""
+unfinished at a horizon. The funnel is our own drawing. The replay arbiter is not the practical's: it fits values to \
+all that it has seen, with mirror images as one state, and tries whole plans against its best one. Until the last \
+quarter of an experiment, half its trials go to those challengers."""
 
 
 def study(settings: Study) -> Page:
@@ -44,7 +45,7 @@ def study(settings: Study) -> Page:
         raise RunError(f"{len(sweep.unfinished)} experiments did not finish. Repeat the command to finish them.")
     task = Navigate()
     gates = {name: [run.learned(task) for run in sweep.runs(name)] for name in ARBITERS}
-    ticks = {name: np.array([gate.history["ticks"] for gate in group]) for name, group in gates.items()}
+    ticks = {name: np.array([gate.history["length"] for gate in group]) for name, group in gates.items()}
     blind, learned, ours = ticks["random-persist"], ticks["qlearning"], ticks["replay"]
     first, last = learned[:, :ENDS], learned[:, -ENDS:]
     groups = {
@@ -68,14 +69,14 @@ def study(settings: Study) -> Page:
         "Question 2: the blind reference": [
             paths[0],
             _cumulative(ticks),
-            _quartiles("The reference", dict([next(iter(groups.items()))]), task.cap),
+            _quartiles("The reference", dict([next(iter(groups.items()))]), task.horizon),
         ],
         "Question 4: experiments with Q-learning": [paths[1], _penalties(gates)],
         "Question 5: the Q-values": [_values(gates["qlearning"]), Text("What to expect", EXPECTED)],
         "Question 6: does it improve?": [
             _curves("qlearning", learned, blind),
             _spread({name: durations for name, (durations, _) in groups.items()}),
-            _quartiles("Trial durations in ticks", groups, task.cap),
+            _quartiles("Trial durations in ticks", groups, task.horizon),
             _answers(comparisons),
         ],
         "A better arbiter": [paths[2], _curves("replay", ours, blind), Text("Against the source", DEPARTURES)],
@@ -85,9 +86,9 @@ def study(settings: Study) -> Page:
     return Page("Navigation: which strategy, when", lead, sections, headline)
 
 
-def _quartiles(title: str, groups: Mapping[str, tuple[Array, str]], cap: int) -> Table:
+def _quartiles(title: str, groups: Mapping[str, tuple[Array, str]], horizon: int) -> Table:
     rows = [
-        [name, ticks.size, *quartiles(ticks), int((ticks >= cap).sum()), original]
+        [name, ticks.size, *quartiles(ticks), int((ticks >= horizon).sum()), original]
         for name, (ticks, original) in groups.items()
     ]
     header = ["trials", "count", "median", "first quartile", "third quartile", "unfinished", "original simulator"]

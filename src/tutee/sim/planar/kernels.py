@@ -15,6 +15,8 @@ from tutee.sim.compiling import compiled
 NO_HIT = -1.0
 FAN = 8
 """Neighbouring beams that cross open space together."""
+PLACES = 44
+"""Binary places of a ray's fixed-point numbers."""
 SLACK = 1.0
 """Pixels by which a wall may lie beyond the range that is reported for it."""
 
@@ -86,13 +88,19 @@ def trace(
         return NO_HIT
     sign_x, sign_y = (1 if across > 0 else -1), (1 if down > 0 else -1)
     major_x, major_y, minor_x, minor_y = (sign_x, 0, 0, sign_y) if abs(across) > abs(down) else (0, sign_y, sign_x, 0)
-    per_pixel, half = major / math.sqrt(major * major + minor * minor), 0.5 / major
+    per_pixel = major / math.sqrt(major * major + minor * minor)
     step, last = max(int(begin * per_pixel) - 1, 1), int(min(sight * per_pixel + 2, major))
+    # The loop works in fixed point. The half keeps each quotient clear of whole numbers, so it is exact.
+    half = 0.5 * 2**PLACES / major
+    bias, slope, stride = int((major - 0.5) * half), int(2 * minor * half), int(per_pixel * 2**PLACES)
+    # No line from within the map jumps its solid margin, so none needs its bounds checked.
+    is_inside, width = room(clearance, column, row) > 0, clearance.shape[1]
+    origin, along, aside = (row + 1) * width + column + 1, major_y * width + major_x, minor_y * width + minor_x
     while step <= last:
-        # The half keeps the quotient clear of whole numbers, so a product can stand for an integer division.
-        offset = int((major + 2 * step * minor - 0.5) * half)
+        offset = (bias + step * slope) >> PLACES
         at_x, at_y = column + step * major_x + offset * minor_x, row + step * major_y + offset * minor_y
-        free = room(clearance, at_x, at_y)
+        index = np.uint64(origin + step * along + offset * aside)
+        free = int(clearance.flat[index]) if is_inside else room(clearance, at_x, at_y)
         if free == 1:
             # Where the line steps sideways it also cuts a corner of one neighbour, or of both.
             error = major + 2 * step * minor - 2 * major * offset
@@ -105,7 +113,7 @@ def trace(
         if free == 0:
             return math.sqrt((at_x / scale - x) ** 2 + (at_y / scale - y) ** 2)
         # Rounding the clearance, rounding the line and cutting corners each cost up to a pixel.
-        step += 1 + int(max(free - 3, 0) * per_pixel)
+        step += 1 + (max(free - 3, 0) * stride >> PLACES)
     return NO_HIT
 
 

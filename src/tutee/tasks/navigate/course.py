@@ -13,12 +13,12 @@ from tutee.sim.planar.world import PlanarWorld
 from tutee.tasks.navigate import rules
 
 
-def new_robot(world: PlanarWorld, cap: int) -> Array:
+def new_robot(world: PlanarWorld, horizon: int) -> Array:
     """At the world's start, before it has sensed anything."""
     assert world.start is not None
     robot = np.zeros(rules.COLUMNS)
     robot[[rules.X, rules.Y, rules.HEADING]] = np.array(world.start, np.float32)
-    robot[[rules.SCALE, rules.GOAL_X, rules.GOAL_Y, rules.CAP]] = world.scale, *world.goals[0], cap
+    robot[[rules.SCALE, rules.GOAL_X, rules.GOAL_Y, rules.HORIZON]] = world.scale, *world.goals[0], horizon
     robot[rules.DISTANCE], robot[rules.SCANNED] = math.dist(robot[:2], world.goals[0]), True
     robot[rules.RANGES :] = NO_HIT
     robot[rules.STATE] = rules.state(world.clearance, robot)
@@ -27,7 +27,8 @@ def new_robot(world: PlanarWorld, cap: int) -> Array:
 
 def start_afresh(world: PlanarWorld, robot: Array, rng: np.random.Generator) -> None:
     """Put a robot at the start, facing within a right angle of the beacon, with its sensors read."""
-    robot[:] = new_robot(world, int(robot[rules.CAP]))
+    assert world.start is not None
+    robot[: rules.SCALE], robot[:2] = 0, np.array(world.start[:2], np.float32)
     bearing = math.atan2(robot[rules.GOAL_Y] - robot[rules.Y], robot[rules.GOAL_X] - robot[rules.X])
     robot[rules.HEADING], robot[rules.SIDE] = np.float32(bearing + rng.uniform(-0.5, 0.5) * math.pi), rng.integers(2)
     rules.sense(world.clearance, robot)
@@ -41,11 +42,11 @@ class NavigationCourse(Course):
     position alone: the heading, the wall follower's side and that tick's sensors are those of the arrival.
     """
 
-    def __init__(self, world: PlanarWorld, cap: int):
+    def __init__(self, world: PlanarWorld, horizon: int):
         self._world, self._clearance = world, world.clearance
-        self.robot = new_robot(world, cap)
+        self.robot = new_robot(world, horizon)
         self._start = self.robot[:2].copy()
-        self._path = np.zeros((cap, 4), np.float32)
+        self._path = np.zeros((horizon, 4), np.float32)
 
     def begin(self, seed: int, fresh: bool) -> Hashable:
         robot = self.robot
@@ -60,7 +61,7 @@ class NavigationCourse(Course):
 
     def outcome(self) -> dict[str, float]:
         ticks, penalised = int(self.robot[rules.TICK]), int(self.robot[rules.PENALISED])
-        return {"ticks": ticks, "success": bool(self.robot[rules.DISTANCE] < rules.ARRIVED), "penalised": penalised}
+        return {"length": ticks, "success": bool(self.robot[rules.DISTANCE] < rules.ARRIVED), "penalised": penalised}
 
     def path(self) -> Array:
         """x, y, heading and strategy."""

@@ -1,9 +1,12 @@
 """The arena a tick at a time, for Gymnasium and for strategies that are written in Python."""
 
+import functools
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
+from loky import cpu_count
 
 from tutee.contracts import Array
 from tutee.gating.course import EnvironmentCourse, Strategy
@@ -21,21 +24,21 @@ NO_MAP = np.zeros((1, 1), np.uint8)
 OBSERVATIONS = Observations(
     (Part(("band",), (3,)), Part(("bumpers",), (2,)), Part(("radar",), (8,)), Part(("ranges",), (200,)))
 )
+FEWEST_A_THREAD = 16
+"""Fewer robots are moved sooner than a thread wakes."""
 
 
 @compiled
-def _observe(clearance: Array, robots: Array, seen: Array) -> None:
-    for row in range(len(robots)):
-        robot = robots[row]
-        seen[row, int(robot[rules.STATE]) % 3] = seen[row, 5 + int(robot[rules.SECTOR])] = 1
-        seen[row, 3], seen[row, 4] = robot[rules.LEFT_BUMPER], robot[rules.RIGHT_BUMPER]
-        rules.scan(clearance, robot)
-        for beam in range(200):
-            seen[row, 13 + beam] = robot[rules.RANGES + beam]
+def _observe(robot: Array, seen: Array) -> None:
+    """Into a row of zeros."""
+    seen[int(robot[rules.STATE]) % 3] = seen[5 + int(robot[rules.SECTOR])] = 1
+    seen[3], seen[4] = robot[rules.LEFT_BUMPER], robot[rules.RIGHT_BUMPER]
+    for beam in range(200):
+        seen[13 + beam] = robot[rules.RANGES + beam]
 
 
-@compiled
-def _advance(clearance: Array, robots: Array, actions: Array, rewards: Array, endings: Array) -> None:
+@functools.partial(compiled, nogil=True)
+def _advance(clearance: Array, robots: Array, actions: Array, rewards: Array, endings: Array, seen: Array) -> None:
     for row in range(len(robots)):
         robot = robots[row]
         if actions.shape[1] == 2:
@@ -43,41 +46,55 @@ def _advance(clearance: Array, robots: Array, actions: Array, rewards: Array, en
         else:
             first, second = rules.command(clearance, robot, int(actions[row, 0]))
         rewards[row], endings[row] = rules.tick(clearance, robot, first, second)
+        _observe(robot, seen[row])
 
 
 class Arena(Environment):
     """Each episode is a trial from the start. An action is a strategy, or two wheels' distances."""
 
-    def __init__(self, world: PlanarWorld, size: int, cap: int, wheels: bool):
-        self.world, self.size, self.horizon = world, size, cap
+    def __init__(self, world: PlanarWorld, size: int, horizon: int, wheels: bool, threads: int):
+        self.world, self.size, self.horizon = world, size, horizon
         actions = Actions.box([-4, -4], [4, 4], ("first wheel", "second wheel")) if wheels else Actions(choices=2)
         self.spaces = Spaces(OBSERVATIONS, actions, TICK)
-        self._robots = np.tile(new_robot(world, cap), (size, 1))
+        self._robots = np.tile(new_robot(world, horizon), (size, 1))
+        self._robots[:, rules.OBSERVED] = True
+        self._seen = np.zeros((size, OBSERVATIONS.size), np.float32)
+        parts = max(min(threads or cpu_count(), size // FEWEST_A_THREAD), 1)
+        self._parts = [slice(size * part // parts, size * (part + 1) // parts) for part in range(parts)]
+        self._helpers = [ThreadPoolExecutor(1) for _ in range(parts - 1)]
 
     def reset(self, seeds: Sequence[int]) -> Array:
         self._rngs = [np.random.default_rng(seed) for seed in seeds]
-        self._robots[:, rules.CAP] = self.horizon
+        self._robots[:, rules.HORIZON] = self.horizon
         return self.restart(np.arange(self.size))
 
     def restart(self, rows: Array) -> Array:
+        self._seen = self._seen.copy()
+        self._seen[rows] = 0
         for row in rows:
             start_afresh(self.world, self._robots[row], self._rngs[row])
-        return self._observation()
+            _observe(self._robots[row], self._seen[row])
+        return self._seen.copy()
 
     def step(self, action: Array) -> Step:
-        actions = np.array(action, float).reshape(self.size, -1)
         rewards, endings = np.empty(self.size), np.empty(self.size, np.int64)
-        _advance(self.world.clearance, self._robots, actions, rewards, endings)
+        final = self._seen = np.zeros_like(self._seen)
+        arrays = (self._robots, np.array(action, float).reshape(self.size, -1), rewards, endings, final)
+        own, *others = [(self.world.clearance, *(array[part] for array in arrays)) for part in self._parts]
+        jobs = [helper.submit(_advance, *other) for helper, other in zip(self._helpers, others, strict=True)]
+        _advance(*own)
+        for job in jobs:
+            job.result()
         if self.watch:
             self.watch()
-        final, reached, capped = self._observation(), endings == rules.REACHED, endings == rules.CAPPED
+        reached, timed_out = endings == rules.REACHED, endings == rules.TIMED_OUT
         observation = self.restart(np.flatnonzero(endings)) if endings.any() else final.copy()
-        return Step(observation, final, rewards, reached, capped, np.ones(self.size, bool), {}, {"success": reached})
+        valid = np.ones(self.size, bool)
+        return Step(observation, final, rewards, reached, timed_out, valid, {}, {"success": reached})
 
-    def _observation(self) -> Array:
-        seen = np.zeros((self.size, OBSERVATIONS.size), np.float32)
-        _observe(self.world.clearance, self._robots, seen)
-        return seen
+    def close(self) -> None:
+        for helper in self._helpers:
+            helper.shutdown()
 
     def pose(self, row: int = 0) -> Array:
         return self._robots[row, :3].copy()
@@ -86,9 +103,11 @@ class Arena(Environment):
 class ScriptedCourse(EnvironmentCourse):
     """The arena with a user's own states or strategies. It reports as the compiled course does."""
 
-    def __init__(self, single: SingleEnv, strategies: Sequence[Strategy], state: Callable[[Any], Hashable], cap: int):
-        super().__init__(single, strategies, state)
-        self._single, self.longest = single, cap
+    def __init__(
+        self, single: SingleEnv, strategies: Sequence[Strategy], state: Callable[[Any], Hashable], horizon: int
+    ):
+        super().__init__(single, strategies, state, seeks_goal=True)
+        self._single, self.longest = single, horizon
 
     def begin(self, seed: int, fresh: bool) -> Hashable:
         self._rows: list[list[float]] = []
@@ -102,7 +121,7 @@ class ScriptedCourse(EnvironmentCourse):
         return reward, ending
 
     def outcome(self) -> dict[str, float]:
-        return {"ticks": len(self._rows), "success": self._info["is_success"], "penalised": self._penalised}
+        return {"length": len(self._rows), "success": self._info["is_success"], "penalised": self._penalised}
 
     def path(self) -> Array:
         return np.array(self._rows, np.float32)

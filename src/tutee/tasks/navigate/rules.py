@@ -5,6 +5,7 @@ Lengths are those of a robot of radius 10.
 
 Every decision asks only whether some beam is shorter than a threshold. So unless a robot is ``SCANNED``, with all
 its ranges filled in, each question traces just the beams that could settle it. The answers are the same.
+A robot that is ``OBSERVED`` from Python is scanned after every move.
 """
 
 import math
@@ -18,12 +19,12 @@ from tutee.sim.planar.kernels import FAN
 from tutee.sim.planar.world import DEFAULT_SCANNER
 
 X, Y, HEADING, LEFT_BUMPER, RIGHT_BUMPER, SECTOR, DISTANCE, STATE, SIDE, TICK, PENALISED = range(11)
-SCALE, GOAL_X, GOAL_Y, CAP, SCANNED, COS, SIN, RANGES = range(11, 19)
+SCALE, GOAL_X, GOAL_Y, HORIZON, OBSERVED, SCANNED, COS, SIN, RANGES = range(11, 20)
 COLUMNS = RANGES + 200
 
 WALL, BEACON = 0, 1
 ON_LEFT, ON_RIGHT = 0, 1
-GOING, REACHED, CAPPED = 0, 1, 2
+GOING, REACHED, TIMED_OUT = 0, 1, 2
 
 RADIUS = 10.0
 ARRIVED, TOUCHING, NEAR = 20.0, 13.0, 35.0
@@ -159,19 +160,21 @@ def sense(clearance: Array, robot: Array) -> None:
     robot[SCANNED], robot[COS], robot[SIN] = False, math.cos(heading), math.sin(heading)
     robot[SECTOR] = kernels.sector(x, y, heading, robot[GOAL_X], robot[GOAL_Y], 8)
     robot[DISTANCE] = math.sqrt((robot[GOAL_X] - x) ** 2 + (robot[GOAL_Y] - y) ** 2)
+    if robot[OBSERVED]:
+        scan(clearance, robot)
     robot[STATE] = state(clearance, robot)
 
 
 @compiled
 def tick(clearance: Array, robot: Array, first: float, second: float) -> tuple[int, int]:
-    """Move and sense. Gives the reward, and whether the trial is going on, reached the goal or met its cap."""
+    """Move and sense. Gives the reward, and whether the trial is going on, reached the goal or ran out of time."""
     x, y, heading, left, right = kernels.move(
         clearance, robot[SCALE], RADIUS, robot[X], robot[Y], robot[HEADING], first, second
     )
     robot[X], robot[Y], robot[HEADING], robot[LEFT_BUMPER], robot[RIGHT_BUMPER] = x, y, heading, left, right
     sense(clearance, robot)
     robot[TICK] += 1
-    ending = REACHED if robot[DISTANCE] < ARRIVED else CAPPED if robot[TICK] >= robot[CAP] else GOING
+    ending = REACHED if robot[DISTANCE] < ARRIVED else TIMED_OUT if robot[TICK] >= robot[HORIZON] else GOING
     if left or right or within(clearance, robot, FRONT, TOUCHING):
         robot[PENALISED] += 1
         return -1, ending

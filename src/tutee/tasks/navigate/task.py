@@ -13,7 +13,7 @@ import numpy as np
 from tutee.contracts import Array, Evaluation
 from tutee.errors import InputError
 from tutee.figures import Figure, Replay
-from tutee.gating import Gate, GatingTask, Step, results
+from tutee.gating import Gate, GatingTask, Stint, results
 from tutee.gating.course import Course, Strategy
 from tutee.settings import setting
 from tutee.sim.gymnasium_out import SingleEnv
@@ -34,11 +34,12 @@ class Navigate(GatingTask):
     start: tuple[float, float] | None = setting(None, "x,y from the top left (default: the world's)", low=0, high=10**6)
     goal: tuple[float, float] | None = setting(None, "x,y of the beacon (default: the world's)", low=0, high=10**6)
     size: float | None = setting(None, "the world's width (default: its own; a picture's pixels)", above=0, high=10**6)
-    cap: int = setting(20_000, "ticks after which a trial ends unfinished", low=1, high=10**6)
+    horizon: int = setting(20_000, "ticks after which a trial ends unfinished", low=1, high=10**6)
     actions: Literal["strategy", "wheels"] = setting("strategy", "what an action is, in Gymnasium and from a gate")
 
     default_episodes = 20
     period = TICK
+    patience = 200
     seeks_goal = True
 
     def check(self) -> None:
@@ -69,9 +70,6 @@ class Navigate(GatingTask):
             )
         return world if unit == 1 else world.resized(1 / unit)
 
-    def tuned(self, method: str) -> Mapping[str, Any]:
-        return {}
-
     def fingerprints(self) -> Mapping[str, str]:
         world = self.arena
         layout = repr((world.walls.shape, world.size, world.start, world.goals)).encode()
@@ -90,13 +88,17 @@ class Navigate(GatingTask):
         return state_of(observation)
 
     def features(self, state: Any) -> Sequence[Hashable]:
-        return (state[:3], state[3], state[:4]) if self._own("state") else super().features(state)
+        """From coarse to fine: whether the way ahead is blocked, against where the beacon lies."""
+        if not self._own("state"):
+            return super().features(state)
+        walls, front, sector = state[:3], state[1], state[3]
+        return (front, sector in "2345"), (front, sector), ("1" in walls, front, sector), (walls, sector)
 
     def symmetries(self, state: Any) -> Sequence[Hashable]:
         return (f"{state[2::-1]}{7 - int(state[3])}{state[4]}",) if self.continuing else ()
 
-    def worth(self, step: Step) -> float:
-        return -step.ticks + PENALTY * min(step.reward, 0)
+    def worth(self, stint: Stint) -> float:
+        return -stint.ticks + PENALTY * min(stint.reward, 0)
 
     def _own(self, name: str) -> bool:
         return getattr(type(self), name) is getattr(Navigate, name)
@@ -108,14 +110,14 @@ class Navigate(GatingTask):
 
     def course(self, strategies: Sequence[Strategy]) -> Course:
         if self.continuing:
-            return NavigationCourse(self.arena, self.cap)
-        return ScriptedCourse(self.make_environment(), strategies, self.state, self.cap)
+            return NavigationCourse(self.arena, self.horizon)
+        return ScriptedCourse(self.make_environment(), strategies, self.state, self.horizon)
 
     def make_environment(self) -> SingleEnv:
         return SingleEnv(self, "rgb_array")
 
     def environment(self, size: int, threads: int = 0) -> Arena:
-        return Arena(self.arena, size, self.cap, self.actions == "wheels")
+        return Arena(self.arena, size, self.horizon, self.actions == "wheels", threads)
 
     def painter(self, width: int) -> Callable[[Array], Array]:
         return pictures.Canvas(self.arena, width).portrait
@@ -124,7 +126,7 @@ class Navigate(GatingTask):
         evaluation, world = super().evaluate(learned, episodes, seed), self.arena
         note = f"{evaluation.note} A tick is {TICK} s."
         if not evaluation.samples["success"].all():
-            note += f" Unfinished trials count at the cap of {self.cap:,} ticks."
+            note += f" Unfinished trials count at the horizon of {self.horizon:,} ticks."
         if any(one[:3] != DEFAULT_SCANNER[:3] for one in world.scanners) or any(
             one.slices != 8 for one in world.radars
         ):
@@ -133,7 +135,7 @@ class Navigate(GatingTask):
 
     def figures(self, learned: Gate, evaluation: Evaluation) -> Sequence[Figure]:
         drawn = pictures.figures(self.arena, learned.history, learned.names, self._own("state"))
-        return [*drawn, *results.figures(learned, "ticks")]
+        return [*drawn, *results.figures(learned, "length")]
 
     def replay(self, learned: Gate, episodes: int, seed: int, width: int) -> Replay:
         paths: Any = [course.path() for course in self.fresh_trials(learned, episodes, seed)]
