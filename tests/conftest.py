@@ -103,15 +103,17 @@ def every_moment(monkeypatch):
 
     @contextlib.contextmanager
     def watch(folder):
-        moments, write = [], storage.write
+        moments, replacing = [], storage.replacing
 
-        def write_and_copy(path, content):
-            write(path, content)
+        @contextlib.contextmanager
+        def replace_and_copy(path):
+            with replacing(path) as temporary:
+                yield temporary
             if path.is_relative_to(folder):
                 moments.append((path.name, Path(shutil.copytree(folder, f"{folder}-killed-{len(moments)}"))))
 
         with monkeypatch.context() as patch:
-            patch.setattr(storage, "write", write_and_copy)
+            patch.setattr(storage, "replacing", replace_and_copy)
             yield moments
 
     return watch

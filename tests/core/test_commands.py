@@ -26,6 +26,7 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
         ("train CartPole-v7", "Did you mean 'CartPole-v1'"),
         ("train toss --method ppp", "Unknown method"),
         ("train toss --objekt cube", "Did you mean '--object'"),
+        ("train toss --demos somewhere", "Add --method sac"),
         ("train toss --object brick", "ball, cylinder, cube"),
         ("train toss --steps many", "steps cannot be 'many'"),
         ("train toss --steps 1.5", "steps cannot be"),

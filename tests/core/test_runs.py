@@ -1,4 +1,4 @@
-import errno
+import contextlib
 import json
 import os
 import signal
@@ -114,21 +114,28 @@ def test_nan_is_named_and_the_last_checkpoint_kept(field, cli):
     assert np.isfinite(tutee.load("run")([0.0])).all()
 
 
-def test_a_full_disk_loses_nothing_that_was_saved(cli, monkeypatch):
-    words = ["train", "toss", *flags(SMALL_TOSS | {"steps": 1024, "save_every": 256}), "--no-report", "--out"]
+@pytest.mark.parametrize("name", ["metrics.jsonl", "checkpoint.safetensors", "model.safetensors", "run.json"])
+def test_a_full_disk_loses_nothing_that_was_saved(cli, monkeypatch, name):
+    resource = pytest.importorskip("resource")
+    words = ["train", "toss", *flags(SMALL_TOSS | {"steps": 512, "save_every": 256}), "--no-report", "--out"]
     cli(*words, "whole")
-    write = Path.write_bytes
+    replacing, roomy = storage.replacing, resource.getrlimit(resource.RLIMIT_FSIZE)
 
-    def write_until_full(path, content):
-        if "checkpoint" in path.name and Path("full/checkpoint.safetensors").exists():
-            write(path, content[:100])
-            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-        return write(path, content)
+    @contextlib.contextmanager
+    def replace_with_no_room(path):
+        with replacing(path) as temporary:
+            if path.name == name and Path("full/model.safetensors").exists():
+                resource.setrlimit(resource.RLIMIT_FSIZE, (100, roomy[1]))
+            try:
+                yield temporary
+            finally:
+                resource.setrlimit(resource.RLIMIT_FSIZE, roomy)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Path, "write_bytes", write_until_full)
+        patch.setattr(storage, "replacing", replace_with_no_room)
         outcome = cli(*words, "full")
-    assert outcome.status == 1 and "No space left" in outcome.err and not list(Path("full").glob("*partial*"))
+    assert outcome.status == 1 and f"Cannot write full/{name}: File too large" in outcome.err
+    assert [path.name for path in Path("full").glob(".*")] == [".lock"]
     assert cli("resume", "full").status == 0 and results("full") == results("whole")
 
 
@@ -268,7 +275,8 @@ def test_arrays_survive_storage_in_any_layout():
     arrays = {"transposed": np.arange(6.0).reshape(2, 3).T, "scalar": np.float32(2), "empty": np.zeros((0, 3), bool)}
     storage.write_arrays(Path("a.safetensors"), arrays, {"note": "θ"})
     read, description = storage.read_arrays(Path("a.safetensors"))
-    assert description == {"note": "θ"}
+    Path("plain").touch()
+    assert description == {"note": "θ"} and Path("a.safetensors").stat().st_mode == Path("plain").stat().st_mode
     for name, values in arrays.items():
         np.testing.assert_array_equal(read[name], values, strict=True)
 

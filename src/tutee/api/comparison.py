@@ -13,7 +13,7 @@ import numpy as np
 
 from tutee.api.run import Run
 from tutee.errors import InputError
-from tutee.figures import Chart, Figure, Line, Page, Points, Table, Text
+from tutee.figures import GREY, Chart, Figure, Line, Page, Points, Table, Text
 from tutee.runs import storage
 from tutee.runs.curves import curve
 from tutee.runs.folder import Folder, Scores
@@ -194,7 +194,7 @@ class Sweep(os.PathLike[str]):
         names, layers = list(self.groups)[:MOST_DRAWN_GROUPS], []
         for index, name in enumerate(names):
             scores, (mean, low, high) = self.scores(name, metric), self.estimate(name, metric)
-            layers.append(Points(index + np.linspace(0.08, 0.25, len(scores)), scores, colour="#5e5c64", faint=True))
+            layers.append(Points(index + np.linspace(0.08, 0.25, len(scores)), scores, colour=GREY, faint=True))
             layers.append(Points([index], [mean], low=[low], high=[high], size=7))
         return Chart(
             title or f"Final {metric}",

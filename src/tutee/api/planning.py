@@ -33,13 +33,12 @@ class Plan:
         _require_fit(found_task, found_method)
         owners = [declared(Options), declared(type(found_task.value)), declared(type(found_method.value))]
         names = [name for owner in owners for name in owner]
-        aliases = {one.alias: name for owner in owners for name, one in owner.items() if one.alias}
-        # Later sources outrank earlier ones, under either name.
-        settings = {aliases.get(name, name): value for name, value in settings.items()}
+        settings = renamed(settings, type(found_task.value), type(found_method.value))
         for name in [*names, "method", "out", "config", "task"]:
             if [*names, "method", "out", "config", "task"].count(name) > 1:
                 raise InputError(f"The setting {name!r} of {found_task.name} is already taken. Rename it.")
         for name in settings.keys() - names:
+            require_own_setting(name, found_task, found_method.name)
             raise unknown(f"setting for {found_task.name} with {found_method.name}:", name, names)
         for_options, for_task, for_method = ({k: v for k, v in settings.items() if k in one} for one in owners)
         chosen_task = found_task.value.replace(for_task)
@@ -81,9 +80,30 @@ class Plan:
         return {name: digest for name, digest in files.items() if digest} | dict(self.task.value.fingerprints())
 
 
+def renamed(settings: Mapping[str, Any], *owners: type) -> dict[str, Any]:
+    """Settings with each alias replaced by its name. Later ones outrank earlier ones, under either."""
+    aliases = {one.alias: name for owner in owners for name, one in declared(owner).items() if one.alias}
+    return {aliases.get(name, name): value for name, value in settings.items()}
+
+
+def _fitting(task: Task) -> dict[str, type[Method]]:
+    """The built-in methods that apply to a task."""
+    methods = {name: catalog.find("method", name) for name in catalog.entries("method")}
+    return {name: method for name, method in methods.items() if isinstance(task, method.task_type)}
+
+
+def require_own_setting(name: str, task: Found[Task], method: str) -> None:
+    """Answer a setting that the chosen method lacks with the methods that have it, if there are any."""
+    if owners := [other for other, kind in _fitting(task.value).items() if name in declared(kind)]:
+        raise InputError(
+            f"{name} is a setting of {', '.join(owners)}, but the method is {method}. "
+            f"Add --method {owners[0]} (in Python, method={owners[0]!r})."
+        )
+
+
 def _require_fit(task: Found[Task], method: Found[Method]) -> None:
     if not isinstance(task.value, method.value.task_type):
-        fitting = [n for n in catalog.entries("method") if isinstance(task.value, catalog.find("method", n).task_type)]
+        fitting = _fitting(task.value)
         raise InputError(f"The method {method.name} does not apply to {task.name}. Use: {', '.join(fitting)}.")
 
 

@@ -49,11 +49,11 @@ class Run(os.PathLike[str]):
 
     def task(self, **settings: Any) -> Task:
         """The task as it was trained, with any settings changed."""
-        from tutee.api.planning import recorded, require_objects, stored_settings
+        from tutee.api.planning import recorded, renamed, require_objects, stored_settings
         from tutee.api.resolving import find_task
 
         found = find_task(recorded(self.record.task, self._task, "task", self.path))
-        stored = stored_settings(self.record.task)
+        stored = renamed(stored_settings(self.record.task), type(found.value))
         if self._task is not None:
             # It may be another task than the run's, to test the policy on.
             known = declared(type(found.value)).keys() - found.chosen

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from tutee.api.planning import Plan, read_config
+from tutee.api.planning import Plan, read_config, require_own_setting
 from tutee.api.resolving import find_task
 from tutee.api.run import Run
 from tutee.api.workers import thread_limits
@@ -41,6 +41,8 @@ def add_training_flags(parser: Parser, arguments: Sequence[str], options: Option
     chosen = {k: v for k, v in (from_file | parser.peek(arguments)).items() if k in declared(type(task.value))}
     found = Plan.make(task, method or given.get("method", from_file.get("method")), chosen).method
     parser.add_settings(f"method {found.name}", found.value)
+    for flag in parser.unknown_flags(arguments):
+        require_own_setting(flag.removeprefix("--").replace("-", "_"), task, found.name)
     return task
 
 

@@ -55,6 +55,10 @@ class Parser(argparse.ArgumentParser):
         """The values of the flags declared so far, which decide what other flags there are."""
         return vars(self.parse_known_args(_with_negatives_attached(arguments))[0])
 
+    def unknown_flags(self, arguments: Sequence[str]) -> list[str]:
+        rest = self.parse_known_args(_with_negatives_attached(arguments))[1]
+        return [word.partition("=")[0] for word in rest if word.startswith("-")]
+
     def read(self, arguments: Sequence[str], *required: str) -> dict[str, Any]:
         """What was typed, by name. Help is shown only now, once every flag is known."""
         found, rest = self.parse_known_args(_with_negatives_attached(arguments))
@@ -62,10 +66,9 @@ class Parser(argparse.ArgumentParser):
         if given.pop("help", False):
             self.print_help()
             self.exit()
-        for word in rest:
-            if word.startswith("-"):
-                remedy = f"See `{self.prog} --help`, after its first argument."
-                raise unknown("flag", word.partition("=")[0], re.findall(r"--[\w-]*\w", self.format_help()), remedy)
+        for flag in self.unknown_flags(arguments):
+            remedy = f"See `{self.prog} --help`, after its first argument."
+            raise unknown("flag", flag, re.findall(r"--[\w-]*\w", self.format_help()), remedy)
         if rest:
             self.error(f"unexpected argument {rest[0]!r}")
         for name in required:

@@ -114,7 +114,8 @@ class Folder:
 
     def clear_partial_files(self) -> None:
         """Remove what a killed save left, which may be as large as a checkpoint. Only the writer may call this."""
-        for path in self.path.glob(".*.partial.safetensors"):
+        # The second is safetensors' own.
+        for path in [*self.path.glob(".*.partial.safetensors"), *self.path.glob(".tmp??????")]:
             path.unlink(missing_ok=True)
 
     def forget(self) -> None:

@@ -16,6 +16,8 @@ from tutee.runs.folder import Folder, Row
 from tutee.runs.record import Options, Record, counted
 
 SECONDS_BETWEEN_SAVES = 10.0
+SAVING_SHARE = 0.05
+"""The most of a run's time that saving may take. A large checkpoint on a slow disk is saved less often."""
 
 
 class Loop:
@@ -56,7 +58,7 @@ class Loop:
         record, options = self.record, self.options
         with interruption.held() as asked, self.display, contextlib.ExitStack() as stack:
             events = self._tensorboard(stack)
-            last_save, phase = time.monotonic(), "compiling"
+            next_save, phase = time.monotonic() + SECONDS_BETWEEN_SAVES, "compiling"
             while record.done < record.total and not asked.is_set():
                 before, began = record.done, time.perf_counter()
                 self.state, (done, metrics) = self.trainer.step(self.state)
@@ -73,10 +75,13 @@ class Loop:
                 self.rows.append({"step": done} | row)
                 for name, value in row.items() if events else ():
                     events.add_scalar(name, value, done)
-                overdue = options.save_every is None and time.monotonic() - last_save > SECONDS_BETWEEN_SAVES
+                overdue = options.save_every is None and time.monotonic() > next_save
                 if done < record.total and (overdue or _crossed(before, done, options.save_every)):
+                    began = time.perf_counter()
                     self._save()
-                    last_save = time.monotonic()
+                    next_save = time.monotonic() + max(
+                        SECONDS_BETWEEN_SAVES, (time.perf_counter() - began) / SAVING_SHARE
+                    )
             self._save()
             if asked.is_set():
                 raise KeyboardInterrupt

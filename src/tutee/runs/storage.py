@@ -111,7 +111,15 @@ def write_arrays(path: Path, arrays: Mapping[str, Any], description: Any) -> Non
     text = encode(description).decode()
     # One entry, because safetensors writes several in an order that changes from run to run.
     header = encode({"format": FORMAT, "checksum": _checksum(ordered, text), "description": text}).decode()
-    write(path, safetensors.numpy.save(ordered, {"tutee": header}))
+    with replacing(path) as temporary:
+        # safetensors makes a file that only its owner can read, so the usual permissions are noted first.
+        temporary.touch()
+        mode = temporary.stat().st_mode
+        try:
+            safetensors.numpy.save_file(ordered, temporary, {"tutee": header})
+        except safetensors.SafetensorError as error:
+            raise OSError(str(error).rpartition("error: ")[2]) from error
+        temporary.chmod(mode)
 
 
 def read_arrays(path: Path, remedy: str = "train again") -> tuple[dict[str, Array], Any]:

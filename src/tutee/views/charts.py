@@ -8,9 +8,9 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
-from tutee.figures import Area, Chart, Grid, Line, Points
+from tutee.figures import BLUE, GREEN, GREY, ORANGE, RED, YELLOW, Area, Chart, Grid, Line, Points
 
-PALETTE = ("#2f6fcf", "#e8701e", "#26a269", "#a347ba", "#c01c28", "#1b9aaa", "#986a44", "#d9a400", "#5e5c64")
+PALETTE = (BLUE, ORANGE, GREEN, "#a347ba", RED, "#1b9aaa", "#986a44", YELLOW, GREY)
 STYLE: Any = {
     "svg.fonttype": "none",
     "svg.hashsalt": "tutee",
