@@ -17,8 +17,10 @@ from toys import QUIET, SMALL, SMALL_TOSS, flags
 
 import tutee
 from tutee.api.resolving import find_task
+from tutee.figures import Replay
 from tutee.sim.camera import Camera, View
 from tutee.tasks.toss import Toss
+from tutee.views.video import Video
 
 BALL = """<mujoco><worldbody><geom type="plane" size="0 0 1" rgba="1 1 1 1"/>
 <body pos="0 0.3 0.6"><freejoint/><geom size="0.2" rgba="1 0 0 1"/></body></worldbody></mujoco>"""
@@ -63,12 +65,24 @@ def test_videos_move_and_are_never_overwritten(toss, cli, suffix):
     assert "never overwritten" in cli("play", toss, "--video", name).err
 
 
+@pytest.mark.filterwarnings("error:.*fork")
+@pytest.mark.parametrize("suffix", ["gif", "webp", "mp4"])
+def test_a_video_with_no_room_is_an_error_and_leaves_nothing(suffix):
+    resource = pytest.importorskip("resource")
+    noise = np.random.default_rng(0).integers(256, size=(4, 32, 32, 3), dtype=np.uint8)
+    write, roomy = Video().writer(Path(f"a.{suffix}")), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, roomy[1]))
+    try:
+        with pytest.raises(tutee.RunError, match="Cannot write"):
+            write(Replay(4, 0.04, noise.__getitem__))
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, roomy)
+    assert not list(Path().iterdir())
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("suffix", ["gif", "webp", "mp4"])
 def test_memory_is_flat_over_two_thousand_frames(suffix):
-    from tutee.figures import Replay
-    from tutee.views.video import Video
-
     used = []
 
     def draw(index):

@@ -99,9 +99,10 @@ def carry_out(plan: Plan, path: Path, display: Display, fresh: bool, claimed: bo
                     folder.forget()
                 raise
     finally:
-        if is_mistake and not existed:
-            with contextlib.suppress(OSError):
-                (path / LOCK).unlink(missing_ok=True)
+        with contextlib.suppress(OSError):
+            if is_mistake:
+                (path / LOCK).unlink()
+            if is_mistake and not existed:
                 path.rmdir()
     return Run(path, plan.task.value, plan.method.value)
 

@@ -1,12 +1,11 @@
 """Replays as GIF, WebP or MP4, encoded a frame at a time."""
 
-import contextlib
 import io
+import subprocess
 from collections.abc import Callable
 from pathlib import Path
 from typing import IO
 
-import numpy as np
 from PIL import GifImagePlugin, Image
 from threadpoolctl import threadpool_limits
 
@@ -86,10 +85,15 @@ def _gif(replay: Replay, path: Path) -> None:
 
 
 def _mp4(replay: Replay, path: Path) -> None:
-    frame = replay.draw(0)
-    ffmpeg = import_extra("imageio_ffmpeg", "mp4")
-    stream = ffmpeg.write_frames(path.absolute(), frame.shape[1::-1], fps=1 / replay.period, macro_block_size=2)
-    with contextlib.closing(stream):
-        stream.send(None)
+    # imageio-ffmpeg's own writer ignores ffmpeg's exit status, and forks, which is unsafe beside JAX's threads.
+    first = replay.draw(0)
+    given = f"-f rawvideo -pix_fmt rgb24 -s {first.shape[1]}x{first.shape[0]} -r {1 / replay.period} -i -"
+    wanted = "-vf crop=trunc(iw/2)*2:trunc(ih/2)*2 -vcodec libx264 -pix_fmt yuv420p -loglevel error -y"
+    program = import_extra("imageio_ffmpeg", "mp4").get_ffmpeg_exe()
+    words = [program, *given.split(), *wanted.split(), str(path.absolute())]
+    with subprocess.Popen(words, stdin=subprocess.PIPE) as ffmpeg:
+        assert ffmpeg.stdin
         for index in range(replay.frames):
-            stream.send(np.ascontiguousarray(replay.draw(index) if index else frame))
+            ffmpeg.stdin.write((replay.draw(index) if index else first).tobytes())
+    if ffmpeg.returncode:
+        raise OSError("ffmpeg did not finish it")
