@@ -1,6 +1,7 @@
 """SAC beside Stable-Baselines3's and SBX's. On an idle machine: ``python benchmarks/reach.py PART``."""
 
 import argparse
+import itertools
 import json
 import os
 import sys
@@ -10,7 +11,14 @@ import types
 
 import numpy as np
 import peers
+from toss import command
 
+import tutee
+from tutee.api.recording import demonstrate
+from tutee.contracts import Job
+from tutee.policy import Policy
+from tutee.rl.sac import SAC
+from tutee.sim.datasets import read_dataset
 from tutee.tasks.reach import Reach
 
 CHUNK = 1000
@@ -35,13 +43,28 @@ BEST = {
     | {"policy_kwargs": {"net_arch": [64, 64], "layer_norm": True}},
 }
 """Ours as far as each peer has them, and the quickest of a few variations."""
-DENSE = {"Pendulum-v1": 10_000, "Reacher-v5": 20_000, "Hopper-v5": 30_000}
+DENSE = {"Pendulum-v1": 10_000, "Reacher-v5": 20_000, "Hopper-v5": 30_000, "HalfCheetah-v5": 30_000}
+OURS = {
+    "environments": 10,
+    "train_freq": 5,
+    "gradient_steps": 24,
+    "batch_size": 128,
+    "learning_rate": 2e-3,
+    "tau": 0.02,
+    "ent_coef": "auto_0.2",
+    "learning_starts": 500,
+}
+LIKE_OURS = {
+    "stable_baselines3": OURS | {"policy_kwargs": {"net_arch": [128, 128]}},
+    "sbx": OURS | {"policy_delay": 2, "policy_kwargs": {"net_arch": [128, 128], "layer_norm": True}},
+}
+"""tutee's defaults, which make a peer many times faster than its own do."""
 
 
-def time_to_success(task, learn, seed, limit):
+def time_to_success(task, learn, seed, limit, most_steps=10**6):
     """Seconds spent in ``learn`` until the policy that it gives succeeds in 95% of 200 episodes."""
     spaces, spent, steps = task.environment(1).spaces, 0.0, 0
-    while spent < limit:
+    while spent < limit and steps < most_steps:
         began = time.perf_counter()
         policy = types.SimpleNamespace(act=learn(CHUNK), spaces=spaces)
         spent, steps = spent + time.perf_counter() - began, steps + CHUNK
@@ -51,49 +74,53 @@ def time_to_success(task, learn, seed, limit):
     return {"seconds": float("inf"), "steps": steps}
 
 
-def ours(seed, limit):
-    from tutee.api.recording import demonstrate
-    from tutee.contracts import Job
-    from tutee.policy import Policy
-    from tutee.rl.sac import SAC
-
+def our_sparse(seed, limit):
     task = Reach()
     job = Job(task, seed, 2, {"demonstrations": demonstrate(task, None, 50, seed)})
-    trainer = SAC(**{**task.tuned("sac"), "steps": 10**6}).trainer(job)
+    trainer = SAC(**task.tuned("sac")).trainer(job)
     state, done = trainer.init(), 0
 
     def learn(steps):
         nonlocal state, done
-        until = done + steps
+        until = min(done + steps, trainer.total)
         while done < until:
             state, (done, _) = trainer.step(state)
         return Policy.from_model(trainer.model(state)).act
 
-    return time_to_success(task, learn, seed, limit)
+    return time_to_success(task, learn, seed, limit, trainer.total)
+
+
+def our_dense(task, steps, seed):
+    with tempfile.TemporaryDirectory() as out:
+        began, cpu = time.perf_counter(), time.process_time()
+        run = tutee.train(task, "sac", steps=steps, seed=seed, out=out, episodes=1, report=False, progress=False)
+        spent = {"seconds": time.perf_counter() - began, "cpu": time.process_time() - cpu}
+        return spent | {"return": run.evaluate(20).metrics["return"].mean}
 
 
 def race(options):
-    """Time to 95% on reach from the same 50 demonstrations: a fresh process each, with nothing compiled before."""
-    os.environ.pop("JAX_COMPILATION_CACHE_DIR", None)
-    for library in options.libraries:
-        results = []
-        for seed in options.seeds:
-            request = {"seed": seed, "limit": options.limit}
-            if library == "tutee":
-                results.append(peers.ask(sys.executable, "reach.py", **request))
-            else:
-                request |= {"library": library, "settings": BEST[library], "path": sys.path}
-                results.append(peers.ask(peers.interpreter(), "reach_peer.py", **request))
-            print(f"  {library}, seed {seed}: {results[-1]['seconds']:.1f} s, {results[-1]['steps']:,}", flush=True)
-        print(f"{library}: median {np.median([result['seconds'] for result in results]):.1f} s")
+    """Time to 95% on reach from the same 50 demonstrations, each in a fresh process. Nothing is compiled before,
+    unless --cached lets every library keep what a first, uncounted run compiled."""
+    with tempfile.TemporaryDirectory() as cache:
+        os.environ["JAX_COMPILATION_CACHE_DIR"] = cache
+        os.environ["JAX_ENABLE_COMPILATION_CACHE"] = str(options.cached)
+        os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
+        for library in options.libraries:
+            seconds = []
+            for seed in [*options.seeds[: options.cached], *options.seeds]:
+                request = {"seed": seed, "limit": options.limit}
+                if library == "tutee":
+                    result = peers.ask(sys.executable, "reach.py", **request)
+                else:
+                    request |= {"library": library, "settings": BEST[library], "path": sys.path}
+                    result = peers.ask(peers.interpreter(), "reach_peer.py", **request)
+                seconds.append(result["seconds"])
+                print(f"  {library}, seed {seed}: {result['seconds']:.2f} s, {result['steps']:,} steps", flush=True)
+            print(f"{library}: median {np.median(seconds[options.cached :]):.2f} s")
 
 
 def commands(options):
     """Whole commands with a warm compilation cache: seconds, peak memory and the headline metric."""
-    from toss import command
-
-    import tutee
-
     jobs = [["reach"], ["reach", "--robot", "tripod"], ["Pendulum-v1", "--method", "sac", "--steps", "10000"]]
     with tempfile.TemporaryDirectory() as scratch:
         for index, words in enumerate(jobs):
@@ -106,34 +133,37 @@ def commands(options):
 
 
 def dense(options):
-    """Default settings on dense rewards: returns, and seconds of learning."""
-    import tutee
+    """Stock tasks: the return over 20 episodes, and seconds of learning with compilation. The peers get our settings,
+    or with --defaults keep their own."""
+    for task, library, seed in itertools.product(options.tasks, options.libraries, options.seeds):
+        request = {"task": task, "steps": DENSE[task], "seed": seed}
+        if library == "tutee":
+            result = peers.ask(sys.executable, "reach.py", **request)
+        else:
+            settings = {} if options.defaults else LIKE_OURS[library]
+            result = peers.ask(peers.interpreter(), "reach_peer.py", library=library, settings=settings, **request)
+        spent = f"{result['seconds']:.1f} s, {result['cpu']:.1f} of CPU"
+        print(f"{task}, {library}, seed {seed}: {result['return']:.1f} in {spent}", flush=True)
 
-    for task in options.tasks:
-        for library in options.libraries:
-            for seed in options.seeds:
-                if library == "tutee":
-                    with tempfile.TemporaryDirectory() as out:
-                        run = tutee.train(
-                            task, "sac", steps=DENSE[task], seed=seed, out=out, report=False, progress=False
-                        )
-                        result = {
-                            "seconds": sum(run.record.seconds.values()),
-                            "return": run.evaluation.metrics["return"].mean,
-                        }
-                else:
-                    request = {"library": library, "task": task, "steps": DENSE[task], "seed": seed, "threads": 1}
-                    result = peers.ask(peers.interpreter(), "reach_peer.py", **request)
-                print(
-                    f"{task}, {library}, seed {seed}: {result['return']:.1f} in {result['seconds']:.1f} s", flush=True
-                )
+
+def datasets(options):
+    """CPU seconds to record reach's demonstrator as a Minari dataset, and to read and check that."""
+    task = Reach()
+    with tempfile.TemporaryDirectory() as scratch:
+        tutee.record(task, episodes=1, out=f"{scratch}/imports")
+        for episodes in (50, 500, 5000):
+            times = [time.process_time()]
+            demonstrate(task, None, episodes, 0)
+            times.append(time.process_time())
+            spaces = tutee.record(task, episodes=episodes, out=f"{scratch}/{episodes}").spaces
+            times.append(time.process_time())
+            read_dataset(f"{scratch}/{episodes}", "").conform(spaces)
+            simulating, recording, reading = np.diff([*times, time.process_time()])
+            print(f"{episodes:5} episodes: simulate {simulating:.2f}, and write {recording:.2f}; read {reading:.2f}")
 
 
 def flat(options):
     """Microseconds for each update, collection included, with a full buffer of each size."""
-    from tutee.contracts import Job
-    from tutee.rl.sac import SAC
-
     task, rng = Reach(), np.random.default_rng(0)
     for sampling in ("priority", "half"):
         for rows in (10**4, 10**5, 10**6):
@@ -151,7 +181,7 @@ def flat(options):
 
 
 def main():
-    parts = {part.__name__: part for part in (race, commands, dense, flat)}
+    parts = {part.__name__: part for part in (race, commands, dense, flat, datasets)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "part", choices=parts, help=" ".join(f"{name}: {x.__doc__}" for name, x in parts.items()).replace("%", "%%")
@@ -160,13 +190,16 @@ def main():
     parser.add_argument("--seeds", nargs="+", type=int, default=[100, 101, 102])
     parser.add_argument("--tasks", nargs="+", default=list(DENSE), choices=DENSE)
     parser.add_argument("--limit", type=float, default=300, help="seconds after which a racer gives up")
+    parser.add_argument("--cached", action="store_true")
+    parser.add_argument("--defaults", action="store_true")
     options = parser.parse_args()
     parts[options.part](options)
 
 
 if __name__ == "__main__":
-    # The race runs this file again, with a request as for a peer.
+    # Each of our runs is this file again, with a request as for a peer.
     if sys.argv[-1].startswith("{"):
-        print(json.dumps(ours(**json.loads(sys.argv[1]))))
+        request = json.loads(sys.argv[1])
+        print(json.dumps((our_dense if "task" in request else our_sparse)(**request)))
     else:
         main()

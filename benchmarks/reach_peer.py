@@ -1,4 +1,4 @@
-"""Stable-Baselines3's or SBX's SAC: on a Gymnasium task with its defaults, or on reach with tutee's demonstrations.
+"""Stable-Baselines3's or SBX's SAC: on a Gymnasium task, or on reach with tutee's demonstrations.
 
 On reach the peer steps tutee's own batched simulator, so the comparison is of learners alone.
 """
@@ -10,16 +10,17 @@ import time
 import gymnasium
 import numpy as np
 import torch
-from stable_baselines3.common import evaluation, vec_env
+from stable_baselines3.common import env_util, evaluation, vec_env
 
 
-def dense(library, task, steps, seed, threads):
-    torch.set_num_threads(threads)
-    model = __import__(library).SAC("MlpPolicy", task, seed=seed, device="cpu")
-    began = time.perf_counter()
-    model.learn(steps)
-    seconds = time.perf_counter() - began
-    return {"seconds": seconds, "return": evaluation.evaluate_policy(model, gymnasium.make(task), 20, warn=False)[0]}
+def dense(library, settings, task, steps, seed):
+    torch.set_num_threads(1)
+    learner = __import__(library).SAC
+    began, cpu = time.perf_counter(), time.process_time()
+    environments = env_util.make_vec_env(task, settings.pop("environments", 1), seed)
+    model = learner("MlpPolicy", environments, seed=seed, device="cpu", **settings).learn(steps)
+    spent = {"seconds": time.perf_counter() - began, "cpu": time.process_time() - cpu}
+    return spent | {"return": evaluation.evaluate_policy(model, env_util.make_vec_env(task, 10, seed + 1000), 20)[0]}
 
 
 class Batched(vec_env.VecEnv):

@@ -47,9 +47,10 @@ def test_the_template_learns(cli):
 
 def test_the_example_beats_its_controller():
     made = runpy.run_path(str(Path(__file__).parents[2] / "examples/from_demonstrations.py"))
-    shown = np.mean([episode.rewards.sum() for episode in made["shown"].episodes])
-    assert made["run"].evaluation.metrics["return"].mean > shown
-    assert made["cloned"].evaluation.episodes == 4
+    shown = np.mean([len(log["actions"]) for log in made["logs"]])
+    cloned, improved = (made[name].evaluation.metrics for name in ("cloned", "improved"))
+    assert min(cloned["success"].mean, improved["success"].mean) >= 0.9
+    assert improved["length"].mean < 0.8 * shown
 
 
 def test_the_quick_study(cli):
