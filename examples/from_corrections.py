@@ -1,6 +1,6 @@
-"""A drone inspects a yard, and learns six preferences from its pilot's nudges.
+"""A camera drone films a climber, and learns its operator's taste in six features from nudges of the stick.
 
-Run it as a script, or give it to any command: tutee train examples/from_corrections.py:Inspection
+Run it as a script, or give it to any command: tutee train examples/from_corrections.py:Filming
 """
 
 import jax
@@ -10,54 +10,62 @@ import numpy as np
 import tutee
 from tutee.corrections import CorrectionTask, Prior
 
-MAST, SHED, CROWD = np.array([8.0, 6.0, 7.0]), np.array([-6.0, 7.0, 2.0]), np.array([1.0, -7.0])
+CLIMBER, CROWD, SUN = np.array([20.0, 10.0, 9.0]), np.array([6.0, 16.0]), np.array([-0.6, -0.8])
+LOWEST, HIGHEST = np.array([0.0, 0.0, 2.0]), np.array([30.0, 30.0, 20.0])
 
 
-class Inspection(CorrectionTask):
+class Filming(CorrectionTask):
     corrections = 8
 
     limit = (2.0, 2.0, 1.0)  # metres
     expected = Prior(
         [
-            (1.0, 0.0, -0.5, 0.3, 0.0, 0.0),  # look at the mast
-            (0.0, 1.0, -0.5, -0.3, 0.2, 0.0),  # look at the shed
-            (-0.3, -0.3, 0.0, 0.0, 0.8, 0.8),  # patrol the road
+            (1.0, 0.0, 0.6, 0.3, 0.0, 0.2),  # a close-up
+            (-0.4, 0.8, 0.0, 0.3, 0.5, 0.0),  # a wide shot from above
+            (0.3, -0.5, 0.0, -0.8, 0.3, 0.3),  # a silhouette from below
         ]
     )
 
     def features(self, position):
+        offset = position - CLIMBER
         return {
-            "near the mast": -jnp.linalg.norm(position - MAST),
-            "near the shed": -jnp.linalg.norm(position - SHED),
-            "over the crowd": 6 * jnp.exp(-jnp.sum((position[:2] - CROWD) ** 2) / 60),
+            "close": -jnp.linalg.norm(offset),
             "high": position[2],
-            "over the road": -jnp.sqrt(1 + (position[0] - position[1]) ** 2 / 2),
-            "at cruising height": -((position[2] - 5) ** 2) / 6,
+            "at eye level": -jnp.sqrt(1 + offset[2] ** 2),
+            "sun behind": 8 * offset[:2] @ SUN / jnp.sqrt(4 + offset @ offset),
+            "clear of the crowd": -6 * jnp.exp(-jnp.sum((position[:2] - CROWD) ** 2) / 80),
+            "out of the wind": -((position[1] - 15) ** 2) / 25,
         }
 
     def start(self, key):
-        return jax.random.uniform(key, (3,), minval=np.array([-8.0, -8.0, 2.0]), maxval=np.array([8.0, 8.0, 8.0]))
+        return jax.random.uniform(key, (3,), minval=LOWEST, maxval=HIGHEST)
 
     def confine(self, position):
-        return jnp.clip(position, np.array([-12, -12, 1]), np.array([12, 12, 10]))
+        return jnp.clip(position, LOWEST, HIGHEST)
 
     def landmarks(self):
-        return {"mast": MAST, "shed": SHED, "crowd": CROWD}
+        return {"climber": CLIMBER, "crowd": CROWD}
+
+
+def fly(learner, position, nudges, ticks=40):
+    """A control loop of one's own. The operator nudges the drone towards the climber at first, and then lets it be."""
+    learner.reset()
+    for tick in range(ticks):
+        if tick < nudges:
+            nudge = np.clip(CLIMBER - position, -np.array(Filming.limit), Filming.limit)
+            learner.update(position, nudge)
+            position = position + nudge
+        position = learner.plan(position)[1]
+    return position
 
 
 def main(**settings):
-    run = tutee.train(Inspection, **settings)
+    run = tutee.train(Filming, **settings)
     print(run.evaluation)
-
-    # The control loop. Here the pilot nudges the drone three times towards the shed.
-    learner, position = tutee.load(run), np.array([3.0, 0.0, 6.0])
-    for _ in range(3):
-        nudge = np.clip(SHED - position, -np.array(Inspection.limit), Inspection.limit)
-        learner.update(position, nudge)
-        position = position + nudge
-    waypoints = learner.plan(position)
-    print(f"{learner}\nThe plan ends at {waypoints[-1].round(1)}.")
-    return run, waypoints
+    learner = tutee.load(run)
+    position = fly(learner, np.array([3.0, 27.0, 17.0]), nudges=4)
+    print(f"{learner}\nThe drone settles {np.linalg.norm(position - CLIMBER):.1f} m from the climber.")
+    return learner, position
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ from tutee.contracts import Task as Task
 from tutee.errors import InputError as InputError
 from tutee.errors import RunError as RunError
 from tutee.policy.policy import Policy as Policy
-from tutee.runs.recording import Recording as Recording
+from tutee.runs.lesson import Lesson as Lesson
 from tutee.settings import setting as setting
 from tutee.sim.camera import View as View
 from tutee.sim.eye import Eye as Eye

@@ -15,8 +15,8 @@ from tutee.corrections.arms.guard import Guard
 from tutee.corrections.arms.interface import pose_of, rotation_of
 from tutee.corrections.arms.pushes import Sensor
 from tutee.corrections.arms.simulated import SimulatedPanda, panda_model
+from tutee.corrections.following import PERIOD, Follower
 from tutee.corrections.rules import GradientRule, OneRule
-from tutee.corrections.trial import PERIOD, Trial
 
 MIDDLE = np.array([0.45, 0.0, 0.35, 0.0, 0.0, 0.0])
 LIMIT = np.array([0.1, 0.1, 0.1, 0.2, 0.2, 0.2])
@@ -102,20 +102,20 @@ def test_corrections_do_not_depend_on_the_sensors_rate():
 
 
 def test_a_wrench_becomes_corrections_and_a_new_plan(model, panda, rule):
-    arm, lessons = SimulatedPanda(model, np.array(panda.home())), []
-    with Guard(arm, panda.limits) as guard:
+    arm, updates = SimulatedPanda(model, np.array(panda.home())), []
+    with Guard(arm, panda.safety) as guard:
         rule.reset([0.0, 0.0, -0.05, 0.0])
-        trial = Trial(rule, guard, pace=0.3)
-        assert trial.path[-1, 2] == pytest.approx(0.6)
+        follower = Follower(rule, guard, pace=0.3)
+        assert follower.path[-1, 2] == pytest.approx(0.6)
         for force, ticks in ((3.0, 50), (-20.0, 60), (0.0, 400)):
             arm.push(np.array([0, 0, force, 0, 0, 0]))
             for _ in range(ticks):
                 arm.wait(PERIOD)
-                lessons += trial.tick()
-            assert bool(lessons) == (force <= 0)
-    assert all(lesson.correction[2] < 0 for lesson in lessons) and rule.weights["low"] > 0
-    assert trial.path[-1, 2] == pytest.approx(0.05) and trial.has_arrived
-    assert arm.read().pose[:3] == pytest.approx(panda.limits.confine(trial.path[-1])[:3], abs=0.03)
+                updates += follower.tick()
+            assert bool(updates) == (force <= 0)
+    assert all(update.correction[2] < 0 for update in updates) and rule.weights["low"] > 0
+    assert follower.path[-1, 2] == pytest.approx(0.05) and follower.has_arrived
+    assert arm.read().pose[:3] == pytest.approx(panda.safety.confine(follower.path[-1])[:3], abs=0.03)
 
 
 def test_the_guard_holds_workspace_and_speed_whatever_it_is_asked():
@@ -168,33 +168,33 @@ def test_any_failure_stops_ones_own_arm_and_keeps_its_corrections(rule, failure)
         def read(self):
             if self.time > 1:
                 # What is on disk before anything is tidied up is what a kill would leave.
-                self.saved = tutee.Recording.open("trial").corrections
+                self.saved = tutee.Lesson.open("lesson").corrections
                 raise failure
             return Reading(MIDDLE - [0, 0, 0.25 * self.time, 0, 0, 0], np.array([0, 0, -20.0, 0, 0, 0]))
 
     arm = Failing()
     with pytest.raises(failure):
-        tutee.teach(run=rule, arm=arm, out="trial", progress=False)
+        tutee.teach(run=rule, arm=arm, out="lesson", progress=False)
     assert arm.stopped.is_set() and [round(one.correction[2], 3) for one in arm.saved] == [-0.1, -0.1]
 
 
-def test_a_trial_that_never_began_leaves_no_recording(rule):
+def test_a_lesson_that_never_began_leaves_no_lesson(rule):
     with pytest.raises(RunError, match="outside the workspace"):
         tutee.teach(run=rule, arm=Puppet(MIDDLE + 2), progress=False)
-    assert not any(Path("recordings").iterdir())
+    assert not any(Path("lessons").iterdir())
 
 
 def test_a_demonstration_takes_ones_own_arm_home_and_to_the_plate(rule):
     arm = Puppet()
     assert tutee.teach(run=rule, arm=arm, demo=True, pace=0.3, progress=False) is None
     assert np.linalg.norm(np.array(arm.commands)[:, :3] - rule.task.home()[:3], axis=1).min() < 0.12
-    assert np.linalg.norm(arm.pose - [0.7, -0.45, 0.05, 0, 0, 0]) < 0.12 and not Path("recordings").exists()
+    assert np.linalg.norm(arm.pose - [0.7, -0.45, 0.05, 0, 0, 0]) < 0.12 and not Path("lessons").exists()
 
 
-def test_scripted_trials_are_recorded_replayed_and_reported(cli, panda, rule):
+def test_scripted_lessons_are_recorded_replayed_and_reported(cli, panda, rule):
     label = "=1+1 <b>é"
     first = tutee.teach(run=rule, scripted=True, seed=1, pace=0.3, participant=label, out="a", progress=False)
-    assert tutee.Recording.open("a") == first and first.participant == label and len(first.corrections) >= 3
+    assert tutee.Lesson.open("a") == first and first.participant == label and len(first.corrections) >= 3
     assert 0 < first.correction_time < 3.2 and len(first.bias) == 6
     assert first.replay(rule) == pytest.approx(first.thetas)
     other = tutee.teach(run=Learner(panda, OneRule()), replay="a", out="b", progress=False)
@@ -205,10 +205,10 @@ def test_scripted_trials_are_recorded_replayed_and_reported(cli, panda, rule):
     assert "Correction time against regret" in page and "<b>é" not in page and "&lt;b&gt;é" in page
     table = Path("comparison-tables/regret-and-correction-time.csv").read_text("utf-8-sig")
     assert f"gradient (scripted),all,1,{first.regret:.3g}," in table
-    assert "'=1+1" in Path("comparison-tables/every-trial.csv").read_text("utf-8-sig")
+    assert "'=1+1" in Path("comparison-tables/lessons.csv").read_text("utf-8-sig")
 
-    content = json.loads(Path("a/recording.json").read_bytes())
-    Path("a/recording.json").write_text(json.dumps(content | {"wish": [1.0]}))
+    content = json.loads(Path("a/lesson.json").read_bytes())
+    Path("a/lesson.json").write_text(json.dumps(content | {"wish": [1.0]}))
     assert "damaged" in cli("report", "a").err
 
 
@@ -219,7 +219,7 @@ def test_scripted_trials_are_recorded_replayed_and_reported(cli, panda, rule):
         ("panda --goal 4", "Choose from"),
         ("panda --scripted --arm 127.0.0.1", "only the simulated arm"),
         ("panda --scripted --demo", "cannot be scripted"),
-        ("panda --replay missing", "not a recording"),
+        ("panda --replay missing", "not a lesson"),
         ("panda --run missing", "not a run"),
         ("panda --method ppo", "does not apply"),
         ("panda --out taken", "never overwritten"),
@@ -227,9 +227,9 @@ def test_scripted_trials_are_recorded_replayed_and_reported(cli, panda, rule):
 )
 def test_teach_refuses_mistakes(cli, words, message):
     Path("taken").mkdir()
-    Path("taken/recording.json").touch()
+    Path("taken/lesson.json").touch()
     outcome = cli("teach", *words.split())
-    assert outcome.status == 2 and message in outcome.err and not Path("recordings").exists()
+    assert outcome.status == 2 and message in outcome.err and not Path("lessons").exists()
 
 
 def test_a_firmware_mismatch_is_explained_before_anything_moves(monkeypatch):

@@ -33,8 +33,10 @@ def test_dragging_the_arm_in_a_browser_changes_theta_and_the_plan(monkeypatch):
 
     # The robot believes, weakly, that the cup should be high. What the viewer holds is what the browser is sent.
     class Aloft(Panda):
-        def first_guess(self, key):
-            return np.array([0.0, 0.0, -0.02], np.float32)
+        goal = 1
+
+        def first_guesses(self, rng, count):
+            return np.tile([0.0, 0.0, -0.02], (count, 1))
 
     panels, seen = [], {}
     make = stage._Hands.__init__
@@ -63,7 +65,7 @@ def test_dragging_the_arm_in_a_browser_changes_theta_and_the_plan(monkeypatch):
                 page.goto(f"http://127.0.0.1:{port}")
                 until(lambda: panels[0].seen_at > 0)
                 seen["before"] = shown()
-                wrist = np.array([Panda().home()]) + np.array([0, 0, 0.08])
+                wrist = np.array([Aloft().home()]) + np.array([0, 0, 0.08])
                 x, y = Camera(panda_model(), VIEW, WIDTH, HEIGHT).project(wrist)[0]
                 jitter = np.random.default_rng(0)
                 until(lambda: panels[0]._holding, lambda: page.mouse.move(x + jitter.uniform(-2, 2), y))
@@ -80,10 +82,10 @@ def test_dragging_the_arm_in_a_browser_changes_theta_and_the_plan(monkeypatch):
     visitor = threading.Thread(target=visit, daemon=True)
     visitor.start()
     with pytest.raises(KeyboardInterrupt):
-        tutee.teach(run=Learner(Aloft(), GradientRule()), port=port, pace=60, out="trial", progress=False)
+        tutee.teach(run=Learner(Aloft(), GradientRule()), port=port, pace=60, out="lesson", progress=False)
     visitor.join()
 
     (theta, end), (new_theta, new_end) = seen["before"], seen["after"]
     assert theta[2] < 0 < new_theta[2] and end[2] == pytest.approx(0.6) and new_end[2] < 0.3
-    recording = tutee.Recording.open("trial")
-    assert recording.human == "person" and recording.corrections[0].correction[2] < 0
+    lesson = tutee.Lesson.open("lesson")
+    assert lesson.human == "person" and lesson.corrections[0].correction[2] < 0

@@ -10,6 +10,7 @@ import pytest
 import tutee
 from tutee.corrections import Learner
 from tutee.corrections.prior import direction
+from tutee.corrections.rules import GradientRule
 from tutee.tasks import highway_driving
 from tutee.tasks.highway import Highway
 from tutee.tasks.panda import Panda
@@ -22,9 +23,9 @@ def trained(task, method, **settings):
     return tutee.train(task, method, **QUIET, **settings).learned(task)
 
 
-def mean(learner, metric="regret", **condition):
+def mean(learner, metric="regret", episodes=2000, **condition):
     task = learner.task
-    return task.score(learner, task.episodes(2000, 7, **condition)).metrics[metric].mean
+    return task.score(learner, task.episodes(episodes, 7, **condition)).metrics[metric].mean
 
 
 def test_the_tabletop(tabletop):
@@ -61,6 +62,10 @@ def test_the_panda_off_its_prior():
     task = Panda(goal=3)
     strol, recurrent = trained(task, "strol"), trained(task, "recurrent")
     assert mean(recurrent) <= 0.5 * mean(strol)
+    # The default goal shares these rules. Pushed with real forces, they must end near the ideal plan, of about 20.
+    default = Learner(Panda(), recurrent.rule)
+    lessons = [tutee.teach(run=default, scripted=True, seed=seed, pace=0.3, progress=False) for seed in range(5)]
+    assert np.median([lesson.regret for lesson in lessons]) < 1 and mean(default, episodes=250) < 1.2
     replay = task.replay(recurrent, 1, 0, 160)
     assert np.abs(replay.draw(0).astype(int) - replay.draw(replay.frames - 1)).mean() > 1
     with pytest.raises(tutee.InputError, match="Train a rule on this task"):
@@ -80,8 +85,11 @@ def test_the_template_gets_every_command(cli):
 
 def test_the_example():
     example = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "from_corrections.py"))
-    _, waypoints = example["main"](steps=600, hidden=(64, 64), **QUIET)
-    assert np.linalg.norm(waypoints[-1] - example["SHED"]) < 0.6 * np.linalg.norm(waypoints[0] - example["SHED"])
+    learner, position = example["main"](steps=600, **QUIET)
+    # The nudges alone leave it 14 m away, and so would a rule that learned nothing.
+    assert np.linalg.norm(position - example["CLIMBER"]) < 5
+    gradient = Learner(learner.task, GradientRule())
+    assert mean(learner, episodes=250) < 0.2 * mean(gradient, episodes=250)
 
 
 def test_the_quick_study(cli):

@@ -22,12 +22,13 @@ from tutee.corrections import (
     humans,
 )
 from tutee.corrections.prior import direction
-from tutee.corrections.recurrent import RecurrentRule, inputs
+from tutee.corrections.recurrent import RecurrentRule
 from tutee.corrections.rules import GradientRule
 from tutee.corrections.strol import lyapunov
 from tutee.policy import orthogonal_layers
 from tutee.policy.policy import layer_arrays
 from tutee.tasks import highway
+from tutee.tasks.panda import Panda
 
 QUIET = {"progress": False, "report": False, "episodes": 4}
 START = np.array([0.2, 0.2, 0.6])
@@ -133,6 +134,13 @@ def test_teaching_and_softmax_humans_differ_from_greedy_as_they_should(tabletop)
     assert 0.5 < (soft[:, 0] * wishes).sum() / (greedy[:, 0] * wishes).sum() < 0.97
 
 
+def test_a_greedy_human_leads_the_pandas_first_goal_away_from_the_plate():
+    task = Panda(goal=1)
+    ends = task.episodes(250, 0, noise=0).states[:, -1]
+    assert ends[:, 1].min() > 0.45 and 0.3 < (ends[:, 0] < 0.25).mean() < 0.7
+    assert learner_of(Gradient(), task).plan(task.home(), task.wanted())[-1, 1] < -0.4
+
+
 def test_a_persons_noise_and_bias_are_recovered(tabletop):
     episodes = tabletop.episodes(100, 5, noise=0.4, bias=(0.3, -0.2, 0.0))
     rows = (part.reshape(500, -1) for part in (episodes.states[:, :-1], episodes.actions, episodes.wishes))
@@ -164,7 +172,7 @@ def learner(request, tabletop):
     if request.param != "recurrent":
         return learner_of({"gradient": Gradient(), "bayes": Bayes(directions=24)}[request.param], tabletop)
     # What is tested here must hold for any weights, so these are random.
-    size = jax.eval_shape(lambda: inputs(tabletop.problem, jnp.ones(3), jnp.ones(3))).size
+    size = jax.eval_shape(lambda: RecurrentRule.inputs(tabletop.problem, jnp.ones(3), jnp.ones(3))).size
     layers = layer_arrays("layer", orthogonal_layers(np.random.default_rng(0), [size + 6, 8, 12], 1.0))
     scales = {"centre": np.zeros(size, np.float32), "spread": np.ones(size, np.float32)}
     return Learner(tabletop, RecurrentRule(layers | scales))
@@ -264,9 +272,15 @@ def test_a_mistaken_prior_is_refused(modes):
 
 def test_a_prior_is_sampled_by_its_shares_and_bounds():
     prior = Prior([(1, 0), (-1, 0), (5, 5)], deviation=0.1, shares=(3, 1, 0), low=(-9, 0))
-    wishes = np.asarray(jax.jit(jax.vmap(prior.sample))(jax.random.split(jax.random.key(0), 4000)))
+    wishes = prior.sample(np.random.default_rng(0), 4000)
     assert (wishes[:, 0] > 0).mean() == pytest.approx(0.75, abs=0.03) and wishes.max() < 2 and wishes[:, 1].min() == 0
     assert wishes[wishes[:, 0] > 0, 0].std() == pytest.approx(0.1, abs=0.01)
+
+
+def test_a_change_of_mind_goes_to_the_other_modes_by_their_shares():
+    prior, rng = Prior([(0,), (1,), (2,)], deviation=0, shares=(1, 4, 3)), np.random.default_rng(0)
+    later = prior.other(rng, np.full((4000, 1), 1.2))
+    assert np.bincount(later[:, 0].astype(int)) / 4000 == pytest.approx([0.25, 0, 0.75], abs=0.03)
 
 
 def test_the_highway_car_and_rule_follow_their_formulas():

@@ -25,7 +25,7 @@ def report(*sources: str | os.PathLike[str], out: str | os.PathLike[str] | None 
     if out is not None and Path(out).suffix.lower() not in (".html", ".htm"):
         raise InputError(f"A report's name must end in .html, unlike {out}.")
     path = Path(out or (Path(sources[0], "report.html") if len(sources) == 1 else "comparison.html"))
-    # Folders that are not runs, such as recordings, are known by a file that the catalog lists.
+    # Folders that are not runs, such as lessons, are known by a file that the catalog lists.
     markers = [name for name in catalog.entries("page") if all(Path(one, name).exists() for one in sources)]
     if markers:
         page = catalog.find("page", markers[0])([Path(one) for one in sources])

@@ -19,13 +19,14 @@ from tutee.corrections import Arm, ArmTask, Franka, Learner, calibrate
 from tutee.corrections.arms.guard import Guard
 from tutee.corrections.arms.simulated import SimulatedPanda, panda_model
 from tutee.corrections.calibration import FEWEST
+from tutee.corrections.following import PERIOD, Follower, Update, full_pose
+from tutee.corrections.rules import Formula
 from tutee.corrections.scripted import ScriptedHuman
-from tutee.corrections.trial import PERIOD, Lesson, Trial, full_pose
 from tutee.errors import InputError
 from tutee.runs import interruption, storage
 from tutee.runs.display import Display
 from tutee.runs.folder import is_unused, numbered, sole_writer
-from tutee.runs.recording import Correction, Recording
+from tutee.runs.lesson import Correction, Lesson
 from tutee.settings import Settings, declared, setting
 from tutee.views.live import Viewer
 
@@ -33,13 +34,13 @@ PathLike = str | os.PathLike[str]
 
 
 class Teaching(Settings):
-    """How one trial is held."""
+    """How one lesson is held."""
 
-    participant: str = setting("", "a label for the person, kept in the recording")
+    participant: str = setting("", "a label for the person, kept in the lesson")
     seed: int = setting(0, "decides the robot's first guess, and the scripted human", low=0, high=2**32 - 1)
     demo: bool = setting(False, "play the ideal path; nothing is learned or recorded")
     scripted: bool = setting(False, "a simulated human pushes the simulated arm, with no browser")
-    seconds: float | None = setting(None, "end the trial after so long (default: at Ctrl-C)", above=0)
+    seconds: float | None = setting(None, "end the lesson after so long (default: at Ctrl-C)", above=0)
     pace: float = setting(1.0, "seconds from one waypoint to the next", low=0.3, high=60)
     realtime: bool = setting(True, "with --arm, insist on a real-time kernel, as a real Franka needs")
 
@@ -62,16 +63,16 @@ def teach(
     out: PathLike | None = None,
     progress: bool = True,
     **settings: Any,
-) -> Recording | None:
-    """Hold one trial, saving each correction as it happens. A demonstration gives None.
+) -> Lesson | None:
+    """Hold one lesson, saving each correction as it happens. A demonstration gives None.
 
     Args:
         task: ``"panda"``, or your own :class:`ArmTask`.
         method: the rule. One that needs training is trained once, and kept under ``runs/rules``.
         run: a trained run, or a learner, whose rule and task settings are used instead.
         arm: your own :class:`Arm`, or the address of a Franka; by default a simulated Panda in the browser.
-        replay: a recording, whose corrections go through the rule in place of a trial.
-        out: a new folder for the recording; by default the next free one under ``recordings``.
+        replay: a lesson, whose corrections go through the rule in place of new ones.
+        out: a new folder for the lesson; by default the next free one under ``lessons``.
         settings: of :class:`Teaching`, the viewer, the task or the method.
     """
     options, viewer = (
@@ -87,11 +88,11 @@ def teach(
         raise InputError("A replay moves no arm. Leave out --arm, --scripted and --demo.")
     if out is not None:
         _require_unused(Path(out))
-    source = None if replay is None else Recording.open(replay)
+    source = None if replay is None else Lesson.open(replay)
     if isinstance(run, Learner):
         task = run.task
     elif isinstance(task, str):
-        # A run or a recording brings the settings that it was made with, such as the goal.
+        # A run or a lesson brings the settings that it was made with, such as the goal.
         parts = [*([Run(run).record.task] if run is not None else []), *([source.task] if source else [])]
         for part in reversed(parts):
             settings = stored_settings(part) | settings if part.name == task else settings
@@ -117,7 +118,7 @@ def _hold(
     viewer: Viewer,
     out: PathLike | None,
     display: Display,
-) -> Recording | None:
+) -> Lesson | None:
     task = learner.task
     assert isinstance(task, ArmTask)
     human = ScriptedHuman(task, options.seed)
@@ -130,7 +131,7 @@ def _hold(
             arm = SimulatedPanda(panda_model(task.dress), full_pose(np.array(task.home())))
         scribe = None
         if not options.demo:
-            recording = Recording(
+            lesson = Lesson(
                 task=plan.record().task,
                 rule=learner.rule.name,
                 participant=options.participant,
@@ -141,7 +142,7 @@ def _hold(
                 regret=regret,
             )
             folder = stack.enter_context(_new_folder(out, type(task).__name__.lower()))
-            scribe = stack.enter_context(contextlib.closing(_Scribe(recording, folder, task, display)))
+            scribe = stack.enter_context(contextlib.closing(_Scribe(lesson, folder, task, display)))
         stage = None
         if isinstance(arm, SimulatedPanda) and not options.scripted:
             from tutee.views.stage import Stage
@@ -150,52 +151,52 @@ def _hold(
             stack.enter_context(stage.open(viewer))
         asked = stack.enter_context(interruption.held())
         # The guard is entered last, so that the arm is stopped before anything else is tidied away.
-        trial = Trial(learner, stack.enter_context(Guard(arm, task.limits)), options.pace, not options.demo)
+        follower = Follower(learner, stack.enter_context(Guard(arm, task.safety)), options.pace, not options.demo)
         began = arm.clock()
         if not options.scripted:
             display.say("The arm is moving. Ctrl-C stops it.")
-        for wrench in human.wrenches(trial) if options.scripted else itertools.repeat(None):
+        for wrench in human.wrenches(follower) if options.scripted else itertools.repeat(None):
             if asked.is_set():
                 raise KeyboardInterrupt
             if wrench is not None and isinstance(arm, SimulatedPanda):
                 arm.push(wrench)
             arm.wait(PERIOD)
-            lessons, elapsed = trial.tick(), arm.clock() - began
+            updates, elapsed = follower.tick(), arm.clock() - began
             if scribe:
-                scribe.note(lessons, elapsed, trial.sensor.seconds)
-            is_over = elapsed >= options.seconds if options.seconds else options.demo and trial.has_arrived
-            if is_over or (stage and not stage.show(trial.path, learner.theta)):
+                scribe.note(updates, elapsed, follower.sensor.seconds)
+            is_over = elapsed >= options.seconds if options.seconds else options.demo and follower.has_arrived
+            if is_over or (stage and not stage.show(follower.path, learner.theta)):
                 break
-    return scribe.recording if scribe else None
+    return scribe.lesson if scribe else None
 
 
 class _Scribe:
-    """Keeps a recording's file up to date."""
+    """Keeps a lesson's file up to date."""
 
-    def __init__(self, recording: Recording, folder: Path, task: ArmTask, display: Display):
-        self.recording, self._folder, self._task, self._display = recording, folder, task, display
+    def __init__(self, lesson: Lesson, folder: Path, task: ArmTask, display: Display):
+        self.lesson, self._folder, self._task, self._display = lesson, folder, task, display
         self._has_begun = False
 
-    def note(self, lessons: Sequence[Lesson], time: float, pushing: float) -> None:
-        recording = self.recording
-        recording.correction_time, self._has_begun = round(pushing, 3), True
-        if lessons:
-            recording.corrections += [Correction(time, *(part.tolist() for part in lesson)) for lesson in lessons]
-            recording.regret = self._task.assess(lessons[-1].theta, np.array(recording.wish))[0]
-            recording.save(self._folder)
-            weights = zip(recording.features, lessons[-1].theta, strict=True)
+    def note(self, updates: Sequence[Update], time: float, pushing: float) -> None:
+        lesson = self.lesson
+        lesson.correction_time, self._has_begun = round(pushing, 3), True
+        if updates:
+            lesson.corrections += [Correction(time, *(part.tolist() for part in update)) for update in updates]
+            lesson.regret = self._task.assess(updates[-1].theta, np.array(lesson.wish))[0]
+            lesson.save(self._folder)
+            weights = zip(lesson.features, updates[-1].theta, strict=True)
             self._display.say(f"{time:5.1f} s  " + "  ".join(f"{name} {weight:+.2f}" for name, weight in weights))
 
     def close(self) -> None:
-        # A trial that never began must not count in a report.
+        # A lesson that never began must not count in a report.
         if not self._has_begun:
             return
-        recording, made = self.recording, self.recording.corrections
+        lesson, made = self.lesson, self.lesson.corrections
         if len(made) >= FEWEST:
-            fit = calibrate(self._task, [one.state for one in made], [one.correction for one in made], recording.wish)
-            recording.noise, recording.bias = fit.noise, list(fit.bias)
-        recording.save(self._folder)
-        self._display.say(_summary(recording, self._folder))
+            fit = calibrate(self._task, [one.state for one in made], [one.correction for one in made], lesson.wish)
+            lesson.noise, lesson.bias = fit.noise, list(fit.bias)
+        lesson.save(self._folder)
+        self._display.say(_summary(lesson, self._folder))
 
 
 def _learner(plan: Plan, run: PathLike | Learner | None, display: Display) -> Learner:
@@ -203,8 +204,8 @@ def _learner(plan: Plan, run: PathLike | Learner | None, display: Display) -> Le
     assert isinstance(task, ArmTask)
     if isinstance(run, Learner):
         return Learner(task, run.rule)
-    if run is None and not hasattr(method, "steps"):
-        return Learner(task, method.rule(task.problem))  # type: ignore[attr-defined]
+    if run is None and isinstance(method, Formula):
+        return Learner(task, method.rule(task.problem))
     if run is None:
         record = plan.record()
         digest = hashlib.sha256(storage.encode([record.task, record.method, record.fingerprints, record.versions]))
@@ -218,7 +219,7 @@ def _learner(plan: Plan, run: PathLike | Learner | None, display: Display) -> Le
 
 @contextlib.contextmanager
 def _new_folder(out: PathLike | None, stem: str) -> Iterator[Path]:
-    folder = numbered(Path("recordings"), stem) if out is None else Path(out)
+    folder = numbered(Path("lessons"), stem) if out is None else Path(out)
     try:
         with sole_writer(folder):
             _require_unused(folder)
@@ -230,15 +231,13 @@ def _new_folder(out: PathLike | None, stem: str) -> Iterator[Path]:
 
 def _require_unused(folder: Path) -> None:
     if not is_unused(folder):
-        raise InputError(f"{folder} is in use, and a recording is never overwritten. Choose a new or empty folder.")
+        raise InputError(f"{folder} is in use, and a lesson is never overwritten. Choose a new or empty folder.")
 
 
-def _replay(
-    source: Recording, learner: Learner, options: Teaching, out: PathLike | None, display: Display
-) -> Recording:
+def _replay(source: Lesson, learner: Learner, options: Teaching, out: PathLike | None, display: Display) -> Lesson:
     assert isinstance(learner.task, ArmTask)
     thetas, change = source.replay(learner), msgspec.structs.replace
-    recording = change(
+    lesson = change(
         source,
         rule=learner.rule.name,
         participant=options.participant or source.participant,
@@ -247,13 +246,13 @@ def _replay(
         corrections=[change(one, theta=x.tolist()) for one, x in zip(source.corrections, thetas[1:], strict=True)],
     )
     with _new_folder(out, "replay") as folder:
-        recording.save(folder)
-    display.say(_summary(recording, folder))
-    return recording
+        lesson.save(folder)
+    display.say(_summary(lesson, folder))
+    return lesson
 
 
-def _summary(recording: Recording, folder: Path) -> str:
+def _summary(lesson: Lesson, folder: Path) -> str:
     return (
-        f"{len(recording.corrections)} corrections in {recording.correction_time:.1f} s of pushing; "
-        f"regret {recording.regret:.3g} under {recording.rule}. Saved in {folder}"
+        f"{len(lesson.corrections)} corrections in {lesson.correction_time:.1f} s of pushing; "
+        f"regret {lesson.regret:.3g} under {lesson.rule}. Saved in {folder}"
     )

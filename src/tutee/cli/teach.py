@@ -14,9 +14,9 @@ def run(arguments: Sequence[str]) -> None:
     parser.add_argument("--method", help="the rule, which is trained once if it needs that (default: the task's own)")
     parser.add_argument("--run", metavar="RUN", help="use the rule of a trained run")
     parser.add_argument("--arm", metavar="ADDRESS", help="move the real Franka at this address, not a simulated arm")
-    parser.add_argument("--replay", metavar="RECORDING", help="put a recording's corrections through the rule instead")
-    parser.add_argument("--out", metavar="DIR", help="a new folder for the recording (default: under recordings/)")
-    parser.add_settings("trial", Teaching())
+    parser.add_argument("--replay", metavar="LESSON", help="put a lesson's corrections through the rule instead")
+    parser.add_argument("--out", metavar="DIR", help="a new folder for the lesson (default: under lessons/)")
+    parser.add_settings("lesson", Teaching())
     parser.add_settings("browser", Viewer())
     named = parser.peek(arguments).get("task")
     if isinstance(named, str):

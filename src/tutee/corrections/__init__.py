@@ -6,11 +6,11 @@ from tutee.corrections.arms.guard import Limits
 from tutee.corrections.arms.interface import Arm, Reading
 from tutee.corrections.bayes import Bayes
 from tutee.corrections.calibration import Calibration, calibrate
-from tutee.corrections.humans import Episodes, Person
+from tutee.corrections.humans import Episodes
 from tutee.corrections.learner import Learner
 from tutee.corrections.prior import Prior
 from tutee.corrections.recurrent import Recurrent
-from tutee.corrections.rules import Belief, Gradient, Mof, One, Rule
+from tutee.corrections.rules import Gradient, Mof, One, Rule
 from tutee.corrections.strol import EndToEnd, Strol
 from tutee.corrections.task import CorrectionTask
 
@@ -18,7 +18,6 @@ __all__ = [
     "Arm",
     "ArmTask",
     "Bayes",
-    "Belief",
     "Calibration",
     "CorrectionTask",
     "EndToEnd",
@@ -29,7 +28,6 @@ __all__ = [
     "Limits",
     "Mof",
     "One",
-    "Person",
     "Prior",
     "Reading",
     "Recurrent",

@@ -28,9 +28,10 @@ TOLERANCE = 0.05
 class ArmTask(CorrectionTask):
     """The state is a position, or a position with roll, pitch and yaw. Write ``features``, ``home`` and ``wanted``."""
 
-    limits: ClassVar[Limits] = Limits()
+    safety: ClassVar[Limits] = Limits()
     """The workspace of plans, and the safety limits of the arm."""
     waypoints = 20
+    default_episodes = 500
 
     @abstractmethod
     def home(self) -> tuple[float, ...]:
@@ -38,7 +39,7 @@ class ArmTask(CorrectionTask):
 
     @abstractmethod
     def wanted(self) -> tuple[float, ...]:
-        """The weights that the person is asked to teach, against which a recording is scored."""
+        """The weights that the person is asked to teach, against which a lesson is scored."""
 
     def dress(self, spec: Any) -> None:
         """Add the task's objects to the simulated scene, a ``mujoco.MjSpec``."""
@@ -60,13 +61,13 @@ class ArmTask(CorrectionTask):
         return jnp.where(state < low, low, jnp.where(state > high, high, state))
 
     def _corners(self) -> Array:
-        return np.array([self.limits.low, self.limits.high], np.float32)[:, : len(self.home())]
+        return np.array([self.safety.low, self.safety.high], np.float32)[:, : len(self.home())]
 
-    def wish(self, key: jax.Array) -> jax.Array:
-        return jnp.array(self.wanted(), jnp.float32)
+    def wishes(self, rng: np.random.Generator, count: int) -> Array:
+        return np.tile(self.wanted(), (count, 1))
 
-    def first_guess(self, key: jax.Array) -> jax.Array:
-        return self.expected.uniform(key)
+    def first_guesses(self, rng: np.random.Generator, count: int) -> Array:
+        return self.expected.uniform(rng, count)
 
     def paths(self, episodes: Episodes, thetas: Array) -> tuple[Array, Array]:
         """Plans are judged from the start, so that pushing the arm to the goal by hand earns nothing."""
@@ -78,19 +79,24 @@ class ArmTask(CorrectionTask):
         return float(regret), float(regret) <= TOLERANCE * float(possible)
 
     def metrics(self, episodes: Episodes, estimates: Array) -> dict[str, Array]:
-        pushes, doubting = np.zeros(len(estimates)), np.arange(len(estimates))
-        for thetas in [episodes.guesses, *estimates.swapaxes(0, 1)[:-1]]:
-            if len(doubting):
-                rest = Episodes(*(part[doubting] for part in episodes))
-                ideal, planned = self.paths(rest, thetas[doubting])
-                still = np.broadcast_to(ideal[:, :1], ideal.shape)
-                regret, possible = (
-                    planner.shortfall(self.problem, ideal, x, rest.wishes[:, -1]) for x in (planned, still)
-                )
-                doubting = doubting[regret > TOLERANCE * possible]
-                pushes[doubting] += 1
         scores = super().metrics(episodes, estimates)
-        return {"regret": scores.pop("regret"), "correction_time": PUSH_SECONDS * pushes} | scores
+        seconds = PUSH_SECONDS * self._pushes_needed(episodes, estimates)
+        return {"regret": scores.pop("regret"), "correction_time": seconds} | scores
+
+    def _pushes_needed(self, episodes: Episodes, estimates: Array) -> Array:
+        """How many corrections each simulated human makes before they are content."""
+        problem, starts, wishes = self.problem, episodes.states[:, 0], episodes.wishes[:, -1]
+        ideal = planner.plans(problem, starts, wishes)
+        at_stake = planner.shortfall(problem, ideal, np.broadcast_to(starts[:, None], ideal.shape), wishes)
+        pushes, doubting = np.zeros(len(starts)), np.arange(len(starts))
+        for thetas in [episodes.guesses, *estimates.swapaxes(0, 1)[:-1]]:
+            planned = planner.plans(problem, starts[doubting], thetas[doubting])
+            regret = planner.shortfall(problem, ideal[doubting], planned, wishes[doubting])
+            doubting = doubting[regret > TOLERANCE * at_stake[doubting]]
+            pushes[doubting] += 1
+            if not len(doubting):
+                break
+        return pushes
 
     def replay(self, learned: "Learner", episodes: int, seed: int, width: int) -> Replay:
         from tutee.corrections import scripted
@@ -102,7 +108,7 @@ class ArmTask(CorrectionTask):
 
         from tutee.corrections import scripted
         from tutee.corrections.arms.simulated import panda_model
-        from tutee.corrections.trial import PERIOD
+        from tutee.corrections.following import PERIOD
 
         model = panda_model(self.dress)
         data = mujoco.MjData(model)

@@ -7,11 +7,13 @@ import numpy as np
 
 from tutee.contracts import Array
 from tutee.corrections.bayes import greedy_pushes
+from tutee.corrections.humans import fixed_menus
 from tutee.corrections.problem import Problem, compiled, in_chunks
 from tutee.corrections.task import CorrectionTask
 from tutee.errors import InputError
 
 FEWEST = 3
+MENUS = 8
 
 
 class Calibration(NamedTuple):
@@ -23,7 +25,8 @@ class Calibration(NamedTuple):
 
 @compiled
 def _expected(problem: Problem, states: Array, wishes: Array) -> Any:
-    return jax.lax.map(lambda row: greedy_pushes(problem, row[0], row[1][None], np.arange(8)), (states, wishes))  # type: ignore[arg-type]
+    menus = fixed_menus(problem, MENUS)
+    return jax.lax.map(lambda row: greedy_pushes(problem, row[0], row[1][None], menus), (states, wishes))
 
 
 def calibrate(task: CorrectionTask, states: Any, corrections: Any, wish: Any) -> Calibration:
@@ -40,5 +43,5 @@ def calibrate(task: CorrectionTask, states: Any, corrections: Any, wish: Any) ->
     mean, variance = in_chunks(lambda *rows: _expected(problem, *rows), states, np.broadcast_to(wishes, shapes[2]))
     residuals = corrections / problem.limit - mean[:, 0]
     # A greedy person's own pushes vary, since they choose among random ones; that part is not noise.
-    noise = np.sqrt(max(residuals.var(axis=0, ddof=1).mean() - 1.125 * variance.mean(), 0.0))
+    noise = np.sqrt(max(residuals.var(axis=0, ddof=1).mean() - (1 + 1 / MENUS) * variance.mean(), 0.0))
     return Calibration(float(noise), tuple(residuals.mean(axis=0).tolist()))

@@ -2,17 +2,16 @@
 
 from typing import Any
 
-import jax
 import numpy as np
 
 from tutee.contracts import Array, Evaluation
 from tutee.corrections.humans import Episodes
 from tutee.corrections.learner import Learner
 from tutee.corrections.prior import direction
-from tutee.corrections.problem import key_for
+from tutee.corrections.problem import places, stream
 from tutee.corrections.rules import GradientRule
 from tutee.corrections.strol import lyapunov
-from tutee.figures import Chart, Figure, Grid, Line, Points
+from tutee.figures import BLUE, GREEN, Chart, Figure, Grid, Line, Points
 from tutee.statistics import estimate
 
 SIDE = 41
@@ -42,8 +41,8 @@ def _traces(learner: Learner, estimates: Array, wishes: Array) -> Chart:
     layers: list[Any] = [
         Line(trace[:, 0], trace[:, 1], "θ, correction by correction", faint=True) for trace in estimates
     ]
-    layers.append(Points(estimates[:, -1, 0], estimates[:, -1, 1], "last θ", colour="#2f6fcf"))
-    layers.append(Points(wishes[:, -1, 0], wishes[:, -1, 1], "wish", colour="#26a269"))
+    layers.append(Points(estimates[:, -1, 0], estimates[:, -1, 1], "last θ", colour=BLUE))
+    layers.append(Points(wishes[:, -1, 0], wishes[:, -1, 1], "wish", colour=GREEN))
     caption = f"The first {len(estimates)} episodes. Only the direction from the origin decides a plan."
     return Chart("Estimates", learner.problem.names[0], learner.problem.names[1], layers, caption, equal=True)
 
@@ -64,8 +63,7 @@ def basin_map(learner: Learner, wish: Array, state: Array) -> Array:
 def basin(learner: Learner, mode: int = 0) -> Chart:
     """Which first pushes bring θ nearer to one of the prior's modes."""
     wish = learner.problem.prior.modes[mode]
-    with jax.enable_x64(False):
-        state = np.asarray(learner.problem.start(key_for(0, "basin")))
+    state = places(learner.problem, stream(0, "basin"), 1)[0][0]
     nearer = -basin_map(learner, wish, state) / np.linalg.norm(wish)
     shown = ", ".join(f"{weight:g}" for weight in wish)
     caption = (

@@ -9,96 +9,132 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tutee.contracts import Array, Job, Model, Progress, Trainer, seed_stream
-from tutee.corrections.problem import key_for
+from tutee.contracts import Array, Job, Model, Progress, Trainer
+from tutee.corrections.problem import Problem, compiled, in_chunks, stream
 from tutee.corrections.rules import Rule, problem_of
 from tutee.errors import InputError
-from tutee.policy import Layer
+from tutee.policy import Network, adam, xla
 from tutee.policy.policy import layer_arrays, stored_layers
 
 FURTHEST = 8.0
 """Inputs are clipped at so many deviations, which bounds every network's output."""
+KEPT = 200_000_000
+"""Bytes of simulated corrections that are held for reuse."""
+
+
+class TrainedRule(Rule):
+    """A rule whose arrays are a network's layers, and the centre and spread of its inputs."""
+
+    @staticmethod
+    def inputs(problem: Problem, state: jax.Array, action: jax.Array) -> jax.Array:
+        """What the network is told of one correction. It begins with the state and the push."""
+        return problem.seen(state, action)
+
+    @property
+    def layers(self) -> Network:
+        return stored_layers("layer", self.arrays)
+
+    def strangeness(self, problem: Problem, state: jax.Array, action: jax.Array) -> jax.Array:
+        seen = problem.seen(state, action)
+        return jnp.abs((seen - self.arrays["centre"][: len(seen)]) / self.arrays["spread"][: len(seen)]).max()
 
 
 def standardise(arrays: Mapping[str, Any], inputs: jax.Array) -> jax.Array:
     return jnp.clip((inputs - arrays["centre"]) / arrays["spread"], -FURTHEST, FURTHEST)
 
 
-def scales(inputs: Any) -> dict[str, Array]:
-    """The centre and spread of a sample of a network's inputs."""
+@compiled
+def _read(problem: Problem, rule: TrainedRule, states: Array, actions: Array) -> Any:
+    def one(state: jax.Array, action: jax.Array) -> tuple[jax.Array, jax.Array]:
+        return rule.inputs(problem, state, action), problem.gradient(state, action)
+
+    return jnp.vectorize(one, signature="(s),(a)->(i),(f)")(states, actions)
+
+
+class Samples(NamedTuple):
+    """The data of one round, with a batch to a row: the network's inputs, and whatever else the loss needs."""
+
+    inputs: Any
+    targets: Any
+
+
+class Fit(NamedTuple):
+    network: adam.Adam
+    constants: dict[str, Array]
+    done: int
+
+
+class RuleTrainer(Trainer[Fit]):
+    """Each round's simulated corrections follow from the seed, so the state holds no data."""
+
+    def __init__(self, job: Job, kind: type[TrainedRule], steps: int, steps_in_round: int, reuse: int = 1):
+        self.job, self.problem, self.kind, self._reuse = job, problem_of(job), kind, reuse
+        self.steps_in_round, rounds = steps_in_round, -(-steps // steps_in_round)
+        self.total, self._round = rounds * steps_in_round, xla.jit(self.round)
+        first = self._draw(0)
+        self._scales = _scales(first.inputs)
+        # A stretch of rounds is gone through `reuse` times, and then replaced by the next.
+        self._stretch = 1 if reuse == 1 else max(1, min(-(-rounds // reuse), KEPT // first.inputs.nbytes))
+        self._samples = functools.lru_cache(self._stretch)(lambda number: self._draw(number) if number else first)
+
+    @abstractmethod
+    def samples(self, rng: np.random.Generator) -> Samples:
+        """The data of one round."""
+
+    @abstractmethod
+    def begin(self, rng: np.random.Generator, inputs: int) -> tuple[Network, dict[str, Array]]:
+        """A new network for so many inputs, and the rule's other numbers."""
+
+    @abstractmethod
+    def learning_rate(self, progress: float) -> float:
+        """When that share of the steps is done."""
+
+    @abstractmethod
+    def round(self, network: adam.Adam, constants: Any, samples: Samples, learning_rate: Any) -> tuple[adam.Adam, Any]:
+        """The network after a step on each batch, and the metrics."""
+
+    def init(self) -> Fit:
+        scales = self._scales
+        layers, constants = self.begin(stream(self.job.seed, "weights"), len(scales["centre"]))
+        if self.job.start is not None:
+            earlier = self.job.start.rule
+            if type(earlier) is not self.kind or _shapes(earlier.layers) != _shapes(layers):
+                raise InputError(f"The run to start from must hold a {self.kind.name} rule with the same layers.")
+            layers, scales = jax.device_get((earlier.layers, {name: earlier.arrays[name] for name in scales}))
+        return Fit(adam.start(layers), constants | scales, 0)
+
+    def step(self, state: Fit) -> tuple[Fit, Progress]:
+        passes, place = divmod(state.done // self.steps_in_round, self._stretch)
+        samples = self._samples(passes // self._reuse * self._stretch + place)
+        learning_rate = self.learning_rate(state.done / self.total)
+        network, metrics = self._round(state.network, state.constants, samples, learning_rate)
+        done = state.done + self.steps_in_round
+        return Fit(network, state.constants, done), Progress(done, jax.device_get(metrics))
+
+    def model(self, state: Fit) -> Model:
+        return self.kind(layer_arrays("layer", state.network.weights) | state.constants).to_model(self.problem)
+
+    def read(self, states: Array, actions: Array) -> tuple[Array, Array]:
+        """The network's inputs and g, for corrections along any leading axes."""
+        inputs, gradients = in_chunks(functools.partial(_read, self.problem, self.kind()), states, actions)
+        if not (np.isfinite(inputs).all() and np.isfinite(gradients).all()):
+            raise InputError(
+                "A feature is not finite in some state that training visits. Check features, dynamics and anywhere: "
+                "pushes can lead outside the region where they are defined."
+            )
+        return inputs, gradients
+
+    def _draw(self, number: int) -> Samples:
+        return jax.device_put(self.samples(stream(self.job.seed, f"round {number}")))  # type: ignore[no-any-return]
+
+
+def _scales(inputs: Array) -> dict[str, Array]:
     rows = np.asarray(inputs, np.float64).reshape(-1, inputs.shape[-1])
-    if not np.isfinite(rows).all():
-        raise InputError(
-            "A feature is not finite in some state that training visits. Check features, dynamics and anywhere: "
-            "pushes can lead outside the region where they are defined."
-        )
     centre, spread = rows.mean(axis=0), rows.std(axis=0)
     # An input that never varied in training teaches nothing, and must not be magnified later.
     spread = np.where(spread > 1e-5 * np.abs(centre) + 1e-12, spread, 1e30)
     return {"centre": centre.astype(np.float32), "spread": spread.astype(np.float32)}
 
 
-@functools.cache
-def _plain_loops() -> dict[str, Any]:
-    """XLA's library kernels are ten times slower than its own loops on a feature such as a norm of three numbers."""
-    options = {"xla_cpu_experimental_ynn_fusion_type": ""}
-    try:
-        jax.jit(jnp.negative, compiler_options=options).lower(np.float32(0)).compile()
-    except jax.errors.JaxRuntimeError:
-        # The option is experimental, and another release of JAX may not know it.
-        return {}
-    return options
-
-
-class Fit(NamedTuple):
-    layers: tuple[Layer, ...]
-    optimiser: Any
-    constants: dict[str, Array]
-    done: int
-
-
-class RuleTrainer(Trainer[Fit]):
-    """Each round draws fresh simulated corrections from its own key, so the state holds no data."""
-
-    def __init__(self, job: Job, kind: type[Rule], optimiser: Any, steps: int, steps_in_round: int):
-        self.job, self.problem, self.kind, self.optimiser = job, problem_of(job), kind, optimiser
-        self.steps_in_round = min(steps_in_round, steps)
-        self.total = -(-steps // self.steps_in_round) * self.steps_in_round
-        self._samples, self._round = jax.jit(self.samples, compiler_options=_plain_loops()), jax.jit(self.round)
-
-    @abstractmethod
-    def samples(self, key: jax.Array) -> Any:
-        """The data of one round."""
-
-    @abstractmethod
-    def begin(self, rng: np.random.Generator, samples: Any) -> tuple[tuple[Layer, ...], dict[str, Array]]:
-        """A new network, and the rule's other numbers."""
-
-    @abstractmethod
-    def round(self, layers: Any, optimiser: Any, constants: Any, samples: Any) -> tuple[Any, Any, Any]:
-        """The layers and the optimiser's state after one round, and its metrics."""
-
-    def init(self) -> Fit:
-        rng = np.random.default_rng(seed_stream(self.job.seed, "weights"))
-        layers, constants = self.begin(rng, self._samples(key_for(self.job.seed, "scales")))
-        if self.job.start is not None:
-            earlier = getattr(self.job.start, "rule", None)
-            inherited = stored_layers("layer", earlier.arrays) if type(earlier) is self.kind else ()
-            if earlier is None or [one.weight.shape for one in inherited] != [one.weight.shape for one in layers]:
-                raise InputError(f"The run to start from must hold a {self.kind.name} rule with the same layers.")
-            layers = inherited
-            constants |= {name: np.asarray(earlier.arrays[name]) for name in ("centre", "spread")}
-        return Fit(jax.device_put(layers), jax.jit(self.optimiser.init)(layers), constants, 0)
-
-    def step(self, state: Fit) -> tuple[Fit, Progress]:
-        samples = self._samples(key_for(self.job.seed, f"round {state.done}"))
-        layers, optimiser, metrics = self._round(state.layers, state.optimiser, state.constants, samples)
-        done = state.done + self.steps_in_round
-        return Fit(layers, optimiser, state.constants, done), Progress(done, jax.device_get(metrics))
-
-    def descend(self, layers: Any, optimiser: Any, slope: Any) -> tuple[Any, Any]:
-        changes, optimiser = self.optimiser.update(slope, optimiser, layers)
-        return jax.tree.map(jnp.add, layers, changes), optimiser
-
-    def model(self, state: Fit) -> Model:
-        return self.kind(layer_arrays("layer", state.layers) | state.constants).to_model(self.problem)
+def _shapes(layers: Network) -> list[tuple[int, ...]]:
+    return [layer.weight.shape for layer in layers]

@@ -1,13 +1,24 @@
-"""Simulated humans. One person is a handful of traits, which combine freely."""
+"""Simulated humans. One person is a handful of traits, which combine freely.
 
-from typing import Any, NamedTuple
+Their random numbers are drawn by NumPy, since each of JAX's draws adds a fifth of a second to compiling.
+"""
+
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from tutee.contracts import Array
-from tutee.corrections.problem import Problem, compiled
+from tutee.corrections.problem import CHUNK, Problem, compiled, in_chunks
+
+if TYPE_CHECKING:
+    from tutee.corrections.task import CorrectionTask
+
+SMALL = 4000
+"""Numbers in an array. Past this, XLA hands a feature's norm or sum to kernels that are slow on short rows."""
+WHIMS = 4096
+"""How many different windows there are in a table of whims."""
 
 
 class Person(NamedTuple):
@@ -29,6 +40,10 @@ class Person(NamedTuple):
     temperature: Any = 0.0
     effort: Any = 0.0
 
+    def repeated(self, count: int) -> "Person":
+        """So many people who are all alike."""
+        return Person(*(np.repeat([trait], count, axis=0) for trait in self))
+
 
 class Episodes(NamedTuple):
     """What people did, which no rule can influence, so that rules are compared on the same episodes.
@@ -46,9 +61,20 @@ class Episodes(NamedTuple):
     guesses: Array
 
 
-def candidates(key: jax.Array, limit: Array, count: int) -> jax.Array:
+def draw_menu(rng: np.random.Generator, limit: Array, count: int) -> Array:
     """Doing nothing, and ``count`` random pushes within the limit."""
-    return jax.random.uniform(key, (count + 1, len(limit)), minval=-1).at[0].set(0.0) * limit
+    return np.pad(rng.uniform(-limit, limit, (count, len(limit))), ((1, 0), (0, 0))).astype(np.float32)
+
+
+def fixed_menus(problem: Problem, count: int) -> Array:
+    """The menus from which a rule supposes that people choose."""
+    rng = np.random.default_rng(0)
+    return np.array([draw_menu(rng, problem.limit, problem.task.candidates) for _ in range(count)])
+
+
+def together(problem: Problem, choices: int) -> int:
+    """How many people to simulate side by side, if each has so many choices."""
+    return max(1, SMALL // (choices * problem.size))
 
 
 def _ranks(scores: jax.Array) -> jax.Array:
@@ -62,61 +88,79 @@ def best(scores: jax.Array, actions: jax.Array) -> jax.Array:
     mask = (1 << len(actions).bit_length()) - 1
     # The lowest bits carry the index, so that one reduction finds it.
     top = ((_ranks(scores) | mask) - jnp.arange(len(actions), dtype=jnp.int32)).max(axis=-1)
-    return actions[mask - (top & mask)]
+    return jnp.asarray(actions)[mask - (top & mask)]
 
 
-def push(problem: Problem, person: Person, state: jax.Array, aim: jax.Array, keys: tuple[jax.Array, ...]) -> jax.Array:
-    """One correction towards the weights ``aim``. The keys decide the pushes considered, the choice and the noise."""
-    actions, gains = problem.task.choices(state, keys[0])
+def push(problem: Problem, person: Person, state: Any, aim: Any, menu: Any, whims: Any, slip: Any) -> jax.Array:
+    """One correction towards the weights ``aim``, from a Gumbel draw for each choice and the noise on each axis."""
+    actions, gains = problem.task.choices(state, menu)
     scores = sum(
         gain * (weight - 0.5 * person.teaching * gain) for weight, gain in zip(aim, gains.values(), strict=True)
     )
-    whim = jax.random.gumbel(keys[1], (len(actions),))
-    cost = jnp.square(actions / problem.limit).mean(axis=1)
+    cost = sum(axis**2 for axis in (actions / problem.limit).T) / len(problem.limit)
     most = jnp.maximum(_ranks(jnp.asarray(scores)).max(), 0).view(jnp.float32)
-    scores += most * (person.temperature * whim - person.effort * cost)
-    error = person.noise * problem.task.disturbance(keys[2]) + person.bias
-    return jnp.asarray(person.strength * best(scores, actions) + problem.limit * error)
+    scores += most * (person.temperature * whims - person.effort * cost)
+    return jnp.asarray(person.strength * best(scores, actions) + problem.limit * (person.noise * slip + person.bias))
+
+
+@compiled
+def _push_with_gains(problem: Problem, person: Person, state: Any, aim: Any, *draws: Any) -> Any:
+    action = push(problem, person, state, aim, *draws)
+    return action, problem.gains(state, action)
+
+
+def push_once(problem: Problem, person: Person, state: Array, aim: Array, rng: np.random.Generator) -> Any:
+    """One person's correction, and each feature's gain from it."""
+    menu, whims = draw_menu(rng, problem.limit, problem.task.candidates), rng.gumbel(size=problem.choices)
+    slip = problem.task.disturbance(rng, problem.limit.shape)
+    return jax.device_get(_push_with_gains(problem, person, state, aim, menu, whims, slip))
+
+
+@compiled
+def _correct(problem: Problem, menu: Array, whims: Array, rows: Any) -> Any:
+    limit = problem.limit[:, None]
+
+    def episode(row: Any) -> Any:
+        person, start, shift, *moments = row
+        # Shifting the menu round within the limits gives each episode its own, at almost no cost.
+        shifted = menu.T + shift[:, None]
+        own = (jnp.where(shifted > limit, shifted - 2 * limit, shifted) * (np.arange(len(menu)) > 0)).T
+
+        def step(carried: Any, moment: Any) -> Any:
+            (state, taught), (wish, window, slip) = carried, moment
+            whim = jax.lax.dynamic_slice(whims, (window,), (problem.choices,))
+            action = push(problem, person, state, wish - person.teaching * taught, own, whim, slip)
+            following = problem.advance(state, action)
+            return (following, taught + problem.gains(state, action)), (following, action)
+
+        states, actions = jax.lax.scan(step, (start, jnp.zeros(len(problem.names))), moments)[1]
+        return jnp.concatenate([start[None], states]), actions
+
+    return jax.lax.map(episode, rows, batch_size=together(problem, problem.choices))
 
 
 def correct(
-    problem: Problem, person: Person, start: jax.Array, wishes: jax.Array, key: jax.Array, menu: jax.Array
-) -> tuple[jax.Array, jax.Array]:
-    """One episode's states and actions. ``menu`` keys the pushes considered, which a batch may share."""
+    problem: Problem, people: Person, starts: Array, wishes: Array, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """The states and actions of an episode for each of ``people``, whose wishes are (people, corrections, features)."""
+    shape, limit = (CHUNK, wishes.shape[1]), problem.limit
 
-    def step(carried: Any, moment: Any) -> Any:
-        (state, taught), (wish, whim, slip) = carried, moment
-        action = push(problem, person, state, wish - person.teaching * taught, (menu, whim, slip))
-        following = problem.advance(state, action)
-        return (following, taught + problem.gains(state, action)), (following, action)
+    def chunk(people: Person, starts: Array, wishes: Array) -> Any:
+        menu, whims = draw_menu(rng, limit, problem.task.candidates), rng.gumbel(size=WHIMS + problem.choices)
+        shifts, windows = rng.uniform(0, 2 * limit, (CHUNK, len(limit))), rng.integers(WHIMS, size=shape)
+        slips = problem.task.disturbance(rng, (*shape, len(limit)))
+        return _correct(problem, menu, whims, (people, starts, shifts, wishes, windows, slips))
 
-    moments = (wishes, jax.random.split(menu, len(wishes)), jax.random.split(key, len(wishes)))
-    states, actions = jax.lax.scan(step, (start, jnp.zeros_like(wishes[0])), moments)[1]
-    return jnp.concatenate([start[None], states]), actions
-
-
-@compiled
-def intentions(problem: Problem, uniform: Any, changed: Array, keys: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """The wish at each correction, and the robot's first guess. ``changed`` marks those after a change of mind."""
-    prior = problem.prior
-    wish = jnp.where(uniform, prior.uniform(keys[0]), problem.task.wish(keys[0]))
-    later = jnp.where(uniform, prior.uniform(keys[1]), prior.other(keys[1], wish))
-    return jnp.where(changed[:, None], later, wish), jnp.asarray(problem.task.first_guess(keys[2]), jnp.float32)
+    states, actions = in_chunks(chunk, people, starts, wishes)
+    return states, actions
 
 
-@compiled
-def simulate(problem: Problem, person: Person, uniform: Any, changed: Array, key: jax.Array, numbers: Any) -> Episodes:
-    """The episodes with the given numbers."""
-
-    def episode(number: jax.Array) -> Any:
-        keys = jax.random.split(jax.random.fold_in(key, number), 6)
-        wishes, guess = intentions(problem, uniform, changed, keys[np.array([0, 1, 5])])
-        return *correct(problem, person, problem.start(keys[2]), wishes, keys[3], keys[4]), wishes, guess
-
-    return Episodes(*jax.vmap(episode)(numbers))
-
-
-def as_arrays(person: Person, axes: int) -> Person:
-    """One shape and type for every person, so that all share one compiled function."""
-    each = {name: np.broadcast_to(getattr(person, name), axes) for name in ("bias", "strength")}
-    return Person(*(np.array(trait, np.float32) for trait in person._replace(**each)))
+def intentions(task: "CorrectionTask", count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+    """In each of ``count`` episodes, the wish at each correction and the robot's first guess."""
+    prior, is_uniform = task.expected, task.prior == "uniform"
+    wishing, changing, guessing = rng.spawn(3)
+    first = prior.uniform(wishing, count) if is_uniform else task.wishes(wishing, count)
+    later = prior.uniform(changing, count) if is_uniform else prior.other(changing, first)
+    has_changed = np.arange(task.corrections) >= (task.change_after or task.corrections)
+    wishes = np.where(has_changed[:, None], later[:, None], first[:, None])
+    return wishes.astype(np.float32), np.array(task.first_guesses(guessing, count), np.float32)

@@ -14,7 +14,7 @@ from tutee.corrections.fitting import FURTHEST
 from tutee.corrections.humans import Episodes
 from tutee.corrections.problem import Problem, compiled, in_chunks
 from tutee.corrections.recurrent import RecurrentRule
-from tutee.corrections.rules import Belief, GradientRule, MofRule, OneRule, Rule
+from tutee.corrections.rules import GradientRule, MofRule, OneRule, Rule
 from tutee.corrections.strol import EndToEndRule, StrolRule
 from tutee.corrections.task import CorrectionTask
 from tutee.errors import InputError, unknown
@@ -26,34 +26,36 @@ LONGEST = 10.0
 """θ is kept within so many times the prior's typical length. Only its direction decides the plan."""
 
 
-def _step(problem: Problem, rule: Rule, belief: Belief, state: jax.Array, action: jax.Array) -> Belief:
-    theta, memory = rule.step(problem, belief, state, action)
+Knowledge = tuple[Any, Any]
+"""θ, and the rule's memory."""
+
+
+def _step(problem: Problem, rule: Rule, known: Knowledge, state: jax.Array, action: jax.Array) -> Knowledge:
+    theta, memory = rule.step(problem, *known, state, action)
     radius = LONGEST * problem.prior.length
     length = jnp.linalg.norm(theta)
     # A length that overflowed must show as NaN, not shrink θ to zero.
     theta = jnp.where(jnp.isfinite(length), theta * (radius / jnp.maximum(length, radius)), jnp.nan)
-    return jax.tree.map(lambda new, old: jnp.where(action.any(), new, old), Belief(theta, memory), belief)  # type: ignore[no-any-return]
+    return jax.tree.map(lambda new, old: jnp.where(action.any(), new, old), (theta, memory), known)  # type: ignore[no-any-return]
 
 
 @compiled
-def _update(problem: Problem, rule: Rule, belief: Belief, state: Any, action: Any) -> tuple[Belief, jax.Array]:
-    """The next belief; and in one array, θ and how many deviations the input lies from those of training."""
-    belief, seen, arrays = _step(problem, rule, belief, state, action), problem.seen(state, action), rule.arrays
-    distance: Any = 0.0
-    if "centre" in arrays:
-        distance = jnp.abs((seen - arrays["centre"][: len(seen)]) / arrays["spread"][: len(seen)]).max()
+def _update(problem: Problem, rule: Rule, known: Knowledge, state: Any, action: Any) -> tuple[Knowledge, jax.Array]:
+    """What is known next; and in one array, θ and how many deviations the input lies from those of training."""
+    known = _step(problem, rule, known, state, action)
     is_sound = jnp.isfinite(problem.gains(state, action)).all()
-    return belief, jnp.append(belief.theta, jnp.where(is_sound, distance, jnp.nan))
+    return known, jnp.append(known[0], jnp.where(is_sound, rule.strangeness(problem, state, action), jnp.nan))
 
 
 @compiled
 def _estimates(problem: Problem, rule: Rule, states: Array, actions: Array, guesses: Array) -> jax.Array:
-    def observe(belief: Belief, correction: Any) -> tuple[Belief, jax.Array]:
-        belief = _step(problem, rule, belief, *correction)
-        return belief, belief.theta
+    def observe(known: Knowledge, correction: Any) -> tuple[Knowledge, jax.Array]:
+        known = _step(problem, rule, known, *correction)
+        return known, known[0]
 
     def episode(row: Any) -> jax.Array:
-        return jax.lax.scan(observe, Belief(row[2], rule.memory(problem)), (row[0][:-1], row[1]))[1]
+        visited, pushes, guess = row
+        return jax.lax.scan(observe, (guess, rule.memory(problem)), (visited[:-1], pushes))[1]
 
     return jax.lax.map(episode, (states, actions, guesses), batch_size=rule.together)  # type: ignore[no-any-return]
 
@@ -67,7 +69,7 @@ class Learner:
         self.task, self.problem, self.rule = task, task.problem, jax.device_put(rule)
         self.reset()
         # Compile now, so that the first real correction is as quick as the rest.
-        _update(self.problem, self.rule, self._belief, np.zeros(self.problem.size, np.float32), 0 * self.problem.limit)
+        _update(self.problem, self.rule, self._known, np.zeros(self.problem.size, np.float32), 0 * self.problem.limit)
 
     @classmethod
     def from_model(cls, model: Model, task: Task | None) -> "Learner":
@@ -102,13 +104,13 @@ class Learner:
         """Forget every correction, and hold ``theta``, or zero, until the next."""
         count = len(self.problem.names)
         self._theta = np.zeros(count, np.float32) if theta is None else _vector("theta", theta, count)
-        self._belief = jax.device_put(Belief(self._theta.copy(), self.rule.memory(self.problem)))
+        self._known = jax.device_put((self._theta.copy(), self.rule.memory(self.problem)))
 
     def update(self, state: Any, correction: Any) -> Array:
         """Learn from one correction, made in ``state``, and give the new θ. A correction of zero is ignored."""
         problem = self.problem
         checked = _vector("state", state, problem.size), _vector("correction", correction, len(problem.limit))
-        belief, found = _update(problem, self.rule, self._belief, *checked)
+        known, found = _update(problem, self.rule, self._known, *checked)
         outcome = np.asarray(found)
         if not np.isfinite(outcome).all():
             raise InputError(f"The features are not finite around the state {checked[0]}, so θ is left as it was.")
@@ -118,7 +120,7 @@ class Learner:
                 "Check the units, or widen the task's `anywhere` and `limit` and train again.",
                 stacklevel=2,
             )
-        self._belief, self._theta = belief, outcome[:-1]
+        self._known, self._theta = known, outcome[:-1]
         return self.theta
 
     def plan(self, state: Any, theta: Any = None) -> Array:

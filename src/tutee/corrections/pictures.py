@@ -11,10 +11,10 @@ from tutee.corrections import planner
 from tutee.corrections.humans import Episodes
 from tutee.corrections.learner import Learner
 from tutee.corrections.prior import direction
-from tutee.figures import Replay
+from tutee.figures import BLUE, GREEN, INK, ORANGE, Replay
 
-PAPER, INK, PALE = "#f4f6f9", "#2b303b", "#c9cfd9"
-ROBOT, PERSON, WISH = "#2f6fcf", "#e8701e", "#26a269"
+PAPER, PALE = "#f4f6f9", "#c9cfd9"
+ROBOT, PERSON, WISH = BLUE, ORANGE, GREEN
 FINE = 2
 """Pictures are drawn so many times larger and then reduced, since Pillow does not smooth edges."""
 FRAMES_IN_A_PUSH = 4

@@ -1,10 +1,10 @@
 """The simulated people that the recurrent rule learns from: many kinds, most of them unlike the task's own."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
+import numpy as np
 
+from tutee.contracts import Array
 from tutee.corrections.humans import Person
 from tutee.corrections.problem import Problem
 
@@ -21,34 +21,38 @@ class Population(NamedTuple):
     varied: float
     sparing: float
 
-    def person(self, problem: Problem, key: jax.Array) -> Person:
-        own, axes = problem.task.person(), len(problem.limit)
+    def people(self, problem: Problem, rng: np.random.Generator, count: int) -> Person:
+        own, each_axis = problem.task.person(), (count, len(problem.limit))
         if self.matched:
-            return Person(*map(jnp.asarray, own))
-        draws = jax.random.uniform(key, (8 + 2 * axes,), minval=1e-6)
-        style, heat, noise, bias, is_weak, weakness, sparing, effort = draws[:8]
+            return own.repeated(count)
+        style = rng.random(count)
         is_teaching, is_softmax = style < self.varied / 2, style > 1 - self.varied / 2
-        is_sparing = sparing < self.sparing
+        is_weak, is_sparing = rng.random(count) < 0.6 * self.varied, rng.random(count) < self.sparing
         # A softmax choice is noisy already.
-        unsteadiness = jnp.where(is_softmax, 0.3, 1.0)
-        deviation = jnp.array(BIAS_DEVIATIONS)[(bias * len(BIAS_DEVIATIONS)).astype(int)]
-        strength = jnp.where(is_weak < 0.6 * self.varied, 0.2 + 0.8 * weakness, 1.0)
-        return Person(
-            noise=unsteadiness * noise * max(NOISIEST, 1.2 * float(own.noise)),
-            bias=own.bias + unsteadiness * deviation * jax.scipy.special.ndtri(draws[8 : 8 + axes]),
-            strength=own.strength * strength * ~(is_sparing & (draws[8 + axes :] < 0.3)),
-            teaching=1.0 * is_teaching,
-            temperature=0.2 * heat * is_softmax,
-            effort=1.5 * effort * is_sparing,
+        unsteadiness = np.where(is_softmax, 0.3, 1.0)
+        deviation = unsteadiness * rng.choice(BIAS_DEVIATIONS, count)
+        strength = np.where(is_weak, rng.uniform(0.2, 1.0, count), 1.0)
+        is_left_alone = is_sparing[:, None] & (rng.random(each_axis) < 0.3)
+        people = Person(
+            noise=unsteadiness * rng.uniform(0, max(NOISIEST, 1.2 * own.noise), count),
+            bias=own.bias + deviation[:, None] * rng.standard_normal(each_axis),
+            strength=own.strength * strength[:, None] * ~is_left_alone,
+            teaching=is_teaching,
+            temperature=is_softmax * rng.uniform(0, 0.2, count),
+            effort=is_sparing * rng.uniform(0, 1.5, count),
         )
+        return Person(*map(np.float32, people))
 
-    def wishes(self, problem: Problem, key: jax.Array, length: Any, is_long: Any) -> tuple[Any, Any, Any]:
-        """A first wish, a later one, and the correction at which the later takes over, which may be never."""
-        prior, keys = problem.prior, jax.random.split(key, 3)
-        off_prior, changes, when = jax.random.uniform(keys[0], (3,))
-        is_uniform = off_prior < (1.0 if problem.task.prior == "uniform" else self.uniform)
-        first = jnp.where(is_uniform, prior.uniform(keys[1]), prior.sample(keys[1]))
-        later = jnp.where(is_uniform, prior.uniform(keys[2]), prior.other(keys[2], first))
-        # Over dozens of corrections a change of mind is the rule, not the exception.
-        share = 1 - (1 - self.changing) ** jnp.where(is_long, 10, 1)
-        return first, later, jnp.where(changes < share, 1 + jnp.floor(when * (length - 1)), length)
+    def wishes(self, problem: Problem, rng: np.random.Generator, lengths: Array) -> tuple[Array, Array, Array]:
+        """For each person, a first wish, a later one, and the correction at which it takes over, which may be never.
+
+        ``lengths`` gives how many corrections each makes. Those who make more are likelier to change their mind.
+        """
+        prior, count = problem.prior, len(lengths)
+        is_uniform = rng.random((count, 1)) < (1.0 if problem.task.prior == "uniform" else self.uniform)
+        first = np.where(is_uniform, prior.uniform(rng, count), prior.sample(rng, count))
+        changes = rng.random(count) > (1 - self.changing) ** (lengths / lengths.min())
+        later = prior.uniform(rng, count)
+        swaps = changes & ~is_uniform[:, 0]
+        later[swaps] = prior.other(rng, first[swaps])
+        return first, later, np.where(changes, rng.integers(1, np.maximum(lengths, 2)), lengths)

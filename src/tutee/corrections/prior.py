@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
 from tutee.contracts import Array
@@ -52,24 +50,26 @@ class Prior:
         """The typical ‖θ‖."""
         return float(np.sqrt(self.shares @ np.square(self.modes).sum(axis=1)))
 
-    def sample(self, key: jax.Array) -> jax.Array:
-        return self._around(key, self.shares)
+    def sample(self, rng: np.random.Generator, count: int) -> Array:
+        return self._around(rng, np.zeros(count), np.zeros(count))
 
-    def uniform(self, key: jax.Array) -> jax.Array:
-        return self.span * jax.random.uniform(key, self.modes.shape[1:], minval=-1)
+    def uniform(self, rng: np.random.Generator, count: int) -> Array:
+        return rng.uniform(-self.span, self.span, (count, self.modes.shape[1]))
 
-    def other(self, key: jax.Array, wish: jax.Array) -> jax.Array:
+    def other(self, rng: np.random.Generator, wishes: Array) -> Array:
         """A change of mind: a wish from any mode but the nearest, or the opposite wish if there is one mode."""
         if np.count_nonzero(self.shares) == 1:
-            return -wish
-        nearest = jnp.argmin(jnp.square(self.modes - wish).sum(axis=1))
-        return self._around(key, jnp.asarray(self.shares).at[nearest].set(0.0))
+            return -wishes
+        nearest = np.argmin(np.square(self.modes).sum(axis=1) - 2 * wishes @ self.modes.T, axis=1)
+        return self._around(rng, (np.cumsum(self.shares) - self.shares)[nearest], self.shares[nearest])
 
-    def _around(self, key: jax.Array, shares: Array | jax.Array) -> jax.Array:
-        draws = jax.random.normal(key, (1 + self.modes.shape[1],))
-        bounds = jnp.cumsum(shares)
-        index = (jax.scipy.special.ndtr(draws[0]) * bounds[-1] >= bounds[:-1]).sum()
-        return jnp.clip(jnp.asarray(self.modes)[index] + self.deviation * draws[1:], self.low, self.high)
+    def _around(self, rng: np.random.Generator, gap: Array, width: Array) -> Array:
+        """With the modes' shares laid end to end, a wish from outside each ``gap`` of the given ``width``."""
+        # With a stream for each, the first wishes do not depend on how many are drawn.
+        choosing, scattering = rng.spawn(2)
+        spot = choosing.random(len(gap)) * (1 - width)
+        chosen = np.searchsorted(np.cumsum(self.shares)[:-1], spot + width * (spot >= gap), side="right")
+        return np.asarray(np.clip(scattering.normal(self.modes[chosen], self.deviation), self.low, self.high))
 
 
 def direction(theta: Any, xp: Any = np) -> Any:

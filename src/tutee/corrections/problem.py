@@ -1,6 +1,7 @@
 """A task's declarations, checked once and put in the form that compiled code uses."""
 
 import functools
+import operator
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
@@ -11,6 +12,7 @@ import numpy as np
 from tutee.contracts import Array, seed_stream
 from tutee.corrections.prior import Prior
 from tutee.errors import InputError
+from tutee.policy import xla
 
 if TYPE_CHECKING:
     from tutee.corrections.task import CorrectionTask
@@ -30,6 +32,7 @@ class Problem:
         names: of the features, in the order of θ.
         limit: the largest correction on each axis.
         size: how many numbers a state has.
+        choices: how many pushes a simulated human considers.
     """
 
     def __init__(self, task: "CorrectionTask"):
@@ -66,6 +69,7 @@ class Problem:
             )
         if list(task.gradient(state, push)) != list(gains):
             raise InputError(f"{owner}.gradient must name the features in their order: {', '.join(self.names)}.")
+        self.choices = len(task.choices(state, jnp.zeros((task.candidates + 1, len(push))))[0])
 
     def start(self, key: jax.Array) -> jax.Array:
         return _floats(self.task.start(key))
@@ -112,13 +116,13 @@ def slopes(function: Callable[[jax.Array], jax.Array], at: jax.Array) -> jax.Arr
     return jnp.nan_to_num(jax.jacfwd(function)(at), nan=0.0, posinf=0.0, neginf=0.0)
 
 
-def key_for(seed: int, purpose: str) -> Any:
-    return jax.random.wrap_key_data(jnp.asarray(seed_stream(seed, purpose).generate_state(2)), impl="threefry2x32")
+def stream(seed: int, purpose: str) -> np.random.Generator:
+    return np.random.default_rng(seed_stream(seed, purpose))
 
 
 def compiled(function: Callable[P, T]) -> Callable[P, T]:
     """Compile a function whose first argument is a :class:`Problem`, in single precision whatever the caller's."""
-    jitted = jax.jit(function, static_argnums=0)
+    jitted = xla.jit(function, static_argnums=0)
 
     @functools.wraps(function)
     def call(*arguments: P.args, **named: P.kwargs) -> T:
@@ -128,9 +132,21 @@ def compiled(function: Callable[P, T]) -> Callable[P, T]:
     return call
 
 
-def in_chunks(function: Callable[..., T], *rows: Array) -> T:
+def in_chunks(function: Callable[..., T], *rows: Any) -> T:
     """Apply a batched function to ``CHUNK`` rows at a time, and join the results as NumPy arrays."""
-    count = len(rows[0])
-    picks = [np.minimum(np.arange(first, first + CHUNK), count - 1) for first in range(0, count, CHUNK)]
-    parts = [jax.device_get(function(*(values[pick] for values in rows))) for pick in picks]
+    count, parts = len(jax.tree.leaves(rows)[0]), []
+    for first in range(0, count, CHUNK):
+        picked = operator.itemgetter(np.minimum(np.arange(first, first + CHUNK), count - 1))
+        parts.append(function(*jax.tree.map(picked, rows)))
     return jax.tree.map(lambda *leaves: np.concatenate(leaves)[:count], *parts)  # type: ignore[no-any-return]
+
+
+@compiled
+def _places(problem: Problem, bits: Any) -> tuple[Any, Any]:
+    keys = jax.random.wrap_key_data(bits, impl="threefry2x32")
+    return jax.vmap(problem.start)(keys), jax.vmap(problem.anywhere)(keys)
+
+
+def places(problem: Problem, rng: np.random.Generator, count: int) -> tuple[Array, Array]:
+    """So many states from the task's ``start``, and as many from its ``anywhere``."""
+    return in_chunks(lambda bits: _places(problem, bits), rng.integers(2**32, size=(count, 2), dtype=np.uint32))

@@ -4,26 +4,25 @@ It reads the state, the push, the features' gains and slopes, its estimate θ an
 
     θ ← θ + d − σ(f)⊙θ        h ← h + σ(z)⊙(tanh n − h)
 
-The loss is ‖θ − θ*‖² with θ* at a fixed length, so θ approaches the posterior mean of the wish's direction.
+The loss is a smoothed ‖θ − θ*‖, with θ* at a fixed length. Its square would let the people whom no rule can
+understand drown out the rest.
 """
 
-from collections.abc import Sequence
 from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 
 from tutee.contracts import Array, Job
 from tutee.corrections import humans
-from tutee.corrections.fitting import RuleTrainer, scales, standardise
+from tutee.corrections.fitting import RuleTrainer, Samples, TrainedRule, standardise
 from tutee.corrections.population import Population
 from tutee.corrections.prior import direction
-from tutee.corrections.problem import Problem, slopes
-from tutee.corrections.rules import Belief, Rule, RuleMethod
-from tutee.policy import Layer, forward, orthogonal_layers
-from tutee.policy.policy import stored_layers
+from tutee.corrections.problem import Problem, places, slopes
+from tutee.corrections.rules import RuleMethod, problem_of
+from tutee.policy import Network, adam, forward, orthogonal_layers
+from tutee.policy.product import product
 from tutee.settings import setting
 
 STINT = 10
@@ -31,45 +30,46 @@ STINT = 10
 STAYING = 1 / 16
 LONGEST_EPISODE = 20
 """Corrections that the gradient flows through."""
+SMOOTHING = 0.03
+"""Below this squared error, the loss is in effect the square."""
 
 
-def inputs(problem: Problem, state: jax.Array, action: jax.Array) -> jax.Array:
-    """What the network is told of one correction. All of it follows from the task's features."""
-    slope = slopes(lambda push: problem.gains(state, push * problem.limit), jnp.zeros_like(action))
-    overlaps = (slope[:, None] * slope).sum(axis=-1)[np.triu_indices(len(slope))]
-    parts = [problem.seen(state, action), problem.gains(state, action), slope, slope * action, overlaps]
-    return jnp.concatenate([part.ravel() for part in parts])
-
-
-def _remember(layers: Sequence[Layer], count: int, memory: jax.Array, seen: jax.Array) -> jax.Array:
+def _remember(layers: Network, count: int, memory: jax.Array, seen: jax.Array) -> jax.Array:
     """The next memory, whose first ``count`` numbers are the estimate."""
-    outputs = forward(layers, jnp.concatenate([seen, memory], axis=-1), "relu", jnp)
+    outputs = forward(layers, jnp.concatenate([seen, memory], axis=-1), "relu", jnp, product)
     gate, proposed = jax.nn.sigmoid(outputs[..., : memory.shape[-1]]), outputs[..., memory.shape[-1] :]
     proposed = jnp.where(np.arange(memory.shape[-1]) < count, proposed, gate * jnp.tanh(proposed))
     return jnp.asarray(jnp.clip((1 - gate) * memory + proposed, -2.0, 2.0))
 
 
-class RecurrentRule(Rule):
+class RecurrentRule(TrainedRule):
     name = "recurrent"
 
-    def memory(self, problem: Problem) -> Array:
-        return np.zeros(len(stored_layers("layer", self.arrays)[-1].bias) // 2, np.float32)
+    @staticmethod
+    def inputs(problem: Problem, state: jax.Array, action: jax.Array) -> jax.Array:
+        slope = slopes(lambda push: problem.gains(state, push * problem.limit), jnp.zeros_like(action))
+        overlaps = (slope[:, None] * slope).sum(axis=-1)[np.triu_indices(len(slope))]
+        parts = [problem.seen(state, action), problem.gains(state, action), slope, slope * action, overlaps]
+        return jnp.concatenate([part.ravel() for part in parts])
 
-    def step(self, problem: Problem, belief: Belief, state: jax.Array, action: jax.Array) -> Belief:
-        seen, count = standardise(self.arrays, inputs(problem, state, action)), len(problem.names)
-        memory = _remember(stored_layers("layer", self.arrays), count, belief.memory, seen)
-        return Belief(problem.prior.length * memory[:count], memory)
+    def memory(self, problem: Problem) -> Array:
+        return np.zeros(len(self.layers[-1].bias) // 2, np.float32)
+
+    def step(self, problem: Problem, theta: Any, memory: Any, state: jax.Array, action: jax.Array) -> tuple[Any, Any]:
+        inputs, count = standardise(self.arrays, self.inputs(problem, state, action)), len(problem.names)
+        memory = _remember(self.layers, count, memory, inputs)
+        return problem.prior.length * memory[:count], memory
 
 
 class Recurrent(RuleMethod):
     """A rule that weighs each push by what the earlier ones showed of the person."""
 
-    steps: int = setting(5000, "gradient steps, rounded up to whole rounds", low=1)
+    steps: int = setting(3000, "gradient steps, rounded up to whole rounds", low=1)
     batch: int = setting(256, "episodes in each step", low=1, high=4096)
-    reuse: int = setting(1, "how often each simulated episode is used", low=1, high=100)
-    learning_rate: float = setting(0.01, "Muon's first rate, which falls linearly to zero", above=0)
-    hidden: tuple[int, ...] = setting((128, 128), "widths of the hidden layers", low=1, high=4096)
-    memory: int = setting(24, "numbers remembered beside θ", low=0, high=1024)
+    reuse: int = setting(6, "how often each simulated episode is used", low=1, high=100)
+    learning_rate: float = setting(0.01, "Adam's first rate, which falls linearly to zero", above=0)
+    hidden: tuple[int, ...] = setting((64, 64), "widths of the hidden layers", low=1, high=4096)
+    memory: int = setting(14, "numbers remembered beside θ", low=0, high=1024)
     population: Literal["broad", "matched"] = setting(
         "broad", "train on many kinds of people, or only on those with the task's noise, bias and style"
     )
@@ -84,65 +84,64 @@ class Recurrent(RuleMethod):
 
 class RecurrentTrainer(RuleTrainer):
     def __init__(self, settings: Recurrent, job: Job):
-        self.settings, self._batches = settings, 2 * STINT
-        steps_in_round = self._batches * settings.reuse
-        total = -(-settings.steps // steps_in_round) * steps_in_round
-        rate = optax.linear_schedule(settings.learning_rate, 0.0, total)
-        optimiser = optax.chain(optax.clip_by_global_norm(1.0), optax.contrib.muon(rate, beta=0.9))
-        super().__init__(job, RecurrentRule, optimiser, total, steps_in_round)
-
-    def samples(self, key: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
-        """Inputs and wishes, (batches, corrections, lanes, ·), and which lanes go on from the batch before."""
-        problem, settings = self.problem, self.settings
-        length = min(problem.task.corrections, LONGEST_EPISODE)
-        people = Population(
+        self.settings, self._length = settings, min(problem_of(job).task.corrections, LONGEST_EPISODE)
+        self._population = Population(
             settings.population == "matched", settings.off_prior, settings.changing, settings.varied, settings.sparing
         )
-        people_key, episodes_key, menus_key = jax.random.split(key, 3)
+        super().__init__(job, RecurrentRule, settings.steps, 2 * STINT, settings.reuse)
 
-        def episode(batch: jax.Array, lane: jax.Array, menu: jax.Array) -> Any:
-            stays = lane < int(STAYING * settings.batch)
-            served = jnp.where(stays, batch % STINT, 0)
-            who = jax.random.split(jax.random.fold_in(people_key, (batch - served) * settings.batch + lane))
-            keys = jax.random.split(jax.random.fold_in(episodes_key, batch * settings.batch + lane))
-            first, later, change = people.wishes(problem, who[0], length * jnp.where(stays, STINT, 1), stays)
-            wishes = jnp.where((served * length + jnp.arange(length) < change)[:, None], first, later)
-            start = jnp.where(lane % 2 == 0, problem.anywhere(keys[0]), problem.start(keys[0]))
-            states, actions = humans.correct(problem, people.person(problem, who[1]), start, wishes, keys[1], menu)
-            seen = jax.vmap(lambda state, action: inputs(problem, state, action))(states[:-1], actions)
-            return seen, direction(wishes, jnp), served > 0
+    def samples(self, rng: np.random.Generator) -> Samples:
+        """Arrays of (batches, corrections, lanes, ·). The targets are wishes, and which lanes keep their person."""
+        problem, length, lanes = self.problem, self._length, self.settings.batch
+        count = self.steps_in_round * lanes
+        batch, lane = np.divmod(np.arange(count), lanes)
+        stays = lane < int(STAYING * lanes)
+        served = stays * (batch % STINT)
+        who = np.arange(count) - served * lanes
+        people = humans.Person(*(trait[who] for trait in self._population.people(problem, rng, count)))
+        minds = self._population.wishes(problem, rng, length * np.where(stays, STINT, 1))
+        first, later, change = (part[who, None] for part in minds)
+        has_changed = length * served[:, None] + np.arange(length) >= change
+        wishes = np.where(has_changed[..., None], later, first).astype(np.float32)
+        starts = np.where(lane[:, None] % 2, *places(problem, rng, count))
+        states, actions = humans.correct(problem, people, starts, wishes, rng)
+        inputs, _ = self.read(states[:, :-1], actions)
 
-        def batch(number: jax.Array) -> Any:
-            lanes, menu = jnp.arange(settings.batch), jax.random.fold_in(menus_key, number)
-            return jax.vmap(episode, (None, 0, None), (1, 1, 0))(number, lanes, menu)
+        def batched(rows: Array) -> Array:
+            return np.ascontiguousarray(rows.reshape(-1, lanes, *rows.shape[1:]).swapaxes(1, 2))
 
-        return jax.lax.map(batch, jnp.arange(self._batches))  # type: ignore[no-any-return]
+        goes_on = (served > 0).reshape(-1, lanes, 1)
+        return Samples(batched(inputs), (batched(direction(wishes)), goes_on))
 
-    def begin(self, rng: np.random.Generator, samples: Any) -> tuple[tuple[Layer, ...], dict[str, Array]]:
+    def begin(self, rng: np.random.Generator, inputs: int) -> tuple[Network, dict[str, Array]]:
         width = len(self.problem.names) + self.settings.memory
-        sizes = [samples[0].shape[-1] + width, *self.settings.hidden, 2 * width]
-        return orthogonal_layers(rng, sizes, 0.1), scales(samples[0])
+        return orthogonal_layers(rng, [inputs + width, *self.settings.hidden, 2 * width], 0.1), {}
 
-    def round(self, layers: Any, optimiser: Any, constants: Any, samples: Any) -> tuple[Any, Any, Any]:
-        count, (seen, wishes, goes_on) = len(self.problem.names), samples
-        seen = standardise(constants, seen)
-        ramp = np.arange(1, seen.shape[1] + 1, dtype=np.float32)
+    def learning_rate(self, progress: float) -> float:
+        return self.settings.learning_rate * (1 - progress)
 
-        def loss(layers: Any, memory: jax.Array, batch: jax.Array) -> Any:
+    def round(self, network: adam.Adam, constants: Any, samples: Samples, learning_rate: Any) -> tuple[adam.Adam, Any]:
+        count = len(self.problem.names)
+        # Later corrections count for more.
+        emphasis = np.arange(1, self._length + 1, dtype=np.float32) ** 2
+
+        def loss(layers: Network, memory: jax.Array, inputs: jax.Array, wishes: jax.Array) -> Any:
             def observe(memory: jax.Array, one: jax.Array) -> Any:
                 memory = _remember(layers, count, memory, one)
                 return memory, memory[:, :count]
 
-            memory, thetas = jax.lax.scan(observe, memory * goes_on[batch, :, None], seen[batch], unroll=5)
-            errors = jnp.square(thetas - wishes[batch]).sum(axis=-1).mean(axis=1)
-            return errors @ (ramp / ramp.sum()), (memory, errors[-1])
+            memory, thetas = jax.lax.scan(observe, memory, inputs)
+            errors = jnp.sqrt(jnp.square(thetas - wishes).sum(axis=-1) + SMOOTHING) - SMOOTHING**0.5
+            return errors.mean(axis=1) @ (emphasis / emphasis.sum()), memory
 
-        def step(carried: Any, batch: jax.Array) -> Any:
-            layers, optimiser, memory = carried
-            (value, (memory, last)), slope = jax.value_and_grad(loss, has_aux=True)(layers, memory, batch)
-            return (*self.descend(layers, optimiser, slope), memory), {"loss": value, "final squared error": last}
+        def step(carried: Any, batch: Samples) -> Any:
+            (network, memory), (wishes, goes_on) = carried, batch.targets
+            inputs = standardise(constants, batch.inputs)
+            (value, memory), slope = jax.value_and_grad(loss, has_aux=True)(
+                network.weights, memory * goes_on, inputs, wishes
+            )
+            return (adam.descend(network, slope, learning_rate, norm=1.0), memory), value
 
         memory = jnp.zeros((self.settings.batch, count + self.settings.memory))
-        order = jnp.arange(self.steps_in_round) % self._batches
-        (layers, optimiser, _), metrics = jax.lax.scan(step, (layers, optimiser, memory), order)
-        return layers, optimiser, jax.tree.map(jnp.mean, metrics)
+        (network, _), losses = jax.lax.scan(step, (network, memory), samples)
+        return network, {"loss": losses.mean()}

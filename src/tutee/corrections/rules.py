@@ -1,29 +1,23 @@
 """What a learning rule is, and the three that need no training."""
 
+from abc import abstractmethod
 from collections.abc import Mapping
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from tutee.contracts import Job, Method, Model, Progress, Trainer
-from tutee.corrections.humans import best
-from tutee.corrections.problem import Problem
+from tutee.corrections.humans import best, fixed_menus
+from tutee.corrections.problem import Problem, vector
 from tutee.corrections.task import CorrectionTask
 from tutee.errors import InputError
 from tutee.settings import setting
 
 
-class Belief(NamedTuple):
-    """The estimate θ, and whatever else a rule remembers."""
-
-    theta: Any
-    memory: Any = ()
-
-
 class Rule:
-    """A pure function from a belief and a correction to the next belief. Its numbers are a JAX pytree."""
+    """A pure function from θ, a memory and a correction to the next θ and memory. Its numbers are a JAX pytree."""
 
     name: ClassVar[str] = "own"
     together: ClassVar[int] = 250
@@ -39,12 +33,16 @@ class Rule:
         """What is remembered before any correction."""
         return ()
 
-    def step(self, problem: Problem, belief: Belief, state: jax.Array, action: jax.Array) -> Belief:
-        return Belief(belief.theta + self.change(problem, state, action))
+    def step(self, problem: Problem, theta: Any, memory: Any, state: jax.Array, action: jax.Array) -> tuple[Any, Any]:
+        return theta + self.change(problem, state, action), memory
 
     def change(self, problem: Problem, state: jax.Array, action: jax.Array) -> jax.Array:
         """g̃: what a rule with no memory adds to θ."""
         raise NotImplementedError
+
+    def strangeness(self, problem: Problem, state: jax.Array, action: jax.Array) -> Any:
+        """How many deviations a correction lies from those that the rule was trained on."""
+        return 0.0
 
     def to_model(self, problem: Problem) -> Model:
         description = problem.description() | {"rule": self.name, "modes": problem.prior.modes[:100].tolist()}
@@ -70,8 +68,8 @@ class MofRule(Rule):
     name = "mof"
 
     def change(self, problem: Problem, state: jax.Array, action: jax.Array) -> jax.Array:
-        actions, named = problem.task.choices(state, jax.random.key(0))
-        gains = jnp.stack(list(named.values()))
+        actions, named = problem.task.choices(state, fixed_menus(problem, 1)[0])
+        gains = vector(named)
         explained = best(jnp.concatenate([gains, -gains]), actions)
         distance = jnp.sqrt(jnp.square((action - explained) / problem.limit).mean(axis=1).min())
         return jnp.where(distance <= self.arrays["threshold"], problem.gradient(state, action), 0.0)
@@ -83,9 +81,13 @@ class RuleMethod(Method):
     unit = "gradient steps"
     task_type = CorrectionTask
 
+
+class Formula(RuleMethod):
+    """A method with nothing to train."""
+
+    @abstractmethod
     def rule(self, problem: Problem) -> Rule:
-        """The rule, where there is nothing to train."""
-        raise NotImplementedError
+        """The rule for one problem."""
 
     def trainer(self, job: Job) -> Trainer[Any]:
         if job.start is not None:
@@ -115,21 +117,21 @@ class _Untrained(Trainer[tuple[()]]):
         return self._model
 
 
-class Gradient(RuleMethod):
+class Gradient(Formula):
     """θ ← θ + g."""
 
     def rule(self, problem: Problem) -> Rule:
         return GradientRule()
 
 
-class One(RuleMethod):
+class One(Formula):
     """Only the largest component of g is applied."""
 
     def rule(self, problem: Problem) -> Rule:
         return OneRule()
 
 
-class Mof(RuleMethod):
+class Mof(Formula):
     """g is applied only if the push is near the best one for or against some single feature."""
 
     threshold: float = setting(

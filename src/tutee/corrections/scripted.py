@@ -2,9 +2,8 @@
 
 import functools
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import jax
 import mujoco
 import numpy as np
 
@@ -13,10 +12,10 @@ from tutee.corrections import humans
 from tutee.corrections.arm_task import PUSH_SECONDS, ArmTask
 from tutee.corrections.arms.guard import Guard
 from tutee.corrections.arms.simulated import DAMPING, SPRING, VIEW, SimulatedPanda, panda_model
+from tutee.corrections.following import PERIOD, Follower, full_pose
 from tutee.corrections.learner import Learner
 from tutee.corrections.pictures import PERSON, Canvas
-from tutee.corrections.problem import Problem, compiled, key_for
-from tutee.corrections.trial import PERIOD, Trial, full_pose
+from tutee.corrections.problem import stream
 from tutee.figures import Replay
 from tutee.sim.playback import Scene
 
@@ -27,34 +26,28 @@ BRISK = 0.3
 FRAMES, TICKS_IN_A_FRAME = 75, 8
 
 
-@compiled
-def _choose(problem: Problem, person: humans.Person, state: Any, wish: Any, taught: Any, key: Any) -> Any:
-    action = humans.push(problem, person, state, wish - person.teaching * taught, tuple(jax.random.split(key, 3)))
-    return action, taught + problem.gains(state, action)
-
-
 class ScriptedHuman:
     """The task's simulated human, who stops pushing when content with the plan, or after the task's corrections."""
 
     def __init__(self, task: ArmTask, seed: int):
-        self._task, self._seed, keys = task, seed, jax.random.split(key_for(seed, "trial"), 3)
-        self.wishes, self.guess = map(
-            np.array, humans.intentions(task.problem, task.prior == "uniform", task.changed(), keys)
-        )
+        self._task, self._rng = task, stream(seed, "pushes")
+        (self.wishes,), (self.guess,) = humans.intentions(task, 1, stream(seed, "wishes"))
 
-    def wrenches(self, trial: Trial) -> Iterator[Array]:
+    def wrenches(self, follower: Follower) -> Iterator[Array]:
         """The wrench on the hand at each tick. It ends when the person has finished and the arm has arrived."""
-        task, taught = self._task, np.zeros_like(self.guess)
-        for number, wish in enumerate(self.wishes):
+        task, person, taught = self._task, self._task.person(), np.zeros_like(self.guess)
+        for wish in self.wishes:
             yield from [np.zeros(6)] * round(WATCHING / PERIOD)
-            if task.assess(trial.learner.theta, wish)[1]:
+            if task.assess(follower.learner.theta, wish)[1]:
                 continue
-            key = key_for(self._seed, f"push {number}")
-            action, taught = _choose(task.problem, task.person(), np.float32(trial.state), wish, taught, key)
+            action, gains = humans.push_once(
+                task.problem, person, follower.state, wish - person.teaching * taught, self._rng
+            )
+            taught += gains
             # An arm that yields moves against its damping, and against a spring that trails it by a tick.
-            wrench = (DAMPING + PERIOD * SPRING) * full_pose(np.asarray(action)) / PUSH_SECONDS
+            wrench = (DAMPING + PERIOD * SPRING) * full_pose(action) / PUSH_SECONDS
             yield from [wrench] * round(PUSH_SECONDS / PERIOD)
-        while not trial.has_arrived:
+        while not follower.has_arrived:
             yield np.zeros(6)
 
 
@@ -68,20 +61,20 @@ class Moment(NamedTuple):
 
 
 def rehearse(learner: Learner, model: mujoco.MjModel, seed: int) -> Iterator[Moment]:
-    """One scripted trial, tick by tick. The learner that is given stays as it was."""
+    """One scripted lesson, tick by tick. The learner that is given stays as it was."""
     task = learner.task
     assert isinstance(task, ArmTask)
     learner, human = Learner(task, learner.rule), ScriptedHuman(task, seed)
     learner.reset(human.guess)
     arm = SimulatedPanda(model, full_pose(np.array(task.home())))
-    with Guard(arm, task.limits) as guard:
-        trial = Trial(learner, guard, BRISK)
-        for wrench in human.wrenches(trial):
+    with Guard(arm, task.safety) as guard:
+        follower = Follower(learner, guard, BRISK)
+        for wrench in human.wrenches(follower):
             arm.push(wrench)
             arm.wait(PERIOD)
-            trial.tick()
-            arm.show(trial.path)
-            shown = arm.data.qpos.copy(), arm.data.mocap_pos.copy(), trial.state[:3], wrench[:3]
+            follower.tick()
+            arm.show(follower.path)
+            shown = arm.data.qpos.copy(), arm.data.mocap_pos.copy(), follower.state[:3], wrench[:3]
             yield Moment(*shown, learner.theta, human.wishes[-1])
 
 
@@ -95,8 +88,8 @@ def replay(learner: Learner, episodes: int, seed: int, width: int) -> Replay:
         return list(rehearse(learner, model, seed + episode))
 
     def draw(frame: int) -> Array:
-        trial = moments(frame // FRAMES)
-        moment = trial[min(frame % FRAMES * max(TICKS_IN_A_FRAME, -(-len(trial) // FRAMES)), len(trial) - 1)]
+        lesson = moments(frame // FRAMES)
+        moment = lesson[min(frame % FRAMES * max(TICKS_IN_A_FRAME, -(-len(lesson) // FRAMES)), len(lesson) - 1)]
         data.qpos[:], data.mocap_pos[:] = moment.joints, moment.beads
         mujoco.mj_kinematics(model, data)
         canvas = Canvas(width, camera.picture(data))

@@ -2,6 +2,7 @@
 
 import functools
 from abc import abstractmethod
+from collections import OrderedDict
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
@@ -14,7 +15,7 @@ from tutee.contracts import Array, Evaluation, Task
 from tutee.corrections import humans, planner
 from tutee.corrections.humans import Episodes, Person
 from tutee.corrections.prior import Prior, direction
-from tutee.corrections.problem import Problem, in_chunks, key_for
+from tutee.corrections.problem import Problem, places, stream
 from tutee.errors import InputError
 from tutee.figures import Figure, Replay
 from tutee.settings import setting
@@ -111,27 +112,26 @@ class CorrectionTask(Task):
         """The state as networks read it."""
         return state
 
-    def choices(self, state: jax.Array, key: jax.Array) -> tuple[jax.Array, Named]:
-        """The pushes that a simulated human considers, and each feature's gain from each."""
-        actions = humans.candidates(key, self.problem.limit, self.candidates)
-        gains = jax.vmap(lambda action: tuple(self.gains(state, action).values()))(actions)
-        return actions, dict(zip(self.problem.names, gains, strict=True))
+    def choices(self, state: jax.Array, menu: jax.Array) -> tuple[jax.Array, Named]:
+        """The pushes that a simulated human considers, given a menu of random ones, and each feature's gains."""
+        # JAX would sort a plain dictionary's names.
+        return menu, jax.vmap(lambda action: OrderedDict(self.gains(state, action)))(menu)
 
-    def disturbance(self, key: jax.Array) -> jax.Array:
-        """The shape of a simulated human's noise, before it is scaled."""
-        return jax.random.normal(key, (len(self.problem.limit),))
+    def disturbance(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
+        """A simulated human's noise, before it is scaled."""
+        return rng.standard_normal(shape)
 
-    def wish(self, key: jax.Array) -> jax.Array:
-        """θ* of a simulated human in an evaluation."""
-        return self.expected.sample(key)
+    def wishes(self, rng: np.random.Generator, count: int) -> Array:
+        """θ* of so many simulated humans in an evaluation."""
+        return self.expected.sample(rng, count)
 
-    def first_guess(self, key: jax.Array) -> jax.Array:
-        """The robot's estimate before any correction."""
-        return jnp.zeros(len(self.problem.names))
+    def first_guesses(self, rng: np.random.Generator, count: int) -> Array:
+        """The robot's estimates before any correction."""
+        return np.zeros((count, self.expected.modes.shape[1]))
 
-    def any_guess(self, key: jax.Array) -> jax.Array:
-        """An estimate that the robot might hold, for StROL's training."""
-        return self.expected.uniform(key)
+    def any_guesses(self, rng: np.random.Generator, count: int) -> Array:
+        """Estimates that the robot might hold, for StROL's training."""
+        return self.expected.uniform(rng, count)
 
     @functools.cached_property
     def problem(self) -> Problem:
@@ -143,20 +143,16 @@ class CorrectionTask(Task):
         axes = len(np.atleast_1d(self.limit))
         if len(self.bias) not in (1, axes):
             raise InputError(f"bias needs one number, or one for each of the {axes} axes, not {len(self.bias)}.")
+        bias, strength = (np.broadcast_to(trait, axes) for trait in (self.bias, self.strength))
         temperature = self.temperature * (self.human == "softmax")
-        return humans.as_arrays(
-            Person(self.noise, self.bias, self.strength, self.human == "teaching", temperature), axes
-        )
-
-    def changed(self) -> Array:
-        """Which of an episode's corrections follow the change of mind."""
-        return np.arange(self.corrections) >= (self.change_after or self.corrections)
+        return Person(*map(np.float32, Person(self.noise, bias, strength, self.human == "teaching", temperature)))
 
     def episodes(self, count: int, seed: int, **condition: Any) -> Episodes:
         """Simulated corrections, which depend on the seed alone. Keywords change the human's settings."""
         problem, asked = self.problem, self.replace(condition)
-        shared = (problem, asked.person(), asked.prior == "uniform", asked.changed(), key_for(seed, "evaluation"))
-        episodes = in_chunks(lambda numbers: humans.simulate(*shared, numbers), np.arange(count, dtype=np.int32))
+        wishes, guesses = humans.intentions(asked, count, stream(seed, "wishes"))
+        starts, people = places(problem, stream(seed, "starts"), count)[0], asked.person().repeated(count)
+        episodes = Episodes(*humans.correct(problem, people, starts, wishes, stream(seed, "pushes")), wishes, guesses)
         if not np.isfinite(episodes.states).all():
             raise InputError(f"{type(self).__name__}.start or .dynamics gives a state that is not finite.")
         return episodes

@@ -11,22 +11,23 @@ import tutee
 from tutee import catalog
 from tutee.api.teaching import teach
 from tutee.contracts import Array
-from tutee.corrections import CorrectionTask, Learner, calibrate, diagnostics
+from tutee.corrections import Calibration, CorrectionTask, Learner, calibrate, diagnostics, planner
 from tutee.figures import Chart, Figure, Line, Page, Points, Table, Text
-from tutee.runs.recording import Recording
+from tutee.runs.lesson import Lesson
 from tutee.statistics import Estimate, estimate
 from tutee.studies import Study
 from tutee.studies import strol_source as source
-from tutee.views import recordings_page
+from tutee.views import lessons_page
 
 RULES = (*source.RULES, "recurrent", "bayes")
 TRAINED = ("e2e", "strol", "recurrent")
 PANDA_RULES = ("gradient", "one", "mof", "strol", "recurrent")
 WEIGHTS = (0, 0.5, 1, 2, 5, 10)
+BIASED: dict[str, Any] = {"noise": 0.5, "bias": 0.5}
 CONDITIONS: dict[str, dict[str, Any]] = {
     "training": {},
     "no noise": {"noise": 0},
-    "50% noise and bias": {"noise": 0.5, "bias": 0.5},
+    "50% noise and bias": BIASED,
     "uniform prior": {"prior": "uniform"},
 }
 FURTHER: dict[str, dict[str, Any]] = {
@@ -112,7 +113,7 @@ def _methods(rules: Sequence[str]) -> dict[str, dict[str, Any]]:
 def _beside_published(title: str, published: Sequence[Sequence[str]], bench: Bench, metric: str, note: str) -> Table:
     rows = []
     for (name, condition), theirs in zip(CONDITIONS.items(), published, strict=True):
-        ours = [recordings_page.mean_and_deviation(bench.scores(rule, condition)[metric].ravel()) for rule in RULES[:6]]
+        ours = [lessons_page.mean_and_deviation(bench.scores(rule, condition)[metric].ravel()) for rule in RULES[:6]]
         rows += [[name, "published", *theirs, ""], [name, "ours", *ours]]
     return Table(title, ["condition", "from", *RULES[:6]], rows, f"Mean ± standard deviation over episodes. {note}")
 
@@ -140,6 +141,7 @@ def _tabletop(settings: Study) -> dict[str, list[Figure]]:
     traces = {rule: (bench.learners[rule][0].estimates(changing), changing.wishes) for rule in RULES}
     unknown = [*RULES[:3], *blind, "recurrent"]
     every = CONDITIONS | FURTHER
+    fits = [_fit_to_episodes(task, seed) for seed in range(1 if settings.quick else 3)]
     return {
         "Table-top": [
             _beside_published("Table-top, published regret", source.TABLETOP, bench, "published_regret", source.REGRET),
@@ -165,29 +167,41 @@ def _tabletop(settings: Study) -> dict[str, list[Figure]]:
             dots("Regret with no prior", unknown, UNKNOWN_PRIOR, source.UNKNOWN_PRIOR),
             bench.table("Unknown prior, regret", "regret", unknown, {"uniform, 25% noise and bias": UNKNOWN_PRIOR}),
         ],
-        "A known person": [_known_person(settings, bench)],
+        "A known person": [_known_person(settings, "tabletop", bench, fits)],
         "Basins of attraction": [
             diagnostics.basin(bench.learners[rule][0], mode) for mode in (0, 1) for rule in ("gradient", "strol")
         ],
     }
 
 
-def _known_person(settings: Study, bench: Bench) -> Table:
-    """The recurrent rule, trained for the noise and bias that were fitted to a few of one person's corrections."""
-    biased, task = CONDITIONS["50% noise and bias"], bench.task
-    rows: list[list[Any]] = [["not fitted", None, "", bench.mean("recurrent", biased, "regret")]]
-    fits: dict[str, dict[str, Any]] = {}
-    for person in range(1 if settings.quick else 3):
-        seen = task.episodes(5, person, **biased)
-        made = (part.reshape(-1, part.shape[-1]) for part in (seen.states[:, :-1], seen.actions, seen.wishes))
-        fit = calibrate(task, *made)
-        fits[f"fit {person + 1}"] = {"noise": round(fit.noise, 2), "bias": [round(value, 2) for value in fit.bias]}
-    matched = {"method": "recurrent", "population": "matched"} | ({} if settings.quick else {"steps": 1500})
-    fitted = Bench(settings, "known-person", task, {name: matched | fit for name, fit in fits.items()}, seeds=1)
-    for name, found in fits.items():
-        rows.append([name, found["noise"], str(found["bias"]), fitted.mean(name, biased, "regret")])
-    caption = "The person has 50% noise and bias. Each fit is to 25 of their corrections, with the wishes known."
-    return Table("Regret for a fitted person", ["recurrent rule", "noise", "bias", "regret"], rows, caption)
+def _known_person(settings: Study, name: str, bench: Bench, fits: Sequence[tuple[int, Calibration]]) -> Table:
+    """The recurrent rule, trained for the noise and bias that were fitted to so many of one person's corrections."""
+    rounded = {
+        f"fit {number + 1}": {"noise": round(fit.noise, 2), "bias": [round(value, 2) for value in fit.bias]}
+        for number, (_, fit) in enumerate(fits)
+    }
+    matched = {"method": "recurrent", "population": "matched"} | ({} if settings.quick else {"steps": 1000})
+    fitted = Bench(
+        settings, f"{name}-fitted", bench.task, {label: matched | fit for label, fit in rounded.items()}, seeds=1
+    )
+    rows: list[list[Any]] = [["not fitted", 0, None, "", bench.mean("recurrent", BIASED, "regret")]]
+    for (count, _), (label, fit) in zip(fits, rounded.items(), strict=True):
+        rows.append([label, count, fit["noise"], str(fit["bias"]), fitted.mean(label, BIASED, "regret")])
+    header = ["recurrent rule", "corrections", "noise", "bias", "regret"]
+    return Table(f"Regret for a fitted person, {name}", header, rows, source.KNOWN_PERSON)
+
+
+def _fit_to_episodes(task: CorrectionTask, seed: int) -> tuple[int, Calibration]:
+    seen = task.episodes(5, seed, **BIASED)
+    states, actions, wishes = (np.concatenate(part) for part in (seen.states[:, :-1], seen.actions, seen.wishes))
+    return len(actions), calibrate(task, states, actions, wishes)
+
+
+def _fit_to_lessons(learner: Learner, seed: int) -> tuple[int, Calibration]:
+    lessons = [_lesson(learner, 100 + 10 * seed + number, **BIASED) for number in range(10)]
+    made = [one for lesson in lessons for one in lesson.corrections]
+    fit = calibrate(learner.task, [one.state for one in made], [one.correction for one in made], lessons[0].wish)
+    return len(made), fit
 
 
 def _highway(settings: Study) -> list[Figure]:
@@ -201,35 +215,56 @@ def _highway(settings: Study) -> list[Figure]:
 
 
 def _panda(settings: Study) -> list[Figure]:
-    rows, recordings = [], []
+    rows, lessons, figures = [], [], list[Figure]()
     for goal in (2, 3) if settings.quick else (1, 2, 3):
         task = catalog.find("task", "panda")(goal=goal)
         # The third task is the second's rules, taught a wish that they do not expect.
         if goal < 3:
-            rules = Bench(settings, f"panda-{goal}", task, _methods(PANDA_RULES))
+            bench = Bench(settings, f"panda-{goal}", task, _methods(PANDA_RULES))
         else:
-            rules.move_to(task)
+            bench.move_to(task)
         for rule in PANDA_RULES:
-            each = ", ".join(f"{regret:.3g}" for regret in rules.scores(rule, {})["regret"].mean(axis=1))
-            rows.append([goal, rule, *(rules.mean(rule, {}, name) for name in ("regret", "correction_time")), each])
+            each = ", ".join(f"{regret:.3g}" for regret in bench.scores(rule, {})["regret"].mean(axis=1))
+            rows.append([goal, rule, *(bench.mean(rule, {}, name) for name in ("regret", "correction_time")), each])
             for seed in range(1 if settings.quick else 5):
-                folder = Path(settings.out, "trials", f"{goal}-{rule}-{seed}")
-                recordings.append(_trial(rules.learners[rule][0], seed, folder))
+                lessons.append(_lesson(bench.learners[rule][0], seed))
+                lessons[-1].save(Path(settings.out, "lessons", f"{goal}-{rule}-{seed}"))
+        if goal == 1:
+            figures.append(_along_the_plan(bench))
+        if goal == 2 and not settings.quick:
+            fits = [_fit_to_lessons(bench.learners["recurrent"][0], seed) for seed in range(3)]
+            figures.append(_known_person(settings, "panda", bench, fits))
     header = ["task", "rule", "regret", "correction time (s)", "regret by seed"]
     return [
         Table("Panda, simulated humans", header, rows, source.PANDA_NOTES),
-        *recordings_page.results(recordings),
+        *figures,
+        *lessons_page.results(lessons),
         Table("Panda, published results with people", ["rule", "regret", "correction time (s)"], source.PANDA),
     ]
 
 
-def _trial(learner: Learner, seed: int, folder: Path) -> Recording:
-    """A trial on the simulated arm. It is held elsewhere and then kept, so that the study can be repeated."""
-    with tempfile.TemporaryDirectory() as scratch:
-        recording = teach(learner.task, run=learner, scripted=True, seed=seed, pace=0.3, out=scratch, progress=False)
-    assert recording is not None
-    recording.save(folder)
-    return recording
+def _along_the_plan(bench: Bench) -> Table:
+    """Each push is two steps of the person's own ideal plan, with the usual noise."""
+    task, problem, greedy = bench.task, bench.task.problem, bench.episodes({})
+    states, actions, rng = [greedy.states[:, 0]], [], np.random.default_rng(EPISODES_SEED)
+    for wishes in greedy.wishes.swapaxes(0, 1):
+        intended = planner.plans(problem, states[-1], wishes)[:, 2] - states[-1]
+        actions.append(rng.normal(intended, task.noise * problem.limit))
+        states.append(np.asarray(task.confine(states[-1] + actions[-1])))
+    episodes = greedy._replace(states=np.stack(states, axis=1), actions=np.stack(actions, axis=1))
+    rows = []
+    for rule in PANDA_RULES:
+        regrets = [task.score(learner, episodes).samples["regret"] for learner in bench.learners[rule]]
+        rows.append([rule, bench.mean(rule, {}, "regret"), estimate(np.mean(regrets, axis=0))])
+    return Table("Panda task 1, regret", ["rule", "greedy human", "along the ideal plan"], rows, source.FIRST_TASK)
+
+
+def _lesson(learner: Learner, seed: int, **condition: Any) -> Lesson:
+    """A lesson on the simulated arm. It is held in a passing folder, so that the study can be repeated."""
+    with tempfile.TemporaryDirectory() as folder:
+        lesson = teach(run=learner, scripted=True, seed=seed, pace=0.3, out=folder, progress=False, **condition)
+    assert lesson is not None
+    return lesson
 
 
 def study(settings: Study) -> Page:

@@ -41,5 +41,12 @@ UNKNOWN_PRIOR = """StROL and e2e are trained on a uniform prior and a human with
 with 25% noise added. The recurrent rule is the default one, which is not told of the bias."""
 
 PANDA_NOTES = """Each push displaces the hand directly, with no physics. The source's prior is unpublished, so ours \
-is a guess, and task 3 lies off it. Correction time counts pushes until the plan is good enough. In the trials below, \
+is a guess, and task 3 lies off it. Correction time counts pushes until the plan is good enough. In the lessons below, \
 the same simulated humans push the arm in MuJoCo and stop when content. Neither can reproduce results with people."""
+
+FIRST_TASK = """A greedy human looks one push ahead, and on this task that leads away from the plate: the pitcher \
+lies between. About half of them end in the very corner that the wish with the objects swapped leads to, so no rule \
+can tell the two apart. Someone who pushes the arm along the path that they want has no such trouble."""
+
+KNOWN_PERSON = """The person has 50% noise and bias, and teaches known wishes: in five episodes on the table-top, or \
+in ten lessons on the simulated Panda. A lesson cuts each push at the action limit, so its fit is too small."""

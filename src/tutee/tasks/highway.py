@@ -82,7 +82,7 @@ class Highway(CorrectionTask):
         terms = _widening(human, robot, accelerate, 0.0) ** 2, jnp.minimum(0.25, -accelerate) ** 2, -turn
         return dict(zip(NAMES, terms, strict=True))
 
-    def choices(self, state: jax.Array, key: jax.Array) -> tuple[jax.Array, Mapping[str, Any]]:
+    def choices(self, state: jax.Array, menu: jax.Array) -> tuple[jax.Array, Mapping[str, Any]]:
         """The human looks three steps ahead, over a grid of four numbers. Step k uses (wₖ, wₖ₊₁), as in the source."""
 
         def total(w: Any) -> list[Any]:
@@ -100,12 +100,12 @@ class Highway(CorrectionTask):
         # The middle of the grid is doing nothing.
         return actions, {name: cost[len(cost) // 2] - cost for name, cost in zip(NAMES, costs, strict=True)}
 
-    def disturbance(self, key: jax.Array) -> jax.Array:
+    def disturbance(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
         # The source's noise is one-sided.
-        return jax.random.uniform(key, (2,))
+        return rng.random(shape)
 
-    def any_guess(self, key: jax.Array) -> jax.Array:
-        return jax.random.uniform(key, (3,), minval=np.array([0.0, -1.0, 0.0]))
+    def any_guesses(self, rng: np.random.Generator, count: int) -> Array:
+        return rng.uniform((0, -1, 0), 1, (count, 3))
 
     def metrics(self, episodes: Episodes, estimates: Array) -> dict[str, Array]:
         # The source scales the estimate's unit vector by the wish's largest weight, so even θ* has an error.
@@ -119,8 +119,7 @@ class Highway(CorrectionTask):
         tuned: dict[str, Mapping[str, Any]] = {
             "e2e": term,
             "strol": term | {"cap": True},
-            "recurrent": {"steps": 2000, "batch": 128, "reuse": 4, "hidden": (96, 96)},
-            "bayes": {"menus": 1},
+            "recurrent": {"steps": 1600, "batch": 128, "reuse": 20},
             "mof": {"threshold": 0.5},
         }
         return tuned.get(method, {})

@@ -7,9 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from tutee.contracts import Array
-from tutee.corrections import Learner, Person, humans
-from tutee.corrections.pictures import INK, PALE, PERSON, ROBOT, Canvas
-from tutee.corrections.problem import Problem, compiled, key_for
+from tutee.corrections import Learner, humans
+from tutee.corrections.pictures import PALE, PERSON, ROBOT, Canvas
+from tutee.corrections.problem import Problem, compiled, stream
 from tutee.figures import Replay
 from tutee.tasks.highway import HUMAN_SPEEDS, LEFT_LANE, NORTH, RIGHT_LANE, ROBOT_SPEEDS, drive
 
@@ -35,12 +35,13 @@ class Drive(NamedTuple):
         return bool((np.abs(self.states[:, :2] - self.states[:, 4:6]) < CAR).all(axis=1).any())
 
 
-@compiled
-def _advance(problem: Problem, state: Any, manoeuvre: Any, person: Person, theta: Any, key: Any) -> Any:
-    action = humans.push(problem, person, state, theta, (key, key, key))
+def _advance(problem: Problem, state: Any, manoeuvre: Any, action: Any) -> jax.Array:
     heading = NORTH - jnp.clip(0.12 * (manoeuvre[0] - state[4]), -0.7, 0.7)
     robot = drive(state[4:], jnp.clip(2 * (heading - state[6]), -0.5, 0.5), manoeuvre[1], ROBOT_SPEEDS)
-    return jnp.stack([*drive(state[:4], action[0], action[1], HUMAN_SPEEDS), *robot]), action
+    return jnp.stack([*drive(state[:4], action[0], action[1], HUMAN_SPEEDS), *robot])
+
+
+_advance_once = compiled(_advance)
 
 
 @compiled
@@ -49,7 +50,9 @@ def _decide(problem: Problem, state: Any, theta: Any) -> Any:
 
     def foresee(manoeuvre: jax.Array) -> jax.Array:
         def step(state: jax.Array, _: None) -> tuple[jax.Array, jax.Array]:
-            return (_advance(problem, state, manoeuvre, Person(), theta, jax.random.key(0))[0],) * 2
+            action = humans.push(problem, humans.Person(), state, theta, menu=None, whims=0.0, slip=0.0)
+            following = _advance(problem, state, manoeuvre, action)
+            return following, following
 
         return jax.lax.scan(step, state, length=HORIZON)[1]
 
@@ -63,22 +66,22 @@ def _decide(problem: Problem, state: Any, theta: Any) -> Any:
 def drives(learner: Learner, count: int, seed: int, plans: bool = True) -> list[Drive]:
     """The evaluation's first drivers, followed for longer. Without ``plans``, the robot coasts in its lane."""
     task, own = learner.task, Learner(learner.task, learner.rule)
-    episodes, results = task.episodes(count, seed), []
+    problem, episodes, results = task.problem, task.episodes(count, seed), []
+    steady = task.replace({"noise": 0.0, "bias": 0.0, "strength": 1.0, "human": "greedy"}).person()
     for number, (state, wishes) in enumerate(zip(episodes.states[:, 0], episodes.wishes, strict=True)):
         own.reset()
-        rows = []
+        rows, rng = [], stream(seed, f"drive {number}")
         for step in range(STEPS):
-            manoeuvre, expected = _decide(task.problem, state, own.theta)
+            manoeuvre, expected = _decide(problem, state, own.theta)
             rows.append((state, own.theta, expected))
-            key, wish = key_for(seed, f"drive {number} {step}"), wishes[min(step, len(wishes) - 1)]
             # The rules know only a robot that coasts ahead in its lane, so learning ends with the episode. So does
             # the noise, which is one-sided and would in time steer any driver off the road.
-            learns = step < task.corrections
-            person = task.person() if learns else humans.as_arrays(Person(), 2)
-            following, action = _advance(task.problem, state, manoeuvre if plans else MANOEUVRES[0], person, wish, key)
-            if learns:
+            if step < task.corrections:
+                action, _ = humans.push_once(problem, task.person(), state, wishes[step], rng)
                 own.update(state, action)
-            state = np.asarray(following)
+            else:
+                action, _ = humans.push_once(problem, steady, state, wishes[-1], rng)
+            state = np.asarray(_advance_once(problem, state, manoeuvre if plans else MANOEUVRES[0], action))
         results.append(Drive(*map(np.array, zip(*rows, strict=True)), wishes[-1]))  # type: ignore[call-arg]
     return results
 
@@ -106,7 +109,7 @@ def replay(learner: Learner, episodes: int, seed: int, width: int) -> Replay:
             canvas.dots(placed(expected[step][:, first : first + 2]), colour + "90", 3)
             canvas.polygon(placed([x, y] + CAR / 2 * [(1, 1), (1, -1), (-1, -1), (-1, 1)] @ axes), colour)
             canvas.text((20, 40 + 8 * first), name, colour)
-        canvas.text((20, 120), "Dots: what the robot expects of the human, and its own plan", INK)
+        canvas.text((20, 120), "Dots: what the robot expects of the human, and its own plan")
         canvas.weights(learner.problem.names, thetas[step], wish)
         return canvas.pixels()
 

@@ -17,7 +17,7 @@ UPRIGHT_START, TILTED_START = (0.246, 0.475, 0.552), (0.370, 0.524, 0.649, 0.935
 
 class Panda(ArmTask):
     goal: Literal[1, 2, 3] = setting(
-        1,
+        2,
         "1: low, to the plate, clear of the pitcher; 2: the same, and right a tilted cup; "
         "3: right the cup, away from everything, which the prior does not expect",
     )
@@ -53,9 +53,9 @@ class Panda(ArmTask):
         tuned: dict[str, Mapping[str, Any]] = {
             "e2e": term,
             "strol": term | {"weight": 0.25 if self.goal == 1 else 1.0},
-            # The prior is only a guess, and a hand or a mouse seldom pushes fully on every axis at once.
-            "recurrent": {"off_prior": 0.85, "sparing": 0.25, "steps": 3000, "hidden": (96, 96)},
-            "bayes": {"off_prior": 0.85},
+            # Our prior is only a guess, so these two do without it. A hand seldom pushes fully on every axis at once.
+            "recurrent": {"off_prior": 1.0, "sparing": 0.25, "steps": 2000},
+            "bayes": {"off_prior": 1.0},
             "mof": {"threshold": 1.0 if self.goal == 1 else 0.8},
         }
         return tuned.get(method, {})

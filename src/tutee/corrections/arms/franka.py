@@ -100,5 +100,16 @@ class Franka(Arm):
         franky = self._franky
         try:
             yield
-        except (franky.ControlException, franky.CommandException, franky.NetworkException) as error:
-            raise RunError(f"The Franka stopped: {error}. Clear the fault in Desk, and start again.") from error
+        # These share no base class in Python, although they do in libfranka.
+        except (
+            franky.CommandException,
+            franky.ControlException,
+            franky.InvalidOperationException,
+            franky.NetworkException,
+            franky.ProtocolException,
+            franky.RealtimeException,
+        ) as error:
+            raise RunError(
+                f"The Franka stopped: {error}. Clear the fault, in Desk or with franky's recover_from_errors, "
+                "and start again."
+            ) from error

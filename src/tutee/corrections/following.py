@@ -15,7 +15,7 @@ PERIOD = 0.02
 """Seconds between commands."""
 
 
-class Lesson(NamedTuple):
+class Update(NamedTuple):
     """One correction, the wrench behind it, and the estimate that it led to."""
 
     state: Array
@@ -29,7 +29,7 @@ def full_pose(state: Array) -> Array:
     return np.concatenate([state, np.zeros(6 - len(state))])
 
 
-class Trial:
+class Follower:
     """Call :meth:`tick` every ``PERIOD``. ``pace`` is the time from one waypoint to the next.
 
     Attributes:
@@ -50,15 +50,15 @@ class Trial:
     def has_arrived(self) -> bool:
         return not self.sensor.is_pushed and self._progress() >= len(self.path) - 1
 
-    def tick(self) -> list[Lesson]:
+    def tick(self) -> list[Update]:
         """Read the arm, learn from any push, and command the arm. Gives what was learned."""
         reading, was_pushed = self.guard.read(), self.sensor.is_pushed
-        self.state, lessons = reading.pose[: self._size], []
+        self.state, updates = reading.pose[: self._size], []
         for push in self.sensor.feed(self.guard.arm.clock(), reading):
             state, correction = push.pose[: self._size], push.displacement[: self._size]
             if self._learns:
-                lessons.append(Lesson(state, correction, push.wrench, self.learner.update(state, correction)))
-        if lessons or (was_pushed and not self.sensor.is_pushed):
+                updates.append(Update(state, correction, push.wrench, self.learner.update(state, correction)))
+        if updates or (was_pushed and not self.sensor.is_pushed):
             self._follow(self.learner.plan(self.state))
         if self.sensor.is_pushed:
             # Position and orientation yield separately, so that a shove does not also tip the cup.
@@ -67,7 +67,7 @@ class Trial:
         else:
             target = self._curve(min(self._progress(), len(self.path) - 1))
         self.guard.command(full_pose(target))
-        return lessons
+        return updates
 
     def _follow(self, path: Array) -> None:
         # This cubic never overshoots its waypoints, and so stays inside the workspace.

@@ -1,4 +1,4 @@
-"""``recording.json``: the corrections that one person made in one trial, and what a rule made of them."""
+"""``lesson.json``: the corrections that one person made in one lesson, and what a rule made of them."""
 
 import os
 from pathlib import Path
@@ -12,11 +12,11 @@ from tutee.errors import InputError
 from tutee.runs import storage
 from tutee.runs.record import Part
 
-NAME = "recording.json"
+NAME = "lesson.json"
 
 
 class Correction(msgspec.Struct):
-    """Seconds into the trial, the state, the push, the wrench behind it, and θ afterwards."""
+    """Seconds into the lesson, the state, the push, the wrench behind it, and θ afterwards."""
 
     time: float
     state: list[float]
@@ -25,8 +25,8 @@ class Correction(msgspec.Struct):
     theta: list[float]
 
 
-class Recording(msgspec.Struct, kw_only=True):
-    """One trial. The file is replaced whole after each correction, so a crash loses none.
+class Lesson(msgspec.Struct, kw_only=True):
+    """One lesson. The file is replaced whole after each correction, so a crash loses none.
 
     Attributes:
         human: ``person``; ``scripted`` for a simulated human; ``replayed`` for a person's corrections under
@@ -34,7 +34,7 @@ class Recording(msgspec.Struct, kw_only=True):
         wish: the weights that the person was asked to teach.
         guess: θ before any correction.
         correction_time: seconds spent pushing.
-        noise, bias: fitted to the corrections when the trial ends, in action limits.
+        noise, bias: fitted to the corrections when the lesson ends, in action limits.
     """
 
     format: int = storage.FORMAT
@@ -62,7 +62,7 @@ class Recording(msgspec.Struct, kw_only=True):
         """Read a folder that ``tutee teach`` wrote."""
         file = Path(path) if Path(path).is_file() else Path(path, NAME)
         if not file.exists():
-            raise InputError(f"{path} is not a recording: it has no {NAME}. Give a folder that `tutee teach` wrote.")
+            raise InputError(f"{path} is not a lesson: it has no {NAME}. Give a folder that `tutee teach` wrote.")
         content = storage.read_json(file, dict[str, Any])
         storage.require_format(file, content.get("format"))
         with storage.reading(file):
@@ -80,7 +80,7 @@ class Recording(msgspec.Struct, kw_only=True):
         """What :attr:`thetas` would have been under another rule. The learner is reset, and ends with the last."""
         if list(learner.weights) != self.features:
             raise InputError(
-                f"The recording has the features {', '.join(self.features)}, but the rule has "
+                f"The lesson has the features {', '.join(self.features)}, but the rule has "
                 f"{', '.join(learner.weights)}. Use a rule of the same task."
             )
         learner.reset(self.guess)
