@@ -11,7 +11,7 @@ from scipy.stats import norm
 
 import tutee
 from tutee import foresight
-from tutee.foresight import methods
+from tutee.foresight import episodes, methods
 from tutee.tasks.cartpole import CartPole
 
 
@@ -75,6 +75,15 @@ def test_a_run_that_breaks_its_probability_fails_and_keeps_its_figures():
         with pytest.raises(tutee.RunError, match=named):
             tutee.train(task, out=task.__name__, episodes=10, report=False, progress=False)
         assert tutee.Run(task.__name__).evaluation.episodes == 10
+
+
+def test_episodes_are_the_same_on_any_number_of_cores(monkeypatch):
+    task, costs = Hover(), []
+    controller = foresight.Controller(task.built)
+    for cores in (1, 3):
+        monkeypatch.setattr(episodes, "cpu_count", lambda cores=cores: cores)
+        costs.append(task.evaluate(controller, 4 + cores, 0).samples["cost"])
+    assert costs[0].tolist() == costs[1][:5].tolist() and len(set(costs[1])) == 7
 
 
 def test_mistakes_in_a_task_are_named_and_leave_nothing():

@@ -2,12 +2,14 @@
 
 import collections
 import copy
-from collections.abc import Iterator
+from collections.abc import Generator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from loky import cpu_count
 
 from tutee.contracts import Array, seed_stream
 from tutee.errors import InputError, RunError
@@ -77,13 +79,22 @@ class Simulator:
         actions = np.zeros((1, self.task.length * self.task.substeps, len(self.task.actions)))
         self._scores.eval_shape(np.tile(states, (1, actions.shape[1] + 1, 1)), actions)
 
-    def batches(self, controller: Controller, episodes: int, seed: int) -> Iterator[Episodes]:
+    def batches(self, controller: Controller, episodes: int, seed: int) -> Generator[Episodes, None, None]:
         """The evaluation's episodes, which depend on the seed alone."""
         size = 1 if controller.tuning else min(BATCH, episodes)
         seeds = episode_seeds(seed, "evaluation", episodes + size)
-        for first in range(0, episodes, size):
-            batch = self.run(controller, seeds[first : first + size], self.task.length)
-            yield Episodes(*(part[: episodes - first] for part in batch))
+        device = jax.config.jax_default_device
+
+        def batch(first: int) -> Episodes:
+            # JAX keeps its precision and device for each thread.
+            with jax.enable_x64(True), jax.default_device(device):
+                whole = self.run(controller, seeds[first : first + size], self.task.length)
+            return Episodes(*(part[: episodes - first] for part in whole))
+
+        # The first compiles. Each of the rest is too small to use more than one core.
+        yield batch(0)
+        with ThreadPoolExecutor(cpu_count()) as pool:
+            yield from pool.map(batch, range(size, episodes, size))
 
     def run(self, controller: Controller, seeds: Array, length: int, noise: Array | None = None) -> Episodes:
         """An episode for each row of seeds, of which a controller that tunes takes one.

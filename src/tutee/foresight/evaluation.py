@@ -1,6 +1,7 @@
 """Scoring a controller on the plant, auditing the predictions that it acted on, and saying if it broke its promise."""
 
 import collections
+import contextlib
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -37,10 +38,12 @@ class Audited(NamedTuple):
 def evaluate(task: ForesightTask, controller: Controller, episodes: int, seed: int) -> Evaluation:
     with jax.enable_x64(True):
         plant, scored, kept = simulator(task, controller), [], list[Episodes]()
-        for batch in plant.batches(controller, episodes, seed):
-            scored.append((plant.scores(batch), batch.margins))
-            if sum(len(one.states) for one in kept) < DRAWN_EPISODES:
-                kept.append(Episodes(*(part[:DRAWN_EPISODES] for part in batch)))
+        # Closing cancels the episodes that have not begun, so that Ctrl-C is prompt.
+        with contextlib.closing(plant.batches(controller, episodes, seed)) as batches:
+            for batch in batches:
+                scored.append((plant.scores(batch), batch.margins))
+                if sum(len(one.states) for one in kept) < DRAWN_EPISODES:
+                    kept.append(Episodes(*(part[:DRAWN_EPISODES] for part in batch)))
         first = Episodes(*map(np.concatenate, zip(*kept, strict=True)))
         audits = _audits(task, controller, first, seed)
     scores, margins = jax.tree.map(lambda *parts: np.concatenate(parts), *scored)
