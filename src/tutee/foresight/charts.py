@@ -20,16 +20,16 @@ def figures(task: ForesightTask, evaluation: Evaluation) -> list[Figure]:
     return charts + [component(task, details, index) for index in range(min(len(task.states), MOST_DRAWN_STATES))]
 
 
-def paths(task: ForesightTask, details: Mapping[str, Array], title: str = "Executed paths") -> Chart:
+def paths(task: ForesightTask, details: Mapping[str, Array]) -> Chart:
     """Where the first episodes went."""
     states = details["states"]
     points = plane(task.position).points(states, _executed_times(task, states))
     lines = [Line(path[:, 0], path[:, 1], colour=GREEN, faint=index > 0) for index, path in enumerate(points)]
     caption = f"The first {len(states)} episodes, on the plant."
-    return Chart(title, "", "", [*task.scenery(), *lines], caption, equal=states.shape[2] > 1)
+    return Chart("Executed paths", *_axes(task), [*task.scenery(), *lines], caption, equal=states.shape[2] > 1)
 
 
-def tube(task: ForesightTask, details: Mapping[str, Array], title: str = "Prediction tube") -> Chart:
+def tube(task: ForesightTask, details: Mapping[str, Array]) -> Chart:
     """The audited prediction in the task's plane, over some of its particles."""
     times, view = _predicted_times(task, details), plane(task.position)
     centres, covariances = view.tube(details["mean"], details["covariance"], times)
@@ -39,7 +39,7 @@ def tube(task: ForesightTask, details: Mapping[str, Array], title: str = "Predic
     layers += [Line(path[:, 0], path[:, 1], "particles", colour=GREY, faint=True) for path in particles[:20]]
     layers.append(Line(centres[:, 0], centres[:, 1], "predicted mean", colour=BLUE))
     caption = f"From time {times[0]:.3g} of episode {details['audited'][0]:.0f}: the audited prediction with most risk."
-    return Chart(title, "", "", layers, caption, equal=len(task.states) > 1)
+    return Chart("Prediction tube", *_axes(task), layers, caption, equal=len(task.states) > 1)
 
 
 def component(task: ForesightTask, details: Mapping[str, Array], index: int) -> Chart:
@@ -64,12 +64,20 @@ def risks(task: ForesightTask, details: Mapping[str, Array]) -> list[Chart]:
     return [Chart("Risk under the model", "time", "risk at each step", layers, caption)] if layers else []
 
 
-def margins(task: ForesightTask, details: Mapping[str, Array], title: str = "Feasibility of the QP") -> Chart:
+def margins(task: ForesightTask, details: Mapping[str, Array]) -> Chart:
     """The margin of the policy's QP along the first episodes."""
     times = _executed_times(task, details["states"])[:-1]
     layers = [Line(times, row, colour=GREEN, faint=index > 0) for index, row in enumerate(details["margins"][:4])]
     layers.append(Line(times[[0, -1]], [0, 0], colour=RED, dashed=True))
-    return Chart(title, "time", "margin", layers, "Below zero, no action within the bounds meets every barrier.")
+    caption = "Below zero, no action within the bounds meets every barrier."
+    return Chart("Feasibility of the QP", "time", "margin", layers, caption)
+
+
+def _axes(task: ForesightTask) -> tuple[str, str]:
+    """Their names, unless the task has a plane of its own."""
+    if type(task).position is not ForesightTask.position:
+        return "", ""
+    return (task.states[0], task.states[1]) if len(task.states) > 1 else ("time", task.states[0])
 
 
 def _executed_times(task: ForesightTask, states: Array) -> Array:
