@@ -226,6 +226,7 @@ def test_a_broken_promise_fails_the_command_and_keeps_the_run(cli, monkeypatch):
         outcome = cli(*command, "run")
         assert outcome.status == 1 and "It left its bounds." in outcome.err
     assert tutee.Run("run").record.status == "done"
+    assert tutee.Sweep.gather(["run"]).seeds().rows[0][-1] == "It left its bounds."
 
 
 def test_a_future_format_and_a_wrong_task_are_refused(toss, cli):

@@ -182,7 +182,7 @@ class Sweep(os.PathLike[str]):
                 cell.seed,
                 cell.status,
                 *map(cell.score, self.metrics),
-                cell.record.error if cell.record else "",
+                cell.scores.failure or (cell.record.error if cell.record else ""),
             ]
             for name, cells in self.groups.items()
             for cell in cells
@@ -231,6 +231,9 @@ class Sweep(os.PathLike[str]):
         if self.unfinished:
             warning = "They are listed under Every seed. The estimates cover the others only, and may flatter."
             results.insert(0, Text(f"{len(self.unfinished)} of {len(self.cells)} runs did not finish", warning))
+        if broken := sum(bool(cell.scores.failure) for cell in self.cells):
+            warning = "They are listed under Every seed, and count in the estimates."
+            results.insert(0, Text(f"{broken} of {len(self.cells)} runs failed their evaluation", warning))
         results += [self.differences()] if len(self.groups) > 1 else []
         results += [self.spread(metric) for metric in self.metrics[:4]]
         firsts = [Folder(cells[0].path).metrics() for cells in list(self.groups.values())[:MOST_DRAWN_GROUPS]]

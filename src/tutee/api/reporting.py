@@ -1,12 +1,13 @@
 """Writing the page of a run, or a comparison of several."""
 
+import contextlib
 import os
 from pathlib import Path
 
 from tutee import catalog
 from tutee.api.comparison import MANIFEST, Sweep
 from tutee.api.run import Run
-from tutee.errors import InputError
+from tutee.errors import InputError, RunError
 from tutee.figures import Figure, Page, Text
 
 REPLAY_EPISODES, REPLAY_WIDTH = 4, 560
@@ -63,5 +64,7 @@ def _draw_figures(run: Run) -> list[Figure]:
         figures.insert(0, moving_picture("Replay", replay, "The evaluation's first episodes."))
     except InputError as error:
         figures.append(Text("No replay", str(error)))
-    run.folder.write_figures(figures)
+    # The folder may be somebody else's, with the page going elsewhere.
+    with contextlib.suppress(RunError):
+        run.folder.write_figures(figures)
     return figures

@@ -10,7 +10,6 @@ from typing import Any
 from tutee.api.planning import Plan, read_config, require_own_setting
 from tutee.api.resolving import find_task
 from tutee.api.run import Run
-from tutee.api.workers import thread_limits
 from tutee.cli.parsing import Parser, command_line
 from tutee.runs.record import Options, Record
 from tutee.settings import declared
@@ -49,6 +48,8 @@ def add_training_flags(parser: Parser, arguments: Sequence[str], options: Option
 def limit_threads(threads: int | None) -> None:
     """XLA fixes its number of threads when it starts, so this must come before any computation."""
     if threads is not None:
+        from tutee.api.workers import thread_limits
+
         os.environ.update(thread_limits(threads))
 
 

@@ -61,10 +61,11 @@ def numbered(parent: Path, stem: str) -> Path:
 
 
 class Scores(msgspec.Struct):
-    """Each metric's mean and interval, and which metrics are shares of episodes."""
+    """Each metric's mean and interval, which metrics are shares of episodes, and any broken promise."""
 
     metrics: dict[str, dict[str, float | None]]
     shares: list[str]
+    failure: str = ""
 
 
 class _Outcomes(msgspec.Struct):
@@ -114,9 +115,10 @@ class Folder:
 
     def clear_partial_files(self) -> None:
         """Remove what a killed save left, which may be as large as a checkpoint. Only the writer may call this."""
-        # The second is safetensors' own.
-        for path in [*self.path.glob(".*.partial.safetensors"), *self.path.glob(".tmp??????")]:
-            path.unlink(missing_ok=True)
+        ours = [f".{stem}.*.partial.*" for stem in ("run", "metrics", "checkpoint", "model", "evaluation")]
+        for pattern in [*ours, ".tmp??????"]:  # The last is safetensors' own.
+            for path in list(self.path.glob(pattern)):
+                path.unlink(missing_ok=True)
 
     def forget(self) -> None:
         """Remove what a run writes before its first checkpoint."""
