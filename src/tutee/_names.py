@@ -13,7 +13,9 @@ from tutee.api.training import resume as resume
 from tutee.api.training import train as train
 from tutee.contracts import Evaluation as Evaluation
 from tutee.contracts import Method as Method
+from tutee.contracts import Progress as Progress
 from tutee.contracts import Task as Task
+from tutee.contracts import Trainer as Trainer
 from tutee.errors import InputError as InputError
 from tutee.errors import RunError as RunError
 from tutee.policy.policy import Policy as Policy

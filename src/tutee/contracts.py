@@ -22,12 +22,23 @@ State = TypeVar("State")
 class Model:
     """What was learned, as it is stored: a JSON description and named arrays.
 
-    ``kind`` names a class in the catalog, whose ``from_model(model, task)`` gives the object that users call.
+    ``kind`` names a :class:`Learned` class in the catalog: the object that users call.
     """
 
     kind: str
     description: Mapping[str, Any]
     arrays: Mapping[str, Array]
+
+
+class Learned:
+    """What a stored :class:`Model` is revived as, by the class method ``from_model(model, task)``."""
+
+    needs_task: ClassVar[bool] = False
+    """Whether it calls the task's code."""
+    needs_method: ClassVar[bool] = False
+    """Whether it goes on running the method's code. ``from_model`` then takes the method too."""
+    exports: ClassVar[bool] = False
+    """Whether it has ``to_onnx()``."""
 
 
 @dataclass(frozen=True)

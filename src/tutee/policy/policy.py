@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import msgspec
 import numpy as np
 
-from tutee.contracts import Array, Model, Task
+from tutee.contracts import Array, Learned, Model, Task
 from tutee.errors import InputError
 from tutee.policy.network import Activation, Layer, forward
 from tutee.policy.normaliser import Normaliser
@@ -38,7 +38,7 @@ class Actor(msgspec.Struct, frozen=True):
 
 
 @dataclass(frozen=True, eq=False)
-class Policy:
+class Policy(Learned):
     """A trained, deterministic controller. It runs on NumPy alone and never changes.
 
     Attributes:
@@ -51,7 +51,7 @@ class Policy:
     actor: Actor = field(default_factory=Actor)
     extras: Mapping[str, Array] = field(default_factory=dict, repr=False)
 
-    needs_task: ClassVar[bool] = False
+    exports: ClassVar[bool] = True
 
     def __call__(self, observation: Any) -> Any:
         """The action for one observation as the task gives it, or the actions for a batch."""

@@ -21,7 +21,7 @@ from tutee.sim.eye import Eye, Scenery
 from tutee.sim.mujoco_environment import MujocoEnvironment
 from tutee.sim.physics import Delay, Friction, Mass, Noise, Strength, Variation
 from tutee.sim.playback import Film, Scene, live
-from tutee.sim.simulation import Simulation, actuator_limits, compile_spec, load_spec, model_digest, model_path
+from tutee.sim.simulation import Simulation, actuator_limits, compile_spec, load_spec, model_digests, model_path
 from tutee.spaces import Actions
 
 
@@ -196,7 +196,7 @@ class MujocoTask(ControlTask):
         return list(self.variants.values()) or [self]
 
     def fingerprints(self) -> Mapping[str, str]:
-        return {"model": " ".join(model_digest(task.compiled) for task in self.singles)}
+        return model_digests([task.compiled for task in self.singles])
 
     def assets(self) -> Sequence[Path]:
         paths = {path.absolute() for task in self.singles if (path := model_path(task.model(), type(self)))}

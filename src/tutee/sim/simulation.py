@@ -2,6 +2,8 @@
 
 import hashlib
 import inspect
+import operator
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,9 @@ from tutee.contracts import Array
 from tutee.errors import InputError
 from tutee.sim.mujoco_globals import unprofiled
 from tutee.spaces import Actions
+
+_MAIN_FIELDS = """opt.timestep opt.gravity body_parentid body_pos body_mass jnt_type jnt_axis jnt_range dof_damping
+    dof_armature geom_type geom_size geom_friction actuator_trnid actuator_ctrlrange key_qpos"""
 
 
 class Simulation(Batch):  # type: ignore[misc]
@@ -86,15 +91,21 @@ def actuator_limits(model: mujoco.MjModel, units: str = "") -> Actions:
     return Actions.box(low, high, names, (units,) * model.nu if units else ())
 
 
-def model_digest(model: mujoco.MjModel) -> str:
-    """A digest of everything that was compiled, includes and meshes too, but not of where the files lie."""
-    digest = hashlib.sha256()
-    for owner in (model, model.opt):
-        for name in dir(owner):
-            value = None if name.startswith("_") or "path" in name else getattr(owner, name)
-            if isinstance(value, np.ndarray) or (owner is not model and isinstance(value, int | float)):
-                digest.update(np.asarray(value).tobytes())
-    return digest.hexdigest()
+def model_digests(models: Sequence[mujoco.MjModel]) -> dict[str, str]:
+    """Digests of what was compiled, includes and meshes too, but not of where the files lie.
+
+    Each release of MuJoCo compiles other fields. So only the main ones are compared across releases.
+    """
+    main, whole = hashlib.sha256(), hashlib.sha256()
+    for model in models:
+        for values in operator.attrgetter(*_MAIN_FIELDS.split())(model):
+            main.update(np.asarray(values, np.float32).tobytes())
+        for owner in (model, model.opt):
+            for name in dir(owner):
+                value = None if name.startswith("_") or "path" in name else getattr(owner, name)
+                if isinstance(value, np.ndarray) or (owner is not model and isinstance(value, int | float)):
+                    whole.update(np.asarray(value).tobytes())
+    return {"model": main.hexdigest(), f"model (as MuJoCo {mujoco.__version__} compiles it)": whole.hexdigest()}
 
 
 def model_path(source: Any, owner: type) -> Path | None:
