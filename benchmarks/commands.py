@@ -47,12 +47,6 @@ def scaled(size: int) -> dict[str, tuple[float, float]]:
         (path / "figures.json").unlink(missing_ok=True)
         return path
 
-    def video(suffix: str) -> tuple[float, float]:
-        return (
-            command("play", path, "--episodes", 3 * size, "--video", f"{next(fresh)}.{suffix}"),
-            seconds(lambda: run.video(f"{next(fresh)}.{suffix}", 3 * size)),
-        )
-
     return {
         f"eval, {1000 * size:,} episodes": (command("eval", path), seconds(run.evaluate)),
         "resume at the last step, and evaluate": (
@@ -61,8 +55,10 @@ def scaled(size: int) -> dict[str, tuple[float, float]]:
         ),
         "report, with its replay": (command("report", undrawn()), seconds(lambda: tutee.report(undrawn()))),
         "report again": (command("report", path), seconds(run.report)),
-        f"play, {3 * size} episodes to WebP": video("webp"),
-        f"play, {3 * size} episodes to GIF": video("gif"),
+        f"play --video, {3 * size} episodes": (
+            command("play", path, "--episodes", 3 * size, "--video", f"{next(fresh)}.webp"),
+            seconds(lambda: run.video(f"{next(fresh)}.webp", 3 * size)),
+        ),
         "export": (command("export", path, "--out", "a.onnx"), seconds(lambda: run.export("a.onnx"))),
     }
 

@@ -10,23 +10,24 @@ from pathlib import Path
 from unittest import mock
 
 import psutil
-from toss import command
+from commands import command
 
 import tutee
 
 
-def against_a_row(scratch):
+def against_a_row(scratch, options):
     command("sweep", "toss", "--seeds", "1", "--steps", "2048", "--out", f"{scratch}/warm")
     command("train", "toss", "--steps", "2048", "--no-report", "--out", f"{scratch}/warm-too")
     psutil.cpu_percent(percpu=True)
-    together, _ = command("sweep", "toss", "--seeds", "8", "--out", f"{scratch}/sweep")
+    together = command("sweep", "toss", "--seeds", "8", "--out", f"{scratch}/sweep")
     busy = psutil.cpu_percent(percpu=True)
     print(f"eight seeds as a sweep: {together:.1f} s, cores {busy}% busy", flush=True)
-    apart = sum(command("train", "toss", "--seed", str(seed), "--out", f"{scratch}/{seed}")[0] for seed in range(8))
-    print(f"eight commands in a row: {apart:.1f} s, {apart / together:.2f}× as long")
+    apart = [command("train", "toss", "--seed", seed, "--out", f"{scratch}/{seed}") for seed in range(options.commands)]
+    row = 8 * sum(apart) / len(apart)
+    print(f"eight commands in a row, from timing {len(apart)}: {row:.1f} s, {row / together:.2f}× as long")
 
 
-def many_cells(scratch):
+def many_cells(scratch, _):
     """Plan and report sweeps whose cells are copies of one finished run."""
     source = tutee.train("toss", steps=100_000, out=f"{scratch}/source", report=False, progress=False).path
     for groups in (25, 50, 100, 200):
@@ -52,7 +53,8 @@ if __name__ == "__main__":
     parts = {"row": against_a_row, "cells": many_cells}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts)
-    only = parser.parse_args().only
-    for part in [parts[only]] if only else parts.values():
+    parser.add_argument("--commands", type=int, default=8, help="how many of the eight single commands to time")
+    options = parser.parse_args()
+    for part in [parts[options.only]] if options.only else parts.values():
         with tempfile.TemporaryDirectory() as folder:
-            part(folder)
+            part(folder, options)

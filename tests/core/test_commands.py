@@ -13,6 +13,7 @@ from toys import SMALL, SMALL_TOSS, flags
 import tutee
 from tutee import catalog
 from tutee.api.resolving import find_task
+from tutee.contracts import Learned
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -190,6 +191,9 @@ assert not {"jax", "mujoco", "numba", "scipy", "matplotlib"} & set(sys.modules)
 @pytest.mark.parametrize("section", catalog.Section.__args__)
 def test_the_catalog_names_real_things(section):
     assert all(callable(catalog.find(section, name)) for name in catalog.entries(section))
+    assert section != "kind" or all(
+        issubclass(catalog.find(section, name), Learned) for name in catalog.entries(section)
+    )
 
 
 def test_type_checkers_see_the_exported_names():

@@ -83,7 +83,7 @@ class Run(os.PathLike[str]):
     @property
     def exports(self) -> bool:
         """Whether what was learned has an ONNX form."""
-        return hasattr(catalog.find("kind", self.folder.model().kind), "to_onnx")
+        return bool(catalog.find("kind", self.folder.model().kind).exports)
 
     def export(self, out: str | os.PathLike[str]) -> Path:
         """Write the policy as ONNX, from a flat float32 observation to the physical action."""
@@ -120,11 +120,9 @@ class Run(os.PathLike[str]):
 
 
 def revive(model: Model, task: Task | None, method: Method | None = None) -> Any:
-    """The object that a stored model describes. A kind with ``needs_method`` goes on running the method's code."""
+    """The object that a stored model describes."""
     kind = catalog.find("kind", model.kind)
-    return (
-        kind.from_model(model, task, method) if getattr(kind, "needs_method", False) else kind.from_model(model, task)
-    )
+    return kind.from_model(model, task, method) if kind.needs_method else kind.from_model(model, task)
 
 
 def load(path: str | os.PathLike[str], task: Any = None, method: Any = None) -> Any:

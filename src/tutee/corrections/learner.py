@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tutee.contracts import Array, Model, Task
+from tutee.contracts import Array, Learned, Model, Task
 from tutee.corrections import planner
 from tutee.corrections.bayes import BayesRule
 from tutee.corrections.fitting import FURTHEST
@@ -60,7 +60,7 @@ def _estimates(problem: Problem, rule: Rule, states: Array, actions: Array, gues
     return jax.lax.map(episode, (states, actions, guesses), batch_size=rule.together)  # type: ignore[no-any-return]
 
 
-class Learner:
+class Learner(Learned):
     """One person's estimate under one rule. NumPy in, NumPy out; it is the same for every rule."""
 
     needs_task: ClassVar[bool] = True

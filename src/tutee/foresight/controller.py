@@ -6,7 +6,7 @@ from typing import Any, ClassVar, NamedTuple
 import jax
 import numpy as np
 
-from tutee.contracts import Array, Model, Task
+from tutee.contracts import Array, Learned, Model, Task
 from tutee.errors import InputError, RunError
 from tutee.foresight import auditing
 from tutee.foresight.compiled import Compiled, Situation, as_state, draw_seeds, flat
@@ -48,7 +48,7 @@ class Info(NamedTuple):
     policy_margin: float = np.inf
 
 
-class Controller:
+class Controller(Learned):
     """``action = controller(state)``, in float64 whatever the caller's precision.
 
     Before its first action, and then once a horizon, it runs particles through the model, and tightens each

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from tutee import catalog
-from tutee.contracts import Array, Method, Model, Task
+from tutee.contracts import Array, Learned, Method, Model, Task
 from tutee.errors import InputError
 from tutee.gating import memory
 from tutee.gating.arbiter import Arbiter
@@ -18,7 +18,7 @@ from tutee.policy import Policy
 from tutee.settings import declared
 
 
-class Gate:
+class Gate(Learned):
     """Call it with each observation for an action, and call :meth:`finish` at the end of each trial.
 
     Attributes:

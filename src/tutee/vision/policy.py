@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 import msgspec
 import numpy as np
 
-from tutee.contracts import Array, Model, Task
+from tutee.contracts import Array, Learned, Model, Task
 from tutee.errors import InputError
 from tutee.figures import Figure
 from tutee.policy.network import Layer, forward
@@ -69,7 +69,7 @@ def require_frames(images: Any, resolution: int) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class CameraPolicy(Observer):
+class CameraPolicy(Observer, Learned):
     """A trained, deterministic controller that sees. It runs on NumPy alone and never changes.
 
     Attributes:
@@ -83,7 +83,7 @@ class CameraPolicy(Observer):
     scenery: Scenery = "canonical"
     extras: Mapping[str, Array] = field(default_factory=dict, repr=False)
 
-    needs_task: ClassVar[bool] = False
+    exports: ClassVar[bool] = True
 
     @property
     def resolution(self) -> int:
