@@ -26,8 +26,8 @@ class PPO(Method):
 
     steps: int = setting(200_000, "environment steps, rounded up to whole rollouts", low=1)
     environments: int = setting(16, "environments stepped together", low=1, high=65_536)
-    rollout: int = setting(64, "steps of each environment between updates", low=1)
-    batch: int = setting(128, "rows in each gradient step; it must divide environments × rollout", low=2)
+    rollout: int = setting(32, "steps of each environment between updates", low=1)
+    batch: int = setting(64, "rows in each gradient step; it must divide environments × rollout", low=2)
     epochs: int = setting(10, "passes over each rollout", low=1, high=1000)
     learning_rate: float = setting(1e-3, "Adam's first rate, which falls linearly to zero", above=0)
     discount: float = setting(0.99, "γ, the weight of the next step's value", low=0, high=1)
@@ -36,7 +36,7 @@ class PPO(Method):
     entropy: float = setting(0.0, "weight of the entropy bonus", low=0)
     gradient_norm: float = setting(0.5, "largest norm of each network's gradient", above=0)
     hidden: tuple[int, ...] = setting((64, 64), "widths of the hidden layers", low=1, high=4096)
-    exploration: float = setting(1.0, "first deviation of continuous actions, in half-ranges", above=0)
+    exploration: float = setting(0.7, "first deviation of continuous actions, in half-ranges", above=0)
     deviation_floor: float = setting(0.01, "least deviation by which an observation is divided", above=0)
     curriculum: curricula.Curriculum | None = setting(
         None,

@@ -175,6 +175,11 @@ class MujocoTask(ControlTask):
         index, count = self._variant or (0, 0)
         return np.broadcast_to(np.arange(count) == index, (sim.nsim, count))
 
+    def tuned(self, method: str) -> Mapping[str, Any]:
+        # All rows step in one call, so many cost little more than few.
+        wide = {"environments": 64, "rollout": 16, "batch": 256, "epochs": 8, "learning_rate": 2e-3, "exploration": 0.5}
+        return wide if method == "ppo" else {}
+
     @property
     def default_curriculum(self) -> str:
         has_success = type(self).success is not MujocoTask.success
