@@ -15,6 +15,7 @@ from toss import command
 
 import tutee
 from tutee.api.recording import demonstrate
+from tutee.api.resolving import find_task
 from tutee.contracts import Job
 from tutee.policy import Policy
 from tutee.rl.sac import SAC
@@ -95,7 +96,14 @@ def our_dense(task, steps, seed):
         began, cpu = time.perf_counter(), time.process_time()
         run = tutee.train(task, "sac", steps=steps, seed=seed, out=out, episodes=1, report=False, progress=False)
         spent = {"seconds": time.perf_counter() - began, "cpu": time.process_time() - cpu}
-        return spent | {"return": run.evaluate(20).metrics["return"].mean}
+        return spent | {"return": score(task, run.learned().act, seed)}
+
+
+def score(name, act, seed):
+    """The mean return, on the same episodes for every library."""
+    task = find_task(name).value
+    policy = types.SimpleNamespace(act=act, spaces=task.environment(1).spaces)
+    return task.evaluate(policy, 20, seed).metrics["return"].mean
 
 
 def race(options):
@@ -133,15 +141,15 @@ def commands(options):
 
 
 def dense(options):
-    """Stock tasks: the return over 20 episodes, and seconds of learning with compilation. The peers get our settings,
-    or with --defaults keep their own."""
+    """Stock tasks: the return over the same 20 episodes, and seconds of learning with compilation. The peers get
+    our settings, or with --defaults keep their own."""
     for task, library, seed in itertools.product(options.tasks, options.libraries, options.seeds):
         request = {"task": task, "steps": DENSE[task], "seed": seed}
         if library == "tutee":
             result = peers.ask(sys.executable, "reach.py", **request)
         else:
-            settings = {} if options.defaults else LIKE_OURS[library]
-            result = peers.ask(peers.interpreter(), "reach_peer.py", library=library, settings=settings, **request)
+            request |= {"library": library, "settings": {} if options.defaults else LIKE_OURS[library]}
+            result = peers.ask(peers.interpreter(), "reach_peer.py", **request, path=sys.path)
         spent = f"{result['seconds']:.1f} s, {result['cpu']:.1f} of CPU"
         print(f"{task}, {library}, seed {seed}: {result['return']:.1f} in {spent}", flush=True)
 

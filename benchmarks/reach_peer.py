@@ -9,18 +9,23 @@ import time
 
 import gymnasium
 import numpy as np
+import peers
 import torch
-from stable_baselines3.common import env_util, evaluation, vec_env
+from stable_baselines3.common import env_util, vec_env
 
 
-def dense(library, settings, task, steps, seed):
+def dense(library, settings, task, steps, seed, path):
+    sys.path += path  # tutee's own environment, for its evaluation
+    from reach import score
+
     torch.set_num_threads(1)
+    peers.stop_profiler()
     learner = __import__(library).SAC
     began, cpu = time.perf_counter(), time.process_time()
     environments = env_util.make_vec_env(task, settings.pop("environments", 1), seed)
     model = learner("MlpPolicy", environments, seed=seed, device="cpu", **settings).learn(steps)
     spent = {"seconds": time.perf_counter() - began, "cpu": time.process_time() - cpu}
-    return spent | {"return": evaluation.evaluate_policy(model, env_util.make_vec_env(task, 10, seed + 1000), 20)[0]}
+    return spent | {"return": score(task, lambda seen: model.predict(seen, deterministic=True)[0], seed)}
 
 
 class Batched(vec_env.VecEnv):

@@ -130,7 +130,7 @@ def _describe(folder: Path, name: str) -> tuple[Dataset, int]:
     from minari.serialization import deserialize_space
 
     with _reading(name, METADATA):
-        metadata = msgspec.json.decode((folder / METADATA).read_bytes(), type=_Metadata)
+        metadata = msgspec.json.decode((folder / METADATA).read_text("utf-8-sig"), type=_Metadata)
         texts = metadata.observation_space, metadata.action_space
         seen, acted = (deserialize_space(text) if text else None for text in texts)
         skip = (msgspec.json.decode(metadata.env_spec or "{}").get("kwargs") or {}).get("frame_skip")
