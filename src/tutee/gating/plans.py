@@ -81,10 +81,11 @@ class Attempts:
 def propose(values: Values, bases: Sequence[Array], met: Array, tried: Attempts, rng: np.random.Generator) -> Array:
     """A plan that has not been tried: a simple one, or one of the bases with a change in the rows that it ``met``."""
     kinds = [np.unique(column, return_inverse=True)[1] for column in values.features.T]
-    odds, rows = chances(values.leads, 1.0), np.flatnonzero(met)
+    rows = np.flatnonzero(met)
+    leanings = [chances(values.leads, 1.0), np.eye(values.choices)[bases[-1]] * met[:, None]]
     plans = np.array(
         [
-            _simple(kinds, odds, rng)
+            _simple(kinds, leanings[rng.integers(2)], rng)
             if rng.random() < SIMPLE
             else _changed(bases[rng.integers(len(bases))], kinds, rows, values.choices, rng)
             for _ in range(3 * SHORTLIST)
@@ -96,7 +97,7 @@ def propose(values: Values, bases: Sequence[Array], met: Array, tried: Attempts,
 
 
 def _simple(kinds: Sequence[Array], odds: Array, rng: np.random.Generator) -> Array:
-    """A plan that goes by one feature, the coarser the likelier, and draws each choice as the values lean."""
+    """A plan that goes by one feature, the coarser the likelier, and draws each choice as its rows' odds lean."""
     weights = np.array([1 / (kind.max() + 1) for kind in kinds])
     kind = kinds[rng.choice(len(kinds), p=weights / weights.sum())]
     votes = np.full((kind.max() + 1, odds.shape[1]), 0.25)

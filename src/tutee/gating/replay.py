@@ -33,11 +33,12 @@ QUIET, GROWTH = 1.25, 0.1
 """An unproven one is stuck sooner, if it meets no new state for so many times the patience. In a search, it may be
 given up to this share of the trial so far."""
 LENIENCE = 10
-"""A plan that has met every known state can meet no new one, so it gets so many times as long."""
+"""A plan that has met every known state can meet no new one, so it gets so many times the patience."""
 WARM_UP = 7.5
 """The experiment's first ticks, in multiples of the patience, are all tossed for."""
-RETURNING, TOSSING = 0.25, 0.3
-"""The shares of a search's attempts that go back to the champion, and of the rest that toss for each choice."""
+RETURNING, PERSISTING, TOSSING = 0.25, 0.25, 0.3
+"""The shares of a search's attempts that go back to the champion; of the rest, that keep to one strategy, which
+no value can mislead; and of the rest again, that toss for each choice."""
 EVEN = 0.4
 """The share of tosses that ignore the values."""
 
@@ -104,7 +105,7 @@ class ReplayArbiter(Arbiter):
             return trial.choice
         if row not in trial.met:
             trial.met.append(row)
-            quiet = trial.quiet * LENIENCE ** ((len(trial.met) / len(trial.plan)) ** 3)
+            quiet = max(trial.quiet, LENIENCE * self.patience * (len(trial.met) / len(trial.plan)) ** 4)
             trial.due = min(trial.deadline, trial.ticks + quiet + (trial.ticks - trial.began) / 2)
         trial.choice = trial.plan[row]
         return trial.choice
@@ -198,6 +199,8 @@ class ReplayArbiter(Arbiter):
             self._toss()
         elif champion and trial.plan != champion.plan.tolist() and (trial.attempts == 1 or draw() < RETURNING):
             self._follow(champion.plan, trial.ticks + OVERDUE * champion.ticks)
+        elif draw() < PERSISTING:
+            self._follow(np.full(len(greedy), self.rng.integers(self.choices)), trial.ticks + quiet)
         elif draw() < TOSSING:
             self._toss()
         elif self.dead_ends.lacks(greedy) and draw() < 0.5:
@@ -236,7 +239,7 @@ class ReplayArbiter(Arbiter):
             score = math.asinh(trial.worth / self._typical)
             finished = trial.attempts == 1 and (terminal or not self.task.seeks_goal)
             self.openings.add(plan, met, (score, trial.ticks, finished))
-        if trial.plan and terminal and self.openings.lacks(np.array(trial.plan)):
+        if terminal and trial.attempts > 1 and trial.plan and trial.deadline == math.inf:
             self.lucky = trial.plan
         if terminal and self.task.seeks_goal:
             self.quickest = min(self.quickest, trial.ticks)
