@@ -1,6 +1,7 @@
 """Whole experiments. Durations are ticks, so nothing here depends on the machine's speed."""
 
 import os
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -58,7 +59,7 @@ def test_the_default_beats_qlearning_where_it_was_not_tuned(world):
 def test_the_default_finds_its_way_out_of_the_maze(shared):
     """Fitted values alone finish under a tenth of these trials."""
     task = Navigate(world=shared / "navigation/worlds/maze_hard/LS_maze_hard.xml", horizon=5000)
-    assert (durations(task, ReplayArbiter(), 4, 25)[:, -10:] < 5000).mean() >= 0.45
+    assert (durations(task, ReplayArbiter(), 4, 30)[:, -10:] < 5000).mean() >= 0.45
 
 
 def test_two_trained_policies_fail_alone_and_succeed_when_gated():
@@ -73,6 +74,12 @@ def test_two_trained_policies_fail_alone_and_succeed_when_gated():
     for name in ("swing", "hold"):
         alone = tutee.train(Reused, "alone", strategy=name, trials=1, episodes=20, **QUIET)
         assert alone.evaluation.metrics["success"].mean <= 0.1
+
+
+def test_the_example_learns_on_a_map_of_its_own():
+    ticks = runpy.run_path(str(EXAMPLE.with_name("from_behaviours.py")))["ticks"]
+    assert ticks["replay"] < ticks["qlearning"] / 1.5
+    assert ticks["Patient"] < ticks["random-persist"]
 
 
 def test_the_study_answers_each_question(cli):

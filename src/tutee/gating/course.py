@@ -5,7 +5,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from enum import IntEnum
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import gymnasium
 
@@ -134,8 +134,14 @@ class EnvironmentCourse(Course):
         self.environment.close()
 
 
+@runtime_checkable
+class Remembers(Protocol):
+    """A strategy with a memory, such as an integrator, which is cleared before each trial."""
+
+    def reset(self) -> None: ...
+
+
 def reset_all(strategies: Sequence[Strategy]) -> None:
-    """A strategy with a memory, such as an integrator, clears it in a method named ``reset``."""
     for strategy in strategies:
-        if hasattr(strategy, "reset"):
+        if isinstance(strategy, Remembers):
             strategy.reset()

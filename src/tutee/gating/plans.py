@@ -79,7 +79,10 @@ class Attempts:
 
 
 def propose(values: Values, bases: Sequence[Array], met: Array, tried: Attempts, rng: np.random.Generator) -> Array:
-    """A plan that has not been tried: a simple one, or one of the bases with a change in the rows that it ``met``."""
+    """A plan that has not been tried: a simple one, or one of the bases with a change in the rows that it ``met``.
+
+    A simple plan leans towards the values, or towards the last base.
+    """
     kinds = [np.unique(column, return_inverse=True)[1] for column in values.features.T]
     rows = np.flatnonzero(met)
     leanings = [chances(values.leads, 1.0), np.eye(values.choices)[bases[-1]] * met[:, None]]

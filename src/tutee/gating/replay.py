@@ -79,13 +79,12 @@ class ReplayArbiter(Arbiter):
 
     def begin(self) -> None:
         self.fitted, self.trial = Values(self.choices), Trial()
-        self.openings, self.dead_ends = Attempts(), Attempts()
-        self.lucky: list[int] = []
-        """The plan with which a search last reached the goal."""
+        self.openings = Attempts()  # Each trial's first plan, which answers for how the trial went.
+        self.dead_ends = Attempts()  # Every plan that got stuck.
+        self.lucky: list[int] = []  # The plan with which a search last reached the goal.
         self.thresholds: list[list[float]] = []
         self.trials = self.trusted = self.ticks_seen = 0
         self.worth_seen, self.teleported, self.quickest = 0.0, False, math.inf
-        self.decay = self.discount or 1 - 1 / (5 * self.patience + 1)
 
     def choose(self, state: Any) -> int:
         trial = self.trial
@@ -111,7 +110,7 @@ class ReplayArbiter(Arbiter):
         return trial.choice
 
     def learn(self, stint: Stint) -> None:
-        trial, worth, decay, ticks = self.trial, self.task.worth(stint), self.decay, stint.ticks
+        trial, worth, decay, ticks = self.trial, self.task.worth(stint), self._decay, stint.ticks
         trial.ticks += ticks
         trial.worth += worth
         self.ticks_seen += ticks
@@ -131,6 +130,10 @@ class ReplayArbiter(Arbiter):
 
     def table(self) -> Mapping[Hashable, Sequence[float]]:
         return {state: (self.fitted.q[row] * self.fitted.unit).tolist() for state, row in self.fitted.rows.items()}
+
+    @property
+    def _decay(self) -> float:
+        return self.discount or 1 - 1 / (5 * self.patience + 1)
 
     @property
     def _typical(self) -> float:
@@ -188,7 +191,7 @@ class ReplayArbiter(Arbiter):
     def _search(self) -> None:
         """Give up the attempt in hand for another."""
         trial, champion, draw = self.trial, self.openings.champion(), self.rng.random
-        self.fitted.fit(self._typical / (1 - self.decay))
+        self.fitted.fit(self._typical / (1 - self._decay))
         if trial.plan:
             self.dead_ends.add(trial.plan, trial.met, (0.0, 0, False))
             trial.opening = (trial.plan, trial.met) if trial.attempts == 1 else trial.opening
@@ -232,7 +235,7 @@ class ReplayArbiter(Arbiter):
 
     def _close_trial(self, terminal: bool) -> None:
         trial = self.trial
-        self.fitted.fit(self._typical / (1 - self.decay))
+        self.fitted.fit(self._typical / (1 - self._decay))
         plan, met = (trial.plan, trial.met) if trial.attempts == 1 else trial.opening
         if plan:
             # In effect a logarithm, so that one disaster does not outweigh many good trials.

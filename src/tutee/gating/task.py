@@ -17,7 +17,8 @@ from tutee.figures import Figure, Replay
 from tutee.gating import results
 from tutee.gating.course import Course, EnvironmentCourse, Stint, Strategy
 from tutee.sim.control import ControlTask, evaluation_seeds
-from tutee.sim.gymnasium_in import GymnasiumTask, registered
+from tutee.sim.gymnasium_copies import Copies
+from tutee.sim.gymnasium_in import registered
 
 if TYPE_CHECKING:
     from tutee.gating.gate import Gate
@@ -76,7 +77,8 @@ class GatingTask(Task):
     def _environment(self, render_mode: str | None = None) -> gymnasium.Env[Any, Any]:
         made: Any = self.make_environment()
         if isinstance(made, str):
-            made = registered(made)._make()
+            copies = registered(made).environment(1)
+            made = copies.copies[0] if isinstance(copies, Copies) else copies
         if isinstance(made, ControlTask):
             if render_mode:
                 made.painter(32)  # A task that draws no pictures says so here.
@@ -102,9 +104,10 @@ class GatingTask(Task):
 
     def replay(self, learned: "Gate", episodes: int, seed: int, width: int) -> Replay:
         """The environment's own pictures of the gate's actions, which are played again from the same seeds."""
+        from tutee.sim.gymnasium_pictures import replay
+
         trials: Any = self.fresh_trials(learned, episodes, seed)
         actions = iter([action for course in trials for action in course.actions])
-        task = GymnasiumTask(_make=lambda: self._environment("rgb_array"))
-        with contextlib.closing(task.environment(1)) as environment:
-            recording = SimpleNamespace(spaces=environment.spaces, act=lambda _: np.asarray(next(actions))[None])
-        return task.replay(recording, episodes, seed, width)
+        environment = Copies([self._environment("rgb_array")], borrowed=False)
+        recording = SimpleNamespace(spaces=environment.spaces, act=lambda _: np.asarray(next(actions))[None])
+        return replay(environment, recording, episodes, seed, width)

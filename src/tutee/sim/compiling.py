@@ -13,6 +13,7 @@ def compiled(function: F, **options: Any) -> F:
 
     The function may not allocate arrays. That spares counting references to them, which adds 40% to a planar tick.
     Numba has no public switch for it. This is the one use of the private one, and a test sees that it still works.
+    Numba renews a function's stored code only when its own file changes, so touch its callers' files after an edit.
     """
     options |= {"error_model": "numpy", "_nrt": False}
     try:
