@@ -18,29 +18,33 @@ pytestmark = pytest.mark.slow
 EXAMPLE = Path(__file__).parents[2] / "examples" / "swing_up.py"
 
 
+def experiment(task, arbiter, seed):
+    gate = Gate(task, arbiter, {}, 5000 + seed)
+    course, ticks = task.course(gate.strategies), []
+    for _ in range(arbiter.steps):
+        gate.run_trial(course, 0)
+        ticks.append(course.outcome()["length"])
+    return ticks, gate
+
+
 def durations(task, arbiter, experiments, trials=40):
-    ticks = np.zeros((experiments, trials))
-    for seed in range(experiments):
-        gate = Gate(task, arbiter.replace({"steps": trials}), {}, 5000 + seed)
-        course = task.course(gate.strategies)
-        for trial in range(trials):
-            gate.run_trial(course, 0)
-            ticks[seed, trial] = course.outcome()["length"]
-    return ticks
+    return np.array([experiment(task, arbiter.replace({"steps": trials}), seed)[0] for seed in range(experiments)])
 
 
-def test_the_funnels_figures():
+def test_qlearning_has_the_recorded_median():
     task = Navigate()
-    # Twice the sixteen experiments for which these bands were drawn, so that another CPU's rounding cannot leave them.
+    # Twice the sixteen experiments for which this band was drawn, so that another CPU's rounding cannot leave it.
     assert 600 <= np.median(durations(task, QLearning(), 32)[:, -10:]) <= 690
-    ends = np.median(durations(task, ReplayArbiter(), 16)[:, -10:], axis=1)
-    assert np.median(ends) <= 335
-    assert (ends > 360).sum() <= 1
 
 
-def test_the_closing_evaluation_agrees_with_the_last_trials():
-    runs = [tutee.train("navigate", seed=seed, episodes=5, **QUIET) for seed in range(4)]
-    assert sorted(run.evaluation.metrics["length"].mean for run in runs)[-2] <= 350
+def test_nearly_every_seed_ends_on_the_best_route_and_is_evaluated_on_it():
+    task = Navigate()
+    ticks, gates = zip(*(experiment(task, ReplayArbiter(), seed) for seed in range(20)), strict=True)
+    ends = np.median(np.array(ticks)[:, -10:], axis=1)
+    scores = np.array([task.evaluate(gate, 3, 0).metrics["length"].mean for gate in gates])
+    assert max(np.median(ends), np.median(scores)) <= 334
+    assert (ends > 360).sum() <= 2
+    assert (scores > 360).sum() <= 4
 
 
 def test_the_blind_reference_has_the_recorded_quartiles():

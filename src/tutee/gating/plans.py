@@ -90,7 +90,7 @@ def propose(values: Values, bases: Sequence[Array], met: Array, tried: Attempts,
         [
             _simple(kinds, leanings[rng.integers(2)], rng)
             if rng.random() < SIMPLE
-            else _changed(bases[rng.integers(len(bases))], kinds, rows, values.choices, rng)
+            else _changed(bases[int(rng.integers(len(bases)))], kinds, rows, values.choices, rng)
             for _ in range(3 * SHORTLIST)
         ]
     )
@@ -112,6 +112,6 @@ def _changed(base: Array, kinds: Sequence[Array], rows: Array, choices: int, rng
     """Another strategy in one row, and in all that share one of its features."""
     plan = base.copy()
     for _ in range(1 + (rng.random() < DOUBLE)):
-        row, kind = rows[rng.integers(len(rows))], kinds[rng.integers(len(kinds))]
+        row, kind = rows[rng.integers(len(rows))], kinds[int(rng.integers(len(kinds)))]
         plan[kind == kind[row]] = (base[row] + 1 + int(rng.random() * (choices - 1))) % choices
     return plan
