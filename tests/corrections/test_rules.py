@@ -295,9 +295,20 @@ def test_the_highway_car_and_rule_follow_their_formulas():
     assert np.asarray(gradient) == pytest.approx([0.05**2, 0.1**2, -0.2], abs=1e-5)
 
 
+def test_training_starts_only_from_a_rule_of_the_same_kind(tabletop):
+    method = Strol(hidden=(8,), steps=1)
+    earlier = learner_of(method, tabletop)
+    trainer = method.trainer(Job(tabletop, seed=1, start=earlier))
+    arrays = trainer.model(trainer.init()).arrays
+    assert all(np.array_equal(arrays[name], values) for name, values in earlier.rule.arrays.items())
+    for other in (learner_of(Gradient(), tabletop), object()):
+        with pytest.raises(InputError, match="must hold a strol rule"):
+            method.trainer(Job(tabletop, start=other)).init()
+
+
 @pytest.mark.slow
 def test_resuming_ends_with_the_same_weights(press_ctrl_c):
-    settings, task = QUIET | {"steps": 60, "batch": 16, "hidden": (8,)}, Line()
+    settings, task = QUIET | {"steps": 100, "reuse": 2, "batch": 16, "hidden": (8,)}, Line()
     whole = tutee.train(task, out="whole", **settings)
     press_ctrl_c(20)
     with pytest.raises(KeyboardInterrupt):

@@ -97,7 +97,8 @@ class RuleTrainer(Trainer[Fit]):
         scales = self._scales
         layers, constants = self.begin(stream(self.job.seed, "weights"), len(scales["centre"]))
         if self.job.start is not None:
-            earlier = self.job.start.rule
+            # Another kind of run has no rule.
+            earlier: Any = getattr(self.job.start, "rule", None)
             if type(earlier) is not self.kind or _shapes(earlier.layers) != _shapes(layers):
                 raise InputError(f"The run to start from must hold a {self.kind.name} rule with the same layers.")
             layers, scales = jax.device_get((earlier.layers, {name: earlier.arrays[name] for name in scales}))

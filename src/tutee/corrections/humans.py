@@ -66,6 +66,16 @@ def draw_menu(rng: np.random.Generator, limit: Array, count: int) -> Array:
     return np.pad(rng.uniform(-limit, limit, (count, len(limit))), ((1, 0), (0, 0))).astype(np.float32)
 
 
+def draw_shifts(rng: np.random.Generator, limit: Array) -> Array:
+    return rng.uniform(0, 2 * limit, (CHUNK, len(limit)))
+
+
+def shifted(menu: Any, shift: Any, limit: Array) -> Any:
+    """The random pushes moved round within the limit, which gives each person their own menu at almost no cost."""
+    moved, most = menu.T + shift[:, None], limit[:, None]
+    return (jnp.where(moved > most, moved - 2 * most, moved) * (np.arange(len(menu)) > 0)).T
+
+
 def fixed_menus(problem: Problem, count: int) -> Array:
     """The menus from which a rule supposes that people choose."""
     rng = np.random.default_rng(0)
@@ -118,13 +128,9 @@ def push_once(problem: Problem, person: Person, state: Array, aim: Array, rng: n
 
 @compiled
 def _correct(problem: Problem, menu: Array, whims: Array, rows: Any) -> Any:
-    limit = problem.limit[:, None]
-
     def episode(row: Any) -> Any:
         person, start, shift, *moments = row
-        # Shifting the menu round within the limits gives each episode its own, at almost no cost.
-        shifted = menu.T + shift[:, None]
-        own = (jnp.where(shifted > limit, shifted - 2 * limit, shifted) * (np.arange(len(menu)) > 0)).T
+        own = shifted(menu, shift, problem.limit)
 
         def step(carried: Any, moment: Any) -> Any:
             (state, taught), (wish, window, slip) = carried, moment
@@ -147,7 +153,7 @@ def correct(
 
     def chunk(people: Person, starts: Array, wishes: Array) -> Any:
         menu, whims = draw_menu(rng, limit, problem.task.candidates), rng.gumbel(size=WHIMS + problem.choices)
-        shifts, windows = rng.uniform(0, 2 * limit, (CHUNK, len(limit))), rng.integers(WHIMS, size=shape)
+        shifts, windows = draw_shifts(rng, limit), rng.integers(WHIMS, size=shape)
         slips = problem.task.disturbance(rng, (*shape, len(limit)))
         return _correct(problem, menu, whims, (people, starts, shifts, wishes, windows, slips))
 

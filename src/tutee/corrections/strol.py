@@ -14,7 +14,7 @@ from tutee.corrections import humans
 from tutee.corrections.fitting import RuleTrainer, Samples, TrainedRule, standardise
 from tutee.corrections.problem import Problem, compiled, in_chunks, places
 from tutee.corrections.rules import RuleMethod
-from tutee.policy import Network, adam, forward, uniform_layers
+from tutee.policy import Layer, Network, adam, forward, uniform_layers
 from tutee.policy.product import product
 from tutee.settings import setting
 
@@ -72,14 +72,15 @@ class Strol(EndToEnd):
 
 
 @compiled
-def _taught(problem: Problem, menu: Any, states: Array, errors: Array) -> jax.Array:
+def _taught(problem: Problem, menu: Any, shifts: Array, states: Array, errors: Array) -> jax.Array:
     """In each state, the push that makes the gradient rule shrink the error most."""
 
     def choose(row: Any) -> jax.Array:
-        state, error = row
-        return humans.best(-lyapunov(error, jax.vmap(problem.gradient, (None, 0))(state, menu)), menu)
+        shift, state, error = row
+        own = humans.shifted(menu, shift, problem.limit)
+        return humans.best(-lyapunov(error, jax.vmap(problem.gradient, (None, 0))(state, own)), own)
 
-    return jax.lax.map(choose, (states, errors), batch_size=humans.together(problem, len(menu)))  # type: ignore[no-any-return]
+    return jax.lax.map(choose, (shifts, states, errors), batch_size=humans.together(problem, len(menu)))  # type: ignore[no-any-return]
 
 
 class StrolTrainer(RuleTrainer):
@@ -95,7 +96,8 @@ class StrolTrainer(RuleTrainer):
         errors = wishes - task.any_guesses(rng, count)
 
         def taught(*rows: Array) -> jax.Array:
-            return _taught(problem, humans.draw_menu(rng, problem.limit, self.settings.candidates), *rows)
+            menu = humans.draw_menu(rng, problem.limit, self.settings.candidates)
+            return _taught(problem, menu, humans.draw_shifts(rng, problem.limit), *rows)
 
         intended = in_chunks(taught, states, errors)
         actions = person.strength * intended + problem.limit * rng.normal(person.bias, person.noise, intended.shape)
@@ -107,6 +109,8 @@ class StrolTrainer(RuleTrainer):
         _, base, weight, cap = self.settings.mixture()
         constants = {"base": base, "weight": weight, "cap": cap, "raw": not self.settings.standardise}
         layers = uniform_layers(rng, [inputs, *self.settings.hidden, len(self.problem.names)])
+        # The source's biases start as its weights do. From zero, raw inputs leave twice the regret.
+        layers = tuple(Layer(w, rng.uniform(-1, 1, len(b)).astype(np.float32) / len(w) ** 0.5) for w, b in layers)
         return layers, {name: np.array(value, np.float32) for name, value in constants.items()}
 
     def learning_rate(self, progress: float) -> float:
