@@ -295,6 +295,13 @@ def test_the_highway_car_and_rule_follow_their_formulas():
     assert np.asarray(gradient) == pytest.approx([0.05**2, 0.1**2, -0.2], abs=1e-5)
 
 
+@pytest.mark.parametrize("task", [Line(), Panda(), highway.Highway()], ids=lambda task: type(task).__name__)
+def test_what_another_method_learned_is_refused(task):
+    for use in (lambda: task.evaluate(object(), 1, 0), lambda: task.replay(object(), 1, 0, 100)):
+        with pytest.raises(InputError, match="needs a rule"):
+            use()
+
+
 def test_training_starts_only_from_a_rule_of_the_same_kind(tabletop):
     method = Strol(hidden=(8,), steps=1)
     earlier = learner_of(method, tabletop)

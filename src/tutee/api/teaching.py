@@ -22,6 +22,7 @@ from tutee.corrections.calibration import FEWEST
 from tutee.corrections.following import PERIOD, Follower, Update, full_pose
 from tutee.corrections.rules import Formula
 from tutee.corrections.scripted import ScriptedHuman
+from tutee.corrections.task import require_learner
 from tutee.errors import InputError
 from tutee.runs import interruption, storage
 from tutee.runs.display import Display
@@ -211,10 +212,7 @@ def _learner(plan: Plan, run: PathLike | Learner | None, display: Display) -> Le
         digest = hashlib.sha256(storage.encode([record.task, record.method, record.fingerprints, record.versions]))
         name = f"{type(task).__name__}-{type(method).__name__}-{digest.hexdigest()[:8]}".lower()
         run = carry_out(plan, Path("runs", "rules", name), display, fresh=False)
-    learner = Run(run).learned(task)
-    if not isinstance(learner, Learner):
-        raise InputError(f"{run} holds no rule for learning from corrections. Give a run of `tutee train panda`.")
-    return learner
+    return require_learner(Run(run).learned(task))
 
 
 @contextlib.contextmanager

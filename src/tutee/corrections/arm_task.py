@@ -13,7 +13,7 @@ from tutee.contracts import Array, Live
 from tutee.corrections import planner
 from tutee.corrections.arms.guard import Limits
 from tutee.corrections.humans import Episodes
-from tutee.corrections.task import CorrectionTask
+from tutee.corrections.task import CorrectionTask, require_learner
 from tutee.figures import Replay
 
 if TYPE_CHECKING:
@@ -101,7 +101,7 @@ class ArmTask(CorrectionTask):
     def replay(self, learned: "Learner", episodes: int, seed: int, width: int) -> Replay:
         from tutee.corrections import scripted
 
-        return scripted.replay(learned, episodes, seed, width)
+        return scripted.replay(require_learner(learned), episodes, seed, width)
 
     def live(self, learned: "Learner", seed: int) -> Live:
         import mujoco
@@ -110,12 +110,12 @@ class ArmTask(CorrectionTask):
         from tutee.corrections.arms.simulated import panda_model
         from tutee.corrections.following import PERIOD
 
-        model = panda_model(self.dress)
+        learner, model = require_learner(learned), panda_model(self.dress)
         data = mujoco.MjData(model)
 
         def motion() -> Iterator[float]:
             for number in itertools.count():
-                for moment in scripted.rehearse(learned, model, seed + number):
+                for moment in scripted.rehearse(learner, model, seed + number):
                     data.qpos[:], data.mocap_pos[:] = moment.joints, moment.beads
                     yield PERIOD
 

@@ -27,6 +27,14 @@ Named = Mapping[str, Any]
 _shared = functools.lru_cache(maxsize=16)(Problem)
 
 
+def require_learner(learned: object) -> "Learner":
+    from tutee.corrections.learner import Learner
+
+    if not isinstance(learned, Learner):
+        raise InputError(f"This task needs a rule that learns from corrections, not a {type(learned).__name__}.")
+    return learned
+
+
 class CorrectionTask(Task):
     """Declare ``limit`` and ``expected``, and write ``features`` and ``start`` with ``jax.numpy``.
 
@@ -158,7 +166,7 @@ class CorrectionTask(Task):
         return episodes
 
     def evaluate(self, learned: "Learner", episodes: int, seed: int) -> Evaluation:
-        return self.score(learned, self.episodes(episodes, seed))
+        return self.score(require_learner(learned), self.episodes(episodes, seed))
 
     def score(self, learned: "Learner", episodes: Episodes) -> Evaluation:
         """How well a rule learns from the given episodes, each of which starts it afresh."""
@@ -195,4 +203,4 @@ class CorrectionTask(Task):
     def replay(self, learned: "Learner", episodes: int, seed: int, width: int) -> Replay:
         from tutee.corrections import pictures
 
-        return pictures.from_above(learned, self.episodes(episodes, seed), width)
+        return pictures.from_above(require_learner(learned), self.episodes(episodes, seed), width)

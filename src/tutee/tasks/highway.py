@@ -15,6 +15,7 @@ import numpy as np
 from tutee.contracts import Array
 from tutee.corrections import CorrectionTask, Episodes, Learner, Prior
 from tutee.corrections.prior import direction
+from tutee.corrections.task import require_learner
 from tutee.figures import Replay
 
 NORTH = np.pi / 2
@@ -127,7 +128,7 @@ class Highway(CorrectionTask):
     def replay(self, learned: Learner, episodes: int, seed: int, width: int) -> Replay:
         from tutee.tasks import highway_driving
 
-        return highway_driving.replay(learned, episodes, seed, width)
+        return highway_driving.replay(require_learner(learned), episodes, seed, width)
 
 
 def _start(key: jax.Array, beyond_human: int) -> jax.Array:
