@@ -301,6 +301,21 @@ def test_an_arbiter_has_the_tasks_patience_and_knows_how_many_trials_are_left():
     assert gate.arbiter.seen == {(20, 2), (20, 1), (20, 0)}
 
 
+def test_only_a_gate_is_evaluated_or_played():
+    for use in (lambda: Navigate().evaluate(object(), 1, 0), lambda: Doors().replay(object(), 1, 0, 64)):
+        with pytest.raises(tutee.InputError, match="run by a gate"):
+            use()
+
+
+def test_replay_copes_with_one_strategy_and_one_tick():
+    class Single(QuickDoors):
+        def strategies(self):
+            return {"a": lambda _: 0}
+
+    assert not tutee.train(Single, trials=4, episodes=1, **QUIET).evaluation.samples["success"].any()
+    assert tutee.train("navigate", horizon=1, trials=4, episodes=1, **QUIET).evaluation.samples["length"] == [1]
+
+
 def test_robots_on_several_threads_move_as_on_one():
     environments = [Navigate(horizon=30).environment(40, threads) for threads in (1, 2)]
     for environment in environments:

@@ -61,9 +61,9 @@ def test_the_default_beats_qlearning_where_it_was_not_tuned(world):
 
 
 def test_the_default_finds_its_way_out_of_the_maze(shared):
-    """Fitted values alone finish under a tenth of these trials."""
-    task = Navigate(world=shared / "navigation/worlds/maze_hard/LS_maze_hard.xml", horizon=5000)
-    assert (durations(task, ReplayArbiter(), 4, 30)[:, -10:] < 5000).mean() >= 0.45
+    """Fitted values alone finish under a tenth of these trials within 5,000 ticks, and Q-learning takes about 4,000."""
+    task = Navigate(world=shared / "navigation/worlds/maze_hard/LS_maze_hard.xml")
+    assert np.median(durations(task, ReplayArbiter(), 3, 32)[:, -8:]) <= 3000
 
 
 def test_two_trained_policies_fail_alone_and_succeed_when_gated():

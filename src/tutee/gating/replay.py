@@ -214,13 +214,8 @@ class ReplayArbiter(Arbiter):
 
     def _follow(self, plan: Array, deadline: float = math.inf, quiet: float = math.inf) -> None:
         trial = self.trial
-        trial.plan, trial.met, trial.began, trial.deadline, trial.quiet = (
-            plan.tolist(),
-            [],
-            trial.ticks,
-            deadline,
-            quiet,
-        )
+        trial.plan, trial.met, trial.began = plan.tolist(), [], trial.ticks
+        trial.deadline, trial.quiet = deadline, quiet
         trial.attempts += 1
 
     def _toss(self) -> None:

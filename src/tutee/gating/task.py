@@ -94,6 +94,10 @@ class GatingTask(Task):
 
     def fresh_trials(self, gate: "Gate", episodes: int, seed: int) -> Iterator[Course]:
         """The course at the end of each of the evaluation's trials."""
+        from tutee.gating.gate import Gate
+
+        if not isinstance(gate, Gate):
+            raise InputError(f"This task is run by a gate, not by a {type(gate).__name__}. Train an arbiter on it.")
         with contextlib.closing(self.course(gate.strategies)) as course, threadpool_limits(1, "blas"):
             for trial_seed in evaluation_seeds(seed, episodes):
                 gate.copy(trial_seed).run_trial(course, trial_seed, fresh=True)

@@ -69,7 +69,7 @@ class Arena(Environment):
         return self.restart(np.arange(self.size))
 
     def restart(self, rows: Array) -> Array:
-        self._seen = self._seen.copy()
+        self._seen = self._seen.copy()  # The last step gave it out as its final observation.
         self._seen[rows] = 0
         for row in rows:
             start_afresh(self.world, self._robots[row], self._rngs[row])
