@@ -19,10 +19,10 @@ ROOT = Path(__file__).resolve().parents[2]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"(?:<!-- (file|not run): ([^\n]+) -->\s+)?```(\w*)\n(.*?)```", re.DOTALL)
 CUTS = {
-    "train": ["--episodes", "2"],
-    "eval": ["--episodes", "2"],
+    "train": ["--episodes", "3"],
+    "eval": ["--episodes", "3"],
     # Its workers are other processes, whose loops the test cannot reach.
-    "sweep": ["--episodes", "2", "--steps", "1"],
+    "sweep": ["--episodes", "3", "--steps", "1"],
     # Each study has a test of its own.
     "reproduce": ["--help"],
 }

@@ -15,13 +15,17 @@ def shares(total: int, count: int) -> list[int]:
     return [total * (index + 1) // count - total * index // count for index in range(count)]
 
 
+def spans(sizes: Sequence[int]) -> list[slice]:
+    """Consecutive slices of these sizes."""
+    return [slice(*ends) for ends in itertools.pairwise([0, *itertools.accumulate(sizes)])]
+
+
 class Blocks(Environment):
     """Each part holds one block of consecutive rows. The last part describes them all."""
 
     def __init__(self, parts: Sequence[Any]):
-        ends = [0, *itertools.accumulate(part.size for part in parts)]
-        self.parts, self.blocks = parts, [slice(*pair) for pair in itertools.pairwise(ends)]
-        self.size, self.spaces, self.graded = ends[-1], parts[-1].spaces, parts[-1].graded
+        self.parts, self.blocks = parts, spans([part.size for part in parts])
+        self.size, self.spaces, self.graded = self.blocks[-1].stop, parts[-1].spaces, parts[-1].graded
 
     def each(self) -> Iterator[tuple[Any, slice]]:
         """The parts with their rows, at the present difficulty."""

@@ -65,7 +65,7 @@ class SingleEnv(gymnasium.Env[Any, Any]):
             shared.environment.watch = self._keep_pose
 
     def _keep_pose(self) -> None:
-        self._pose = self._shared.environment.pose()
+        self.pose = self._shared.environment.pose()
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
@@ -82,7 +82,7 @@ class SingleEnv(gymnasium.Env[Any, Any]):
         return self._shared.raw(step.final[0]), float(step.reward[0]), *ending, info
 
     def render(self) -> Any:
-        return self._shared.picture(self._pose) if self.render_mode else None
+        return self._shared.picture(self.pose) if self.render_mode else None
 
 
 class BatchEnv(VectorEnv[Any, Any, Any]):

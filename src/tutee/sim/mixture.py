@@ -43,8 +43,7 @@ class Mixture(Blocks):
 
 def evaluate(variants: Mapping[str, Any], learned: Any, episodes: int, seed: int) -> Evaluation:
     """Share the episodes between the variants. The headline is given for each, beside the pooled metrics."""
-    if episodes < len(variants):
-        raise InputError(f"{len(variants)} variants need at least as many episodes, not {episodes}.")
+    episodes = max(episodes, len(variants))
     counts = shares(episodes, len(variants))
     parts = {
         name: task.evaluate(learned, count, seed + (index << 32))

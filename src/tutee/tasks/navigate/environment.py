@@ -10,6 +10,7 @@ from loky import cpu_count
 
 from tutee.contracts import Array
 from tutee.gating.course import EnvironmentCourse, Strategy
+from tutee.sim.blocks import shares, spans
 from tutee.sim.compiling import compiled
 from tutee.sim.environment import Environment, Step
 from tutee.sim.gymnasium_out import SingleEnv
@@ -59,9 +60,8 @@ class Arena(Environment):
         self._robots = np.tile(new_robot(world, horizon), (size, 1))
         self._robots[:, rules.OBSERVED] = True
         self._seen = np.zeros((size, OBSERVATIONS.size), np.float32)
-        parts = max(min(threads or cpu_count(), size // FEWEST_A_THREAD), 1)
-        self._parts = [slice(size * part // parts, size * (part + 1) // parts) for part in range(parts)]
-        self._helpers = [ThreadPoolExecutor(1) for _ in range(parts - 1)]
+        self._parts = spans(shares(size, max(min(threads or cpu_count(), size // FEWEST_A_THREAD), 1)))
+        self._helpers = [ThreadPoolExecutor(1) for _ in self._parts[1:]]
 
     def reset(self, seeds: Sequence[int]) -> Array:
         self._rngs = [np.random.default_rng(seed) for seed in seeds]
@@ -116,7 +116,7 @@ class ScriptedCourse(EnvironmentCourse):
 
     def _tick(self, choice: int) -> tuple[float, int]:
         reward, ending = super()._tick(choice)
-        self._rows.append([*self._single._pose.tolist(), choice])
+        self._rows.append([*self._single.pose.tolist(), choice])
         self._penalised += reward < 0
         return reward, ending
 
