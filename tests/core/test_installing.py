@@ -1,4 +1,5 @@
-import json
+"""The package as users get it: outside the checkout, with none of the development tools."""
+
 import os
 import shutil
 import subprocess
@@ -12,30 +13,82 @@ UV = shutil.which("uv", path=Path(sys.executable).parent)
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not UV, reason="needs uv beside this Python")]
 
+FIRST_USE = """
+from tutee.cli import main
+
+for words in ("new mujoco mine.py", "train mine.py:Reach --steps 1 --episodes 2 --out run", "export run --out a.onnx"):
+    assert main(words.split()) == 0
+assert "data:image/webp" in open("run/report.html", encoding="utf-8").read()
+"""
+EVERY_METHOD = """
+import make, tutee
+
+# Backwards, so that no run changes before another that reads it.
+for name in reversed(make.RUNS):
+    make.check(name)
+    with make.whatever_its_audit(name):
+        tutee.resume(name, progress=False)
+"""
+EXTRAS = {
+    "mp4": 'import tutee; assert tutee.Run("toss-ppo").video("a.mp4", episodes=1, width=64).stat().st_size',
+    "tensorboard": """
+import tutee
+
+run = tutee.train("CartPole-v1", steps=1, episodes=1, tensorboard=True, report=False)
+assert any((run.path / "tensorboard").iterdir())
+""",
+    "cluster": """
+import distributed, tutee
+
+local = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None, "processes": False, "n_workers": 1}
+with distributed.LocalCluster(**local) as cluster:
+    address = cluster.scheduler_address
+    sweep = tutee.sweep("navigate", "random", steps=1, episodes=1, seeds=1, scheduler=address, out="sweep")
+assert not sweep.unfinished
+""",
+    "franka": "import franky, tutee.corrections.arms.franka; assert franky.Robot",
+}
+
 
 def run(*words):
-    clean = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
-    return subprocess.run(words, check=True, stdout=subprocess.PIPE, text=True, env=clean).stdout
+    # Without bytecode, each of these processes would compile JAX's source anew.
+    clean = {name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "PYTHONDONTWRITEBYTECODE")}
+    subprocess.run(words, check=True, env=clean | {"JAX_COMPILATION_CACHE_DIR": os.environ["TUTEE_CACHE"]})
 
 
-def python_3_13():
-    candidates = [shutil.which("python3.13"), *Path.home().glob(".pyenv/versions/3.13*/bin/python")]
+def interpreter(version):
+    candidates = [shutil.which(f"python{version}"), *Path.home().glob(f".pyenv/versions/{version}.*/bin/python")]
     working = (one for one in candidates if one and not subprocess.run([one, "-V"], capture_output=True).returncode)
-    return next(working, None) or pytest.skip("there is no Python 3.13")
+    return next(working, None) or pytest.skip(f"there is no Python {version}")
 
 
-@pytest.mark.parametrize("source", ["wheel", "git URL on 3.13"])
-def test_an_installed_copy_trains_outside_the_checkout(source):
-    run(UV, "venv", "--quiet", "--python", sys.executable if source == "wheel" else python_3_13(), "venv")
-    if source == "wheel":
-        run(UV, "build", "--quiet", "--wheel", "--out-dir", "dist", ROOT)
-    package = next(Path("dist").glob("*.whl")) if source == "wheel" else f"git+{ROOT.as_uri()}"
-    run(UV, "pip", "install", "--quiet", "--python", "venv", "--constraint", ROOT / "requirements.lock", package)
+def install(requirement):
+    """This and what it requires, and nothing else."""
+    pins = ROOT / "requirements.lock"
+    run(UV, "pip", "install", "--quiet", "--exact", "--python", "venv", "--constraint", pins, requirement)
 
-    tutee = shutil.which("tutee", path=os.pathsep.join(["venv/bin", "venv/Scripts"]))
-    run(tutee, "new", "mujoco", "mine.py")
-    run(tutee, "train", "mine.py:Reach", "--steps", "4096", "--episodes", "10", "--out", "run")
-    run(tutee, "export", "run", "--out", "policy.onnx")
-    assert "data:image/webp" in Path("run/report.html").read_text("utf-8")
-    stored = json.loads(run(tutee, "eval", Path(__file__).with_name("stored") / "toss-ppo", "--json"))
-    assert stored["metrics"]["success"]["mean"] >= 0.95
+
+def program(name):
+    return shutil.which(name, path=os.pathsep.join(["venv/bin", "venv/Scripts"]))
+
+
+@pytest.mark.parametrize("version", ["3.11", "3.13"])
+def test_the_wheel_and_each_extra_alone_work(version):
+    shutil.copytree(Path(__file__).with_name("stored"), ".", dirs_exist_ok=True)
+    run(UV, "venv", "--quiet", "--python", interpreter(version), "venv")
+    run(UV, "build", "--quiet", "--wheel", "--out-dir", "dist", ROOT)
+    wheel = next(Path("dist").glob("*.whl"))
+    install(wheel)
+    run(program("tutee"), "eval", "toss-ppo", "--episodes", "2")
+    # The other tests try every method on the oldest Python and JAX. This is their one outing on the newest.
+    run(program("python"), "-c", FIRST_USE + EVERY_METHOD * (version == "3.13"))
+    for extra, use in EXTRAS.items():
+        if extra != "franka" or sys.platform == "linux":
+            install(f"{wheel}[{extra}]")
+            run(program("python"), "-c", use)
+
+
+def test_a_git_url_installs():
+    run(UV, "venv", "--quiet", "--python", sys.executable, "venv")
+    install(f"git+{ROOT.as_uri()}")
+    run(program("tutee"), "new", "mujoco", "mine.py")

@@ -145,6 +145,17 @@ def test_a_mistaken_grid_is_refused_before_any_run(cli, words, message):
     assert outcome.status == 2 and message in outcome.err and not Path("sweep").exists()
 
 
+def test_a_sweep_goes_on_after_an_upgrade_adds_a_setting(monkeypatch):
+    monkeypatch.setattr("tutee.api.sweeping._train_missing", lambda *_: None)
+    manifest = tutee.sweep("toss", out="sweep").path / "sweep.json"
+    content = json.loads(manifest.read_text())
+    del content["groups"][0]["record"]["method"]["settings"]["clip"]
+    manifest.write_text(json.dumps(content))
+    assert len(tutee.sweep("toss", out="sweep", seeds=6).cells) == 6
+    with pytest.raises(tutee.InputError, match="another clip"):
+        tutee.sweep("toss", out="sweep", clip=0.3)
+
+
 def test_an_absent_scheduler_is_named(cli, monkeypatch):
     monkeypatch.setattr("tutee.api.cluster.CONNECTION_SECONDS", 0.5)
     with socket.socket() as reserved:

@@ -59,6 +59,11 @@ class Plan:
         require_objects(record.task, plan.task.value, folder)
         return plan
 
+    def defaults(self) -> dict[str, Any]:
+        """The task's and the method's declared defaults, as a record would hold them."""
+        owners = type(self.task.value), type(self.method.value)
+        return {name: plain(one.default) for owner in owners for name, one in declared(owner).items()}
+
     def paths(self) -> dict[str, Any]:
         """The settings that may name files, which differ from one machine to another."""
         owners = self.options, self.task.value, self.method.value

@@ -87,7 +87,7 @@ def sweep(
     if not (path / MANIFEST).exists() and not is_unused(path):
         raise InputError(f"{path} already holds other files. Choose a new or empty folder.")
     with _workers(scheduler, spread.workers, threads) as pool, sole_writer(path):
-        storage.write_json(path / MANIFEST, _merged(manifest, path), indent=2)
+        storage.write_json(path / MANIFEST, _merged(manifest, path, orders), indent=2)
         _train_missing(Sweep.open(path), orders, groups, pool, Display(progress))
         report(path)
     return Sweep.open(path)
@@ -141,7 +141,7 @@ def _require_distinct(groups: Sequence[Group]) -> None:
             raise InputError(f"{twin} and {group.name} have the same settings. Leave one out.")
 
 
-def _merged(manifest: Manifest, path: Path) -> Manifest:
+def _merged(manifest: Manifest, path: Path, orders: Mapping[str, tuple[Order, Plan]]) -> Manifest:
     """A repeated sweep may add seeds, and change nothing else."""
     if not (path / MANIFEST).exists():
         return manifest
@@ -150,8 +150,9 @@ def _merged(manifest: Manifest, path: Path) -> Manifest:
     if [group.name for group in stored.groups] != [group.name for group in manifest.groups]:
         raise InputError(f"{path} holds a sweep of other configurations. {remedy}")
     for old, new in zip(stored.groups, manifest.groups, strict=True):
-        before, now = _identity(old.record), _identity(new.record)
-        if changed := sorted(name for name in before.keys() | now.keys() if before.get(name) != now.get(name)):
+        # A setting that is newer than the sweep was at its default.
+        before, now = orders[new.name][1].defaults() | _identity(old.record), _identity(new.record)
+        if changed := sorted(name for name in before.keys() & now.keys() if before[name] != now[name]):
             raise InputError(f"{path} holds a sweep made with another {changed[0]}. {remedy}")
     return Manifest(stored.format, sorted({*stored.seeds, *manifest.seeds}), stored.groups)
 
