@@ -23,7 +23,7 @@ WATCHING = 0.6
 """Seconds between pushes."""
 BRISK = 0.3
 """Seconds between waypoints, in pictures."""
-FRAMES, TICKS_IN_A_FRAME = 75, 8
+FRAMES, TICKS_IN_A_FRAME = 75, 10
 
 
 class ScriptedHuman:
@@ -85,11 +85,17 @@ def replay(learner: Learner, episodes: int, seed: int, width: int) -> Replay:
 
     @functools.lru_cache(maxsize=1)
     def moments(episode: int) -> list[Moment]:
-        return list(rehearse(learner, model, seed + episode))
+        lesson = list(rehearse(learner, model, seed + episode))
+        return lesson[:: max(TICKS_IN_A_FRAME, -(-len(lesson) // FRAMES))]
 
     def draw(frame: int) -> Array:
-        lesson = moments(frame // FRAMES)
-        moment = lesson[min(frame % FRAMES * max(TICKS_IN_A_FRAME, -(-len(lesson) // FRAMES)), len(lesson) - 1)]
+        episode, number = divmod(frame, FRAMES)
+        return picture(episode, min(number, len(moments(episode)) - 1))
+
+    # The last pose is held until the episode's frames are used up, and is drawn once.
+    @functools.lru_cache(maxsize=1)
+    def picture(episode: int, number: int) -> Array:
+        moment = moments(episode)[number]
         data.qpos[:], data.mocap_pos[:] = moment.joints, moment.beads
         mujoco.mj_kinematics(model, data)
         canvas = Canvas(width, camera.picture(data))
@@ -100,4 +106,4 @@ def replay(learner: Learner, episodes: int, seed: int, width: int) -> Replay:
         canvas.weights(learner.problem.names, moment.theta, moment.wish, left=20, top=30)
         return canvas.pixels()
 
-    return Replay(episodes * FRAMES, 0.1, draw)
+    return Replay(episodes * FRAMES, 0.12, draw)
