@@ -30,7 +30,7 @@ BREACHES, MOST_PARTICLES, DOUBT, MOST_TIGHTENING = 25, 20_000, 2.0, 10.0
 
 
 class Info(NamedTuple):
-    """What the prediction says of the parameters that act.
+    """What the prediction says of the parameters that act; without a line search, of those one update earlier.
 
     Attributes:
         feasible: whether every tightened constraint keeps its clearance over the horizon; None if nothing is tuned.
