@@ -72,7 +72,7 @@ class Compiled:
     def _sample(self, at: Situation, seed: Any) -> Any:
         problem = self._using(at.model)
         sampler = MonteCarlo(BATCH, seed, problem.noise)
-        paths = trace(problem, at.state, self.layout.values(at.vector), at.time, sampler, at_mean=False)[1]
+        paths = trace(problem, at.state, self.layout.values(at.vector), at.time, sampler)[1]
         return Particles(paths.states, constraint_values(problem, paths))  # type: ignore[arg-type]
 
     def _slopes(self, at: Situation) -> jax.Array:

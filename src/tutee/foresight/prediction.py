@@ -15,8 +15,8 @@ from tutee.foresight.sigma import Cloud, Distribution, Transition
 LONGEST = 1_000_000
 """Steps."""
 
-Stage = Callable[[Cloud, jax.Array], Callable[[jax.Array], tuple[Distribution, Any]]]
-"""From a belief and its step to the function that moves one state, and says what else it computed there."""
+Move = Callable[[jax.Array, jax.Array], tuple[Distribution, Any]]
+"""From a state and its step to the next state's distribution, and whatever else was computed there."""
 
 
 class Prediction(NamedTuple):
@@ -80,10 +80,10 @@ def propagate(
         predictor: by default :class:`Unscented`.
     """
 
-    def move(state: jax.Array) -> tuple[Distribution, None]:
+    def move(state: jax.Array, step: jax.Array) -> tuple[Distribution, None]:
         return sigma.as_distribution(transition(state), state, "The transition"), None
 
-    return unroll(lambda belief, step: move, first_distribution(mean, covariance), steps, predictor)[0].check()
+    return unroll(move, first_distribution(mean, covariance), steps, predictor)[0].check()
 
 
 def first_distribution(mean: Any, covariance: Any = None) -> Distribution:
@@ -96,8 +96,8 @@ def first_distribution(mean: Any, covariance: Any = None) -> Distribution:
     return sigma.as_distribution((mean, covariance), mean, "The initial state")
 
 
-def unroll(stage: Stage, first: Distribution, steps: int, predictor: Predictor | None) -> tuple[Prediction, Cloud, Any]:
-    """The prediction, its T + 1 beliefs, and whatever else the stage computed at the points of the first T."""
+def unroll(move: Move, first: Distribution, steps: int, predictor: Predictor | None) -> tuple[Prediction, Cloud, Any]:
+    """The prediction, its T + 1 beliefs, and whatever else the move computed at the points of the first T."""
     predictor = predictor or Unscented()
     if not isinstance(predictor, Predictor):
         raise InputError(f"predictor must be one such as Unscented() or MonteCarlo(1000), not {predictor!r}.")
@@ -107,9 +107,8 @@ def unroll(stage: Stage, first: Distribution, steps: int, predictor: Predictor |
         )
 
     def advance(belief: Cloud, step: jax.Array) -> tuple[Cloud, Any]:
-        move = stage(belief, step)
-        moved, extra = jax.vmap(move)(belief.points)
-        after = predictor.advance(belief, moved, lambda state: move(state)[0], step)
+        moved, extra = jax.vmap(move, (0, None))(belief.points, step)
+        after = predictor.advance(belief, moved, lambda state: move(state, step)[0], step)
         return after, (after, extra, jax.vmap(_is_indefinite)(moved.covariance).any())
 
     start = predictor.start(first)

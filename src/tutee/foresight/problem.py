@@ -15,7 +15,7 @@ from tutee.foresight.barrier import Decision
 from tutee.foresight.parameters import unmarked
 from tutee.foresight.prediction import Prediction, first_distribution, unroll
 from tutee.foresight.predictors import Noise, Predictor
-from tutee.foresight.sigma import Cloud, Distribution
+from tutee.foresight.sigma import Distribution
 
 Dynamics = Callable[[Any, Any, Any], Sequence[Any]]
 """From a state, an action and the time to the next state's mean and covariance."""
@@ -77,8 +77,6 @@ class Problem:
         period: the time that one step takes.
         final_cost: ``final_cost(x, t)`` at the horizon's end, added to the sum before it is averaged.
         covariance: of the state from which each prediction starts; by default it is known exactly.
-        policy_at_mean: predict with the policy evaluated once a step, at the mean. That is quicker, but ignores
-            feedback. Audits always evaluate it at every particle.
         feasibility: the probability with which a :class:`BarrierQP` is kept feasible; None for in expectation.
         noise: the shape of the model's noise, if it is not Gaussian; see :class:`MonteCarlo`.
     """
@@ -93,7 +91,6 @@ class Problem:
     period: float = 1.0
     final_cost: Callable[[Any, Any], Any] | None = None
     covariance: Any = None
-    policy_at_mean: bool = False
     feasibility: float | None = 0.95
     noise: Noise | None = None
 
@@ -165,7 +162,7 @@ def predict(
         parameters: the policy's; by default the problem's own.
         predictor: by default :class:`Unscented`.
     """
-    prediction, paths = trace(problem, state, parameters, time, predictor, problem.policy_at_mean)
+    prediction, paths = trace(problem, state, parameters, time, predictor)
     margins, deviations = [], []
     for constraint, values in problem.paired(constraint_values(problem, paths)):
         weights = paths.weights[_STEPS[constraint.on], :, None]
@@ -178,24 +175,18 @@ def predict(
 
 
 def trace(
-    problem: Problem, state: Any, parameters: Any, time: Any, predictor: Predictor | None, at_mean: bool
+    problem: Problem, state: Any, parameters: Any, time: Any, predictor: Predictor | None
 ) -> tuple[Prediction, Paths]:
     """The prediction, and the points behind it."""
     first = first_distribution(state, problem.covariance)
     parameters = unmarked(problem.first_parameters() if parameters is None else parameters)
     times = (time + problem.period * jnp.arange(problem.horizon + 1)).astype(first.mean.dtype)
 
-    def stage(belief: Cloud, step: jax.Array) -> Any:
-        now = times[step]
-        shared = problem.decide(parameters, belief.mean, now) if at_mean else None
+    def move(point: jax.Array, step: jax.Array) -> tuple[Distribution, Any]:
+        action, margin = problem.decide(parameters, point, times[step])
+        return problem.move(point, action, times[step]), (action, margin)
 
-        def move(point: jax.Array) -> tuple[Distribution, Any]:
-            action, margin = shared or problem.decide(parameters, point, now)
-            return problem.move(point, action, now), (action, margin)
-
-        return move
-
-    prediction, beliefs, (actions, margins) = unroll(stage, first, problem.horizon, predictor)
+    prediction, beliefs, (actions, margins) = unroll(move, first, problem.horizon, predictor)
     return prediction, Paths(times, beliefs.points, beliefs.weights, actions, margins)
 
 
