@@ -83,7 +83,7 @@ class Simulator:
         """The evaluation's episodes, which depend on the seed alone."""
         size = 1 if controller.tuning else min(BATCH, episodes)
         seeds = episode_seeds(seed, "evaluation", episodes + size)
-        device = jax.config.jax_default_device
+        device = jax.config.values["jax_default_device"]
 
         def batch(first: int) -> Episodes:
             # JAX keeps its precision and device for each thread.
