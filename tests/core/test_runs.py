@@ -167,8 +167,9 @@ def test_resume_makes_a_deleted_file_again(toss, cli, deleted):
     before = results(toss)
     for stem in deleted.split():
         next(toss.glob(f"{stem}.*")).unlink()
+    (toss / "figures.json").write_text("[]")
     outcome = cli("resume", toss)
-    assert outcome.status == 0 and results(toss) == before
+    assert outcome.status == 0 and results(toss) == before and not (toss / "figures.json").exists()
     assert ("Trained" in outcome.err) == (deleted != "evaluation checkpoint")
 
 

@@ -182,6 +182,8 @@ class Folder:
     def write_evaluation(self, evaluation: Evaluation) -> None:
         shares = [name for name, values in evaluation.samples.items() if values.dtype == bool]
         arrays = {"shares": shares, "samples": dict(evaluation.samples), "details": dict(evaluation.details)}
+        # Any figures that were kept show an earlier evaluation.
+        (self.path / "figures.json").unlink(missing_ok=True)
         storage.write_json(self.evaluation_file, evaluation.summary() | arrays)
 
     def figures(self) -> list[Figure] | None:
