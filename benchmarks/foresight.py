@@ -66,7 +66,7 @@ def control():
     for task in (Follow(), CartPole(), Drone()):
         problem, plant = task.problem(), jax.jit(task.plant)
         interval = problem.period / task.substeps
-        controller = foresight.Controller(problem, foresight.Tuning(**task.tuned("foresee")), interval=interval)
+        controller = foresight.Controller(problem, foresight.Tuning(**task.tuned_for("foresee")), interval=interval)
         began = time.process_time()
         controller(task.start(None))
         first, calls = time.process_time() - began, []

@@ -78,7 +78,7 @@ def time_to_success(task, learn, seed, limit, most_steps=10**6):
 def our_sparse(seed, limit):
     task = Reach()
     job = Job(task, seed, 2, {"demonstrations": demonstrate(task, None, 50, seed)})
-    trainer = SAC(**task.tuned("sac")).trainer(job)
+    trainer = SAC(**task.tuned_for("sac")).trainer(job)
     state, done = trainer.init(), 0
 
     def learn(steps):
@@ -175,7 +175,7 @@ def flat(options):
     task, rng = Reach(), np.random.default_rng(0)
     for sampling in ("priority", "half"):
         for rows in (10**4, 10**5, 10**6):
-            settings = SAC(**{**task.tuned("sac"), "buffer": rows, "sampling": sampling, "steps": 10**7})
+            settings = SAC(**{**task.tuned_for("sac"), "buffer": rows, "sampling": sampling, "steps": 10**7})
             trainer = settings.trainer(Job(task))
             state, seconds = trainer.init(), []
             filler = rng.standard_normal(trainer.buffer.rows.shape, np.float32) / 4

@@ -44,7 +44,4 @@ class Puck(tutee.MujocoTask):
     def success(self, sim):
         return np.linalg.norm(self.observe(sim), axis=1) < 0.04
 
-    def tuned(self, method):
-        return {"ppo": {"steps": 20_000, "discount": 0.8}, "distill": {"steps": 15_000, "resolution": 32}}.get(
-            method, {}
-        )
+    tuned = {"ppo": {"steps": 40_000, "discount": 0.8}, "distill": {"steps": 15_000, "resolution": 32}}

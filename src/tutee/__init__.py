@@ -3,6 +3,7 @@
 Importing it registers the Gymnasium ids and does nothing else: each public name is imported on first use.
 """
 
+import importlib
 from typing import TYPE_CHECKING, Any
 
 import gymnasium
@@ -11,6 +12,8 @@ from tutee import catalog
 
 if TYPE_CHECKING:
     from tutee._names import *  # noqa: F403
+else:
+    __all__ = list(catalog.entries("export"))
 
 __version__ = "0.1.0"
 
@@ -18,9 +21,7 @@ __version__ = "0.1.0"
 def __getattr__(name: str) -> Any:
     if name in catalog.entries("export"):
         return catalog.find("export", name)
-    if name in ("corrections", "foresight", "gating", "policy", "rl", "sim", "vision"):
-        import importlib
-
+    if name in ("corrections", "figures", "foresight", "gating", "policy", "sim"):
         return importlib.import_module(f"tutee.{name}")
     raise AttributeError(f"module 'tutee' has no attribute {name!r}")
 

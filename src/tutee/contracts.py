@@ -15,6 +15,7 @@ from tutee.settings import Settings
 from tutee.statistics import Estimate, estimate
 
 Array = NDArray[Any]
+Tuned = Mapping[str, Mapping[str, Any]]
 State = TypeVar("State")
 
 
@@ -90,9 +91,21 @@ class Task(Settings, ABC):
     default_method: ClassVar[str]
     default_episodes: ClassVar[int] = 1000
 
-    def tuned(self, method: str) -> Mapping[str, Any]:
-        """Settings of the named method that suit this task better than the method's defaults."""
+    @property
+    def tuned(self) -> Tuned:
+        """By a method's name, the settings that suit this task better than its defaults. A plain mapping will do."""
         return {}
+
+    def tuned_for(self, method: str) -> dict[str, Any]:
+        """One method's tuned settings. Each class adds to those of its parents."""
+        merged: dict[str, Any] = {}
+        for owner in reversed(type(self).__mro__):
+            own = vars(owner).get("tuned", {})
+            own = own.__get__(self) if isinstance(own, property) else own
+            if not isinstance(own, Mapping) or not all(isinstance(one, Mapping) for one in own.values()):
+                raise InputError(f'{owner.__name__}.tuned must be a mapping, such as {{"ppo": {{"steps": 9000}}}}.')
+            merged |= own.get(method, {})
+        return merged
 
     def fingerprints(self) -> Mapping[str, str]:
         """Digests of what the task reads beyond its own file, so that a resumed run notices a change."""

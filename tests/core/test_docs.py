@@ -4,6 +4,7 @@ A comment on the line before a block changes that: ``file: NAME`` writes the blo
 skips it. Of a shell block, the lines that call tutee run, with their budgets cut.
 """
 
+import importlib
 import re
 import runpy
 import shlex
@@ -86,3 +87,13 @@ def test_links_and_commands_name_real_things(page):
         assert not anchor or anchor in anchors(target), f"{file}#{anchor}"
     for _, _, language, code in blocks(page):
         assert language != "sh" or {words[0] for words in commands(code)} <= catalog.entries("command").keys()
+
+
+@pytest.mark.parametrize("package", ["tutee", "tutee.corrections", "tutee.foresight", "tutee.gating", "tutee.policy"])
+def test_every_public_name_is_listed(package):
+    module, page = importlib.import_module(package), (ROOT / "docs/python.md").read_text("utf-8")
+    section = page.split(f"## `{package}`\n")[1].split("\n## ")[0]
+    listed = {
+        name for row in re.findall(r"^\| (`.*?) \|", section, re.MULTILINE) for name in re.findall(r"`(\w+)`", row)
+    }
+    assert listed == set(module.__all__) and all(getattr(module, name) for name in listed)

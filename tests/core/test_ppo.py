@@ -177,3 +177,13 @@ def test_the_arranged_product_has_the_plain_gradient(shape):
     )
     for one, other in zip(ours, plain, strict=True):
         np.testing.assert_allclose(one, other, atol=1e-5)
+
+
+def test_tuned_settings_add_to_those_of_the_parents():
+    from tutee.tasks.toss import Toss
+
+    patient = type("Patient", (Toss,), {"tuned": {"ppo": {"discount": 0.5}}})
+    method = Plan.make(patient, None, {"object": "cube"}).method.value
+    assert (method.discount, method.steps) == (0.5, 3_000_000)
+    with pytest.raises(tutee.InputError, match=r"Faulty\.tuned must be a mapping"):
+        Plan.make(type("Faulty", (Toss,), {"tuned": {"discount": 0.5}}), None, {})

@@ -200,7 +200,9 @@ def test_a_setting_newer_than_a_run_takes_its_default_and_not_a_tuned_value(unfi
         unfinished, lambda record: (record["method"]["settings"].pop("exploration"), record["options"].pop("threads"))
     )
     plan = Plan.recall(tutee.Run(unfinished).record, None, None, unfinished)
-    assert plan.method.value.exploration == type(plan.method.value)().exploration != Toss().tuned("ppo")["exploration"]
+    assert (
+        plan.method.value.exploration == type(plan.method.value)().exploration != Toss().tuned_for("ppo")["exploration"]
+    )
     assert tutee.resume(unfinished, progress=False).record.status == "done"
 
 

@@ -55,6 +55,8 @@ def limit_threads(threads: int | None) -> None:
 
 def open_run(parser: Parser, arguments: Sequence[str]) -> tuple[Run, dict[str, Any]]:
     """The run named on the command line, and every other value, the flags of its task included."""
+    # One episode at a time is several times slower on a GPU, which JAX would take if it found one.
+    os.environ.setdefault("JAX_PLATFORMS", "cpu")
     parser.add_argument("run", nargs="?", metavar="RUN", help="a run's folder")
     parser.add_argument("--task", metavar="TASK", help=OWN_TASK)
     parser.add_argument("--method", help="your own method again, if what it learned runs its code")

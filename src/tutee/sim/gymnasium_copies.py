@@ -23,7 +23,7 @@ class Copies(Environment):
         self.spaces = Spaces.of(first.observation_space, first.action_space, first.unwrapped)
         self.graded = isinstance(getattr(first.unwrapped, "level", None), float)
         self._space, self._action_type = first.observation_space, first.action_space.dtype
-        self._batch = create_empty_array(self._space, self.size)
+        self._batch: Any = create_empty_array(self._space, self.size)
         self._unprofiled: Any = contextlib.nullcontext
         # MuJoCo is slow to import, and an environment that uses it has done so.
         if "mujoco" in sys.modules:

@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 import mujoco
 import numpy as np
 
-from tutee.contracts import Array, Evaluation, Live
+from tutee.contracts import Array, Evaluation, Live, Tuned
 from tutee.errors import InputError, unknown
 from tutee.figures import Figure, Replay
 from tutee.settings import declared, setting
@@ -175,10 +175,11 @@ class MujocoTask(ControlTask):
         index, count = self._variant or (0, 0)
         return np.broadcast_to(np.arange(count) == index, (sim.nsim, count))
 
-    def tuned(self, method: str) -> Mapping[str, Any]:
+    @property
+    def tuned(self) -> Tuned:
         # All rows step in one call, so many cost little more than few.
-        wide = {"environments": 64, "rollout": 16, "batch": 256, "epochs": 8, "learning_rate": 2e-3, "exploration": 0.5}
-        return wide if method == "ppo" else {}
+        sizes = {"environments": 64, "rollout": 16, "batch": 256, "epochs": 8}
+        return {"ppo": sizes | {"learning_rate": 2e-3, "exploration": 0.5}}
 
     @property
     def default_curriculum(self) -> str:

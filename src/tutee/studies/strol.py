@@ -60,7 +60,7 @@ class Bench:
         self.learners: dict[str, list[Learner]] = {}
         trained = {label: changes for label, changes in variants.items() if changes["method"] in TRAINED}
         for label in variants.keys() - trained.keys():
-            method = catalog.find("method", label)(**task.tuned(label))
+            method = catalog.find("method", label)(**task.tuned_for(label))
             self.learners[label] = [Learner(task, method.rule(task.problem))]
         if trained:
             small = {"steps": 20, "hidden": (16,), "batch": 16} if settings.quick else {}

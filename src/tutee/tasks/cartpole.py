@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from tutee import foresight
+from tutee.contracts import Tuned
 from tutee.figures import GREY, INK, ORANGE, Area, Line, Points
 from tutee.settings import setting
 
@@ -95,9 +96,9 @@ class CartPole(foresight.ForesightTask):
     def features(self, state: jax.Array, action: jax.Array, time: jax.Array) -> Any:
         return jnp.stack([state[1], state[3], jnp.sin(state[2]), jnp.cos(state[2]), action[0]])
 
-    def tuned(self, method: str) -> Mapping[str, Any]:
-        foresee = {"warm_up": 25, "clearance": 0.1, "tolerance": 0.02, "challenge_above": 0.05}
-        return foresee if method == "foresee" else {}
+    @property
+    def tuned(self) -> Tuned:
+        return {"foresee": {"warm_up": 25, "clearance": 0.1, "tolerance": 0.02, "challenge_above": 0.05}}
 
     def position(self, state: Any, time: Any) -> Any:
         """The pole's tip."""

@@ -1,6 +1,6 @@
 """A unicycle keeps a weaving leader in view with a CBF-CLF-QP, whose rates are tuned as it drives."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from tutee import foresight
+from tutee.contracts import Tuned
 from tutee.figures import INK, ORANGE, YELLOW, Area, Line, Points
 from tutee.settings import setting
 
@@ -80,9 +81,9 @@ class Follow(foresight.ForesightTask):
     def features(self, state: jax.Array, action: jax.Array, time: jax.Array) -> Any:
         return jnp.append(self.gain(state, time)[:3] @ action, jnp.sin(4 * jnp.pi * time + np.array([0, np.pi / 2])))
 
-    def tuned(self, method: str) -> Mapping[str, Any]:
-        foresee = {"updates": 1, "warm_up": 20, "clearance": 0.15, "line_search": False}
-        return foresee if method == "foresee" else {}
+    @property
+    def tuned(self) -> Tuned:
+        return {"foresee": {"updates": 1, "warm_up": 20, "clearance": 0.15, "line_search": False}}
 
     def position(self, state: Any, time: Any) -> Any:
         """The leader, since that is what is uncertain."""

@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tutee.contracts import Array
+from tutee.contracts import Array, Tuned
 from tutee.corrections import CorrectionTask, Episodes, Learner, Prior
 from tutee.corrections.prior import direction
 from tutee.corrections.task import require_learner
@@ -115,15 +115,15 @@ class Highway(CorrectionTask):
         published = np.linalg.norm(direction(wishes) - scaled, axis=1)
         return super().metrics(episodes, estimates) | {"published_error": published}
 
-    def tuned(self, method: str) -> Mapping[str, Any]:
+    @property
+    def tuned(self) -> Tuned:
         term = {"steps": 1000, "hidden": (256, 128, 64, 32), "candidates": 500}
-        tuned: dict[str, Mapping[str, Any]] = {
+        return {
             "e2e": term,
             "strol": term | {"cap": True},
             "recurrent": {"steps": 1600, "batch": 128, "reuse": 20},
             "mof": {"threshold": 0.5},
         }
-        return tuned.get(method, {})
 
     def replay(self, learned: Learner, episodes: int, seed: int, width: int) -> Replay:
         from tutee.tasks import highway_driving

@@ -1,6 +1,6 @@
 """A car with uncertain dynamics plans its way past an obstacle."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from tutee import foresight
+from tutee.contracts import Tuned
 from tutee.figures import ORANGE, Area, Points
 from tutee.settings import setting
 
@@ -55,8 +56,9 @@ class Obstacle(foresight.ForesightTask):
     def start(self, key: jax.Array) -> Any:
         return jnp.array([-0.5, -0.5, 0, 0])
 
-    def tuned(self, method: str) -> Mapping[str, Any]:
-        return {"learning_rate": 0.3, "warm_up": 100} if method == "foresee" else {}
+    @property
+    def tuned(self) -> Tuned:
+        return {"foresee": {"learning_rate": 0.3, "warm_up": 100}}
 
     def scenery(self) -> Sequence[Area | Points]:
         return [

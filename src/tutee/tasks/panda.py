@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import jax
 
+from tutee.contracts import Tuned
 from tutee.corrections import ArmTask, Prior
 from tutee.settings import setting
 from tutee.tasks.tabletop import distance
@@ -48,9 +49,10 @@ class Panda(ArmTask):
     def landmarks(self) -> Mapping[str, tuple[float, ...]]:
         return {"pitcher": PITCHER, "plate": PLATE}
 
-    def tuned(self, method: str) -> Mapping[str, Any]:
+    @property
+    def tuned(self) -> Tuned:
         term = {"steps": 2000, "standardise": False}
-        tuned: dict[str, Mapping[str, Any]] = {
+        return {
             "e2e": term,
             "strol": term | {"weight": 0.25 if self.goal == 1 else 1.0},
             # Our prior is only a guess, so these two do without it. A hand seldom pushes fully on every axis at once.
@@ -58,7 +60,6 @@ class Panda(ArmTask):
             "bayes": {"off_prior": 1.0},
             "mof": {"threshold": 1.0 if self.goal == 1 else 0.8},
         }
-        return tuned.get(method, {})
 
     def dress(self, spec: Any) -> None:
         import mujoco

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from tutee import foresight
+from tutee.contracts import Tuned
 from tutee.figures import INK, ORANGE, RED, Area, Line, Points
 from tutee.settings import setting
 
@@ -79,8 +80,9 @@ class Quadrotor(foresight.ForesightTask):
         distance = jnp.linalg.norm(states[-1, :2] - GOAL)
         return {"success": distance < 0.1, "distance": distance}
 
-    def tuned(self, method: str) -> Mapping[str, Any]:
-        return {"clearance": 0.01} if method == "foresee" else {}
+    @property
+    def tuned(self) -> Tuned:
+        return {"foresee": {"clearance": 0.01}}
 
     def scenery(self) -> Sequence[Area | Points]:
         above = Area([-1.4, 0.3, -1.4], [-0.3, 1.4, 1.4], "ceiling", RED)

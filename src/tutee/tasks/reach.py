@@ -7,7 +7,7 @@ from typing import Any, Literal
 import mujoco
 import numpy as np
 
-from tutee.contracts import Array, Evaluation
+from tutee.contracts import Array, Evaluation, Tuned
 from tutee.figures import RED, Chart, Figure, Points
 from tutee.settings import setting
 from tutee.sim.camera import View
@@ -206,14 +206,16 @@ class Reach(MujocoTask):
         rates = (jacobian.mT @ np.linalg.solve(jacobian @ jacobian.mT + 0.01 * np.eye(3), wanted))[:, :, 0]
         return np.hstack([np.zeros((sim.nsim, 3)), rates / np.maximum(np.abs(rates).max(axis=1, keepdims=True), 1)])
 
-    def tuned(self, method: str) -> Mapping[str, Any]:
+    @property
+    def tuned(self) -> Tuned:
         # The observations are scaled already, so they are only centred.
-        if method != "sac":
-            return {"deviation_floor": 1.0} if method == "bc" else {}
-        tuned = {"steps": 16_000, "hidden": (64, 64), "deviation_floor": 1.0, "learning_rate": 4e-3, "tracking": 0.04}
-        tuned |= {"discount": 0.98, "lookahead": 3, "temperature": 0.01, "entropy_backup": False}
-        # The arm's episodes are short, and its tolerance fine.
-        return tuned | ({"steps": 24_000, "discount": 0.95, "lookahead": 1} if self.parts == "arm" else {})
+        centred = {"deviation_floor": 1.0}
+        sac = {"steps": 16_000, "hidden": (64, 64), "learning_rate": 4e-3, "tracking": 0.04, "discount": 0.98}
+        sac |= {"lookahead": 3, "temperature": 0.01, "entropy_backup": False}
+        if self.parts == "arm":
+            # Its episodes are short, and its tolerance fine.
+            sac |= {"steps": 24_000, "discount": 0.95, "lookahead": 1}
+        return {"sac": sac | centred, "bc": centred}
 
     def dress(self, spec: mujoco.MjSpec) -> None:
         dress_robot(spec, self.machine)

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tutee.contracts import Array
+from tutee.contracts import Array, Tuned
 from tutee.corrections import CorrectionTask, Prior, planner
 
 PLATE, CUP = (0.35, 0.1), (0.7, -0.45, 0.1)
@@ -39,8 +39,9 @@ class Tabletop(CorrectionTask):
         legacy = planner.shortfall(self.problem, ideal.clip(low, high), planned.clip(low, high), wishes)
         return super().regrets(ideal, planned, wishes) | {"published_regret": legacy}
 
-    def tuned(self, method: str) -> Mapping[str, Any]:
-        return {"standardise": False} if method in ("strol", "e2e") else {}
+    @property
+    def tuned(self) -> Tuned:
+        return {"strol": {"standardise": False}, "e2e": {"standardise": False}}
 
     def landmarks(self) -> Mapping[str, Sequence[float]]:
         return {"plate": PLATE, "cup": CUP}

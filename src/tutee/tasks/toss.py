@@ -6,7 +6,7 @@ from typing import Any, Literal
 import mujoco
 import numpy as np
 
-from tutee.contracts import Array, Evaluation
+from tutee.contracts import Array, Evaluation, Tuned
 from tutee.figures import GREEN, ORANGE, RED, Area, Chart, Figure, Line, Points
 from tutee.settings import setting
 from tutee.sim.camera import View
@@ -113,24 +113,21 @@ class Toss(MujocoTask):
     def metrics(self, sim: Simulation) -> Mapping[str, Array]:
         return {"miss": _miss(sim), "landing": sim.qpos[:, 5:7], "goal": sim.mocap_pos[:, 0, :2]}
 
-    def tuned(self, method: str) -> Mapping[str, Any]:
-        if method in ("distill", "ppo-camera"):
-            return {"steps": 50_000 if method == "distill" else 800_000}
-        if method != "ppo":
-            return {}
+    @property
+    def tuned(self) -> Tuned:
         steps = {"ball": 700_000, "cylinder": 1_500_000, "cube": 3_000_000}[self.object]
         common = {"environments": 128, "rollout": 16, "batch": 512, "epochs": 6, "deviation_floor": 0.1}
-        tuned: dict[str, Any] = common | {"steps": steps, "learning_rate": 3e-3, "exploration": 0.5, "entropy": 0.003}
+        ppo: dict[str, Any] = common | {"steps": steps, "learning_rate": 3e-3, "exploration": 0.5, "entropy": 0.003}
         if self.randomize:
-            tuned |= {"steps": max(steps, 2_000_000)}
+            ppo |= {"steps": max(steps, 2_000_000)}
         if self.multitask:
             sizes = {"environments": 192, "rollout": 32, "batch": 1024, "hidden": (128, 128)}
-            tuned |= sizes | {"steps": 4_500_000, "learning_rate": 1.5e-3}
+            ppo |= sizes | {"steps": 4_500_000, "learning_rate": 1.5e-3}
             # Without these, some seeds never learn the far throws.
-            tuned |= {"entropy": 0.005, "curriculum": "automatic"}
+            ppo |= {"entropy": 0.005, "curriculum": "automatic"}
         if self.reward == "sparse":
-            tuned |= {"steps": max(tuned["steps"], 1_000_000), "curriculum": "automatic", "promotion": 0.3}
-        return tuned
+            ppo |= {"steps": max(ppo["steps"], 1_000_000), "curriculum": "automatic", "promotion": 0.3}
+        return {"ppo": ppo, "distill": {"steps": 50_000}, "ppo-camera": {"steps": 800_000}}
 
     def dress(self, spec: mujoco.MjSpec) -> None:
         def add(body: Any, shape: str, **attributes: Any) -> None:
