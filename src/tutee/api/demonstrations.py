@@ -16,15 +16,14 @@ from tutee.sim.datasets import read_dataset
 from tutee.sim.demonstrations import Demonstrations, Episode, require_continuous
 from tutee.sim.environment import Environment
 from tutee.sim.gymnasium_copies import Copies
-from tutee.tasks.logs import Logs
 
 
 def supply(wanted: Input, plan: Plan, folder: Path, display: Display) -> tuple[Any, str]:
     """Checked demonstrations and their digest; None if none are named and the task has none of its own."""
     task = plan.task.value
-    if isinstance(task, Logs) and wanted.source is None:
-        demos: Demonstrations | None = task.demonstrations()
-    else:
+    assert isinstance(task, ControlTask)
+    demos = task.demonstrations() if wanted.source is None else None
+    if demos is None:
         demos = _for_simulator(wanted, plan, folder / "episodes.safetensors")
     if demos is None:
         return None, ""

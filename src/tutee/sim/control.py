@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_limits
 from tutee.contracts import Array, Evaluation, Task, seed_stream
 from tutee.errors import InputError, RunError
 from tutee.figures import Figure
+from tutee.sim.demonstrations import Demonstrations
 from tutee.sim.environment import Environment, episode_seeds, require_finite
 from tutee.sim.gymnasium_out import SingleEnv
 
@@ -48,6 +49,10 @@ class ControlTask(Task):
 
     def demonstrator(self, environment: Any) -> Callable[[Array], Array] | None:
         """The task's scripted teacher for one of its environments: from flat observations to physical actions."""
+        return None
+
+    def demonstrations(self) -> Demonstrations | None:
+        """The episodes that the task brings with it, if it is made of recordings."""
         return None
 
     @property
