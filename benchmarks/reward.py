@@ -34,9 +34,9 @@ def training(name: str, task, **settings) -> None:
 
 
 training("train toss", "toss")
-training("train toss, ten times the environments", "toss", environments=1280, batch=5120)
-training("train toss --randomize", "toss", randomize=True, steps=200_000)
-training("train a 20-joint trunk", Trunk)
+training("train toss, ten times the environments", "toss", environments=1280, batch=5120, steps=3_000_000)
+training("train toss --randomize", "toss", randomize=True)
+training("train a 20-joint trunk", Trunk, steps=1_000_000)
 stepping("gymnasium.make", gymnasium.make("tutee/Toss-v0", disable_env_checker=True), 10_000)
 for count in (16, 128, 1280):
     stepping(f"gymnasium.make_vec, {count:,}", gymnasium.make_vec("tutee/Toss-v0", count), 100_000 // count)

@@ -1,6 +1,6 @@
 """PPO beside Stable-Baselines3 and SBX on stock Gymnasium tasks: ``python benchmarks/stock.py [TASK...]``.
 
-tutee runs with its defaults. Each peer runs with those same settings, which make it several times faster than its own
+tutee runs with its defaults. Each peer runs with those same settings, which make it faster than its own
 defaults do, and with ``--defaults`` also as it comes. Times include making the environments and compiling, and leave
 out imports and evaluation. Each run has a fresh process and no compilation cache.
 """

@@ -6,6 +6,7 @@ import tempfile
 import time
 
 import gymnasium
+import numpy as np
 import peers
 
 EPISODES = 20
@@ -24,18 +25,20 @@ def ours(task, seed, steps):
 
 
 def theirs(library, task, seed, steps, settings):
+    import mujoco
     import torch
     from stable_baselines3.common import evaluation, monitor, vec_env
 
     torch.set_num_threads(1)
     peers.stop_profiler()
+    mujoco.set_mju_user_warning(lambda _: None)  # Each copy of an environment would repeat them.
     algorithm, began = __import__(library).PPO, time.perf_counter()
 
     def make():
         one = gymnasium.make(task, disable_env_checker=True)
         is_wide = isinstance(one.action_space, gymnasium.spaces.Box) and (one.action_space.high != 1).any()
         # As in tutee, the policy works in [-1, 1].
-        return gymnasium.wrappers.RescaleAction(one, -1.0, 1.0) if is_wide and settings else one
+        return gymnasium.wrappers.RescaleAction(one, np.float32(-1), np.float32(1)) if is_wide and settings else one
 
     fresh = vec_env.DummyVecEnv([lambda: monitor.Monitor(make())])
     if settings:

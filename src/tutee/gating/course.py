@@ -11,7 +11,7 @@ import gymnasium
 
 from tutee.contracts import Array
 from tutee.errors import RunError
-from tutee.sim.control import LONGEST_EPISODE
+from tutee.sim.environment import LONGEST_EPISODE
 
 Strategy = Callable[[Any], Any]
 """From an observation to an action."""

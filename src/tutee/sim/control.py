@@ -12,10 +12,8 @@ from tutee.contracts import Array, Evaluation, Task, seed_stream
 from tutee.errors import InputError, RunError
 from tutee.figures import Figure
 from tutee.sim.demonstrations import Demonstrations
-from tutee.sim.environment import Environment, episode_seeds, require_finite
+from tutee.sim.environment import LONGEST_EPISODE, Environment, episode_seeds, require_finite
 from tutee.sim.gymnasium_out import SingleEnv
-
-LONGEST_EPISODE = 100_000
 
 
 class Observer(ABC):

@@ -13,8 +13,7 @@ import numpy as np
 
 from tutee.contracts import Array
 from tutee.errors import InputError, RunError
-from tutee.sim.control import LONGEST_EPISODE
-from tutee.sim.environment import Environment, require_finite
+from tutee.sim.environment import LONGEST_EPISODE, Environment, require_finite
 from tutee.spaces import Spaces
 
 FIELDS = ("observations", "actions", "rewards", "terminations", "truncations", "next_observations")

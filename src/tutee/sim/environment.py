@@ -10,6 +10,8 @@ from tutee.contracts import Array
 from tutee.errors import RunError
 from tutee.spaces import Spaces
 
+LONGEST_EPISODE = 100_000
+
 
 class Step(NamedTuple):
     """One step of every row. All arrays are fresh, and have a row per environment.
