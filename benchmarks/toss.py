@@ -6,7 +6,6 @@ import sys
 import tempfile
 import time
 import timeit
-from pathlib import Path
 
 import numpy as np
 import peers
@@ -50,7 +49,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         command("train", "toss", "--steps", "4096", "--no-report", "--out", f"{scratch}/warm")
         seconds, megabytes = command("train", "toss", "--out", f"{scratch}/run")
-        run = tutee.Run(Path(scratch, "run"))
+        # The rate is from a run of its own, since watching the command's memory takes time from it.
+        run = tutee.train("toss", out=f"{scratch}/timed", report=False, progress=False)
         record, policy, observation = run.record, run.learned(), np.zeros(19, np.float32)
         rate = (record.total - run.metrics[0]["step"]) / record.seconds["training"]
         ceiling = environment_rate(run)
