@@ -107,6 +107,11 @@ class Task(Settings, ABC):
             merged |= own.get(method, {})
         return merged
 
+    @property
+    def is_single(self) -> bool:
+        """Whether training and evaluation share one ready-made simulator, and so cannot take turns."""
+        return False
+
     def fingerprints(self) -> Mapping[str, str]:
         """Digests of what the task reads beyond its own file, so that a resumed run notices a change."""
         return {}

@@ -1,9 +1,13 @@
 import contextlib
 import functools
+import gc
+import sys
+from pathlib import Path
 
 import gymnasium
 import jax
 import numpy as np
+import psutil
 import pytest
 import toys
 from gymnasium.utils.env_checker import check_env
@@ -228,3 +232,32 @@ def test_worker_processes_take_the_same_steps_and_end_with_the_run():
     with contextlib.closing(task.environment(9, threads=2)) as spread:
         worker = spread.parts[0].process
     assert worker.returncode == 0
+
+
+def test_workers_end_with_a_refused_run_whatever_is_on_the_path(monkeypatch):
+    monkeypatch.setattr(sys, "path", [*sys.path, Path("envs")])
+    before = set(psutil.Process().children())
+    with pytest.raises(tutee.InputError, match="declares no difficulty"):
+        tutee.train("InvertedPendulum-v5", curriculum="stages", threads=2, **QUIET)
+    gc.collect()
+    assert set(psutil.Process().children()) <= before
+
+
+def test_an_environment_that_workers_cannot_import_steps_here():
+    Path("mine.py").write_text(
+        "import gymnasium\n"
+        "from gymnasium.envs.mujoco.inverted_pendulum_v5 import InvertedPendulumEnv as Mine\n"
+        "gymnasium.register('MinePendulum-v0', f'{__name__}:Mine', max_episode_steps=20)\n"
+    )
+    assert tutee.train("mine.py:MinePendulum-v0", steps=512, threads=2, episodes=2, **QUIET).record.done == 512
+
+
+def test_a_ready_made_environment_is_not_evaluated_in_mid_episode():
+    with pytest.raises(tutee.InputError, match="Give a function"):
+        tutee.train(gymnasium.make("CartPole-v1"), evaluate_every=512, **QUIET)
+
+
+def test_a_broken_pipe_of_the_users_own_is_no_success(cli):
+    Path("link.py").write_text("def make():\n    raise BrokenPipeError('the robot')\n")
+    with pytest.raises(BrokenPipeError, match="the robot"):
+        cli("train", "link.py:make")

@@ -1,6 +1,7 @@
 import contextlib
 import csv
 import json
+import os
 import shutil
 import signal
 import socket
@@ -19,6 +20,7 @@ from toys import QUIET, SMALL, SMALL_TOSS, flags
 import tutee
 from tutee.figures import Table
 from tutee.statistics import Estimate
+from tutee.tasks.toss import Toss
 from tutee.views import tables
 
 TROUBLED = """
@@ -269,3 +271,22 @@ def test_a_sweep_reads_its_grid_from_a_file(cli):
         (3, 0.1),
     ]
     assert "<i>" not in Path("sweep/report.html").read_text("utf-8")
+
+
+def test_runs_of_an_edited_model_are_not_pooled():
+    def train(mass, seed):
+        heavier = {"edit": lambda self, spec: setattr(spec.geom("object"), "mass", mass)}
+        return tutee.train(type("Edited", (Toss,), heavier), steps=256, seed=seed, **SMALL_TOSS, **QUIET)
+
+    groups = tutee.Sweep.gather([train(0.05, 0), train(0.05, 1), train(5.0, 2)]).groups
+    assert [len(cells) for cells in groups.values()] == [2, 1] and all("model version" in name for name in groups)
+
+
+def test_a_repeated_sweep_makes_a_deleted_evaluation_again_on_all_its_workers(cli, monkeypatch):
+    words = ["sweep", "CartPole-v1", "--seeds", 1, "--steps", 64, "--threads", 1, "--out", "sweep", *flags(SMALL)]
+    monkeypatch.delitem(os.environ, "LOKY_MAX_CPU_COUNT", raising=False)
+    assert cli(*words).status == 0 and "LOKY_MAX_CPU_COUNT" not in os.environ
+    (scores,) = Path("sweep").rglob("evaluation.json")
+    before = scores.read_bytes()
+    scores.unlink()
+    assert cli(*words).status == 0 and scores.read_bytes() == before

@@ -149,7 +149,7 @@ def test_every_form_of_one_dataset_gives_the_same_policy(monkeypatch):
     np.savez("flat.npz", **flat)
     forms = ["lab/swing-v0", Path("store/lab/swing-v0"), "store/lab/swing-v0/data", dataset, arrays, flat, "flat.npz"]
     runs = [tutee.train("Pendulum-v1", "bc", demos=form, **CLONE) for form in forms]
-    assert len({run.record.fingerprints["demonstrations"] for run in runs}) == 1
+    assert len({run.record.inputs["demonstrations"] for run in runs}) == 1
     assert len({(run.path / "model.safetensors").read_bytes() for run in runs}) == 1
     assert len(tutee.train("Pendulum-v1", "bc", demos=forms[:2], **CLONE).learned().extras["episodes"]) == 6
 

@@ -61,6 +61,8 @@ class Cell:
 
     @property
     def status(self) -> str:
+        if self.record and self.record.status == "done" and not Folder(self.path).evaluation_file.exists():
+            return "interrupted"
         return self.record.status if self.record else "not started"
 
     @functools.cached_property
@@ -101,6 +103,7 @@ class Sweep(os.PathLike[str]):
             found = cls.open(path).cells if (path / MANIFEST).exists() else [Cell(path, Run(path).record.seed)]
             cells |= {cell.path.resolve(): cell for cell in found}
         described = {cell: _description(cell.record) for cell in cells.values() if cell.record}
+        _add_versions(described)
         seen = defaultdict(set)
         for description in described.values():
             for name, value in description.items():
@@ -257,3 +260,15 @@ def _description(record: Record) -> dict[str, str]:
     named = {"task": record.task.name, "method": record.method.name, "init": record.options["init"]}
     versions = {f"{name} version": digest[:6] for name, digest in record.fingerprints.items() if name.endswith(" file")}
     return {name: str(value) for name, value in (named | record.settings | versions).items()}
+
+
+def _add_versions(described: Mapping[Cell, dict[str, str]]) -> None:
+    """Tell apart the runs that have equal settings but read different things, such as an edited model."""
+    read = {cell: cell.record.fingerprints for cell in described if cell.record}
+    digests = defaultdict(set)
+    for cell, fingerprints in read.items():
+        for name, digest in fingerprints.items():
+            digests[name, *described[cell].items()].add(digest)
+    changed = {key[0] for key, found in digests.items() if len(found) > 1}
+    for cell, fingerprints in read.items():
+        described[cell] |= {f"{name} version": digest[:6] for name, digest in fingerprints.items() if name in changed}

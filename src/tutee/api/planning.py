@@ -42,6 +42,10 @@ class Plan:
             raise unknown(f"setting for {found_task.name} with {found_method.name}:", name, names)
         for_options, for_task, for_method = ({k: v for k, v in settings.items() if k in one} for one in owners)
         chosen_task = found_task.value.replace(for_task)
+        if chosen_task.is_single and for_options.get("evaluate_every"):
+            raise InputError(
+                "evaluate_every would disturb the episodes of a ready-made environment. Give a function that makes one."
+            )
         tuned = {k: v for k, v in chosen_task.tuned_for(found_method.name).items() if k not in found_method.chosen}
         return cls(
             replace(found_task, value=chosen_task),

@@ -89,7 +89,7 @@ def carry_out(plan: Plan, path: Path, display: Display, fresh: bool, claimed: bo
             folder.clear_partial_files()
             try:
                 record = plan.record() if is_new else folder.record()
-                require_unchanged(record, plan.fingerprints(), path)
+                require_unchanged(record.fingerprints, plan.fingerprints(), path)
                 if is_new or not folder.is_finished():
                     _finish(plan, folder, record, display)
             except Exception as error:
@@ -101,7 +101,7 @@ def carry_out(plan: Plan, path: Path, display: Display, fresh: bool, claimed: bo
     finally:
         with contextlib.suppress(OSError):
             if is_mistake:
-                (path / LOCK).unlink()
+                (path / LOCK).unlink(missing_ok=True)
             if is_mistake and not existed:
                 path.rmdir()
     return Run(path, plan.task.value, plan.method.value)
@@ -120,10 +120,10 @@ def _require_room(folder: Folder, fresh: bool) -> bool:
     return False
 
 
-def require_unchanged(record: Record, fingerprints: dict[str, str], path: Path) -> None:
+def require_unchanged(stored: dict[str, str], fingerprints: dict[str, str], path: Path) -> None:
     """Refuse to mix a changed task file, model or input into a run."""
     for name, digest in fingerprints.items():
-        if record.fingerprints.setdefault(name, digest) != digest:
+        if stored.setdefault(name, digest) != digest:
             raise InputError(
                 f"The {name} has changed since {path} began. Put it back, or start a new run with --init {path}"
             )
@@ -153,7 +153,7 @@ def _train(
 ) -> None:
     task, method, options = plan.task.value, plan.method.value, plan.options
     supplied, digests = inputs.supply(plan, folder.path, display)
-    require_unchanged(record, digests, folder.path)
+    require_unchanged(record.inputs, digests, folder.path)
     # After the first checkpoint, the run that this one started from is not needed.
     start = Run(options.init).learned(task) if options.init and not folder.checkpoint.exists() else None
     job = Job(task, options.seed, options.threads or cpu_count(), supplied, start)

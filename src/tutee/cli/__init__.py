@@ -2,7 +2,9 @@
 
 import os
 import sys
+import traceback
 from collections.abc import Sequence
+from pathlib import Path
 
 from tutee import __version__, catalog
 from tutee.cli import process
@@ -25,7 +27,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except TuteeError as error:
         print(f"tutee: {error}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
-    except BrokenPipeError:
+    except BrokenPipeError as error:
+        if not Path(traceback.extract_tb(error.__traceback__)[-1].filename).is_relative_to(Path(__file__).parents[1]):
+            raise  # The user's own pipe, such as the link to a robot.
         # The reader, such as `head`, has seen enough.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except KeyboardInterrupt:

@@ -17,7 +17,9 @@ from tutee.settings import declared
 OWN_TASK = "your own task again, as file.py:name; a run folder never chooses code to import"
 
 
-def add_training_flags(parser: Parser, arguments: Sequence[str], options: Options, method: str | None = None) -> Any:
+def add_training_flags(
+    parser: Parser, arguments: Sequence[str], options: Options, method: str | None = None, trains_here: bool = True
+) -> Any:
     """The task, the method, and the flags of both. The task comes first, since it decides the others.
 
     Gives the task as found, or None if none was named.
@@ -29,7 +31,8 @@ def add_training_flags(parser: Parser, arguments: Sequence[str], options: Option
     parser.add_argument("--config", metavar="FILE.toml", help="settings from a file; flags outrank it")
     parser.add_settings("run", options)
     given = parser.peek(arguments)
-    limit_threads(Options(threads=given.get("threads")).threads)
+    if trains_here:
+        limit_threads(Options(threads=given.get("threads")).threads)
     if not isinstance(given.get("task"), str):
         parser.epilog = f"Each task and method has flags of its own: see `{parser.prog} toss --help`."
         return None

@@ -26,7 +26,9 @@ def run(arguments: Sequence[str]) -> None:
     parser.add_argument("--open", action="store_true", help="open the report in a browser at the end")
     parser.add_settings("sweep", Spread())
     grid = _grid(parser.peek(arguments).get("vary", []))
-    add_training_flags(parser, arguments, Options(threads=1, report=False), grid.get("method", [None])[0])
+    add_training_flags(
+        parser, arguments, Options(threads=1, report=False), grid.get("method", [None])[0], trains_here=False
+    )
     given: dict[str, Any] = parser.read(arguments, "task", "--out") | {"vary": grid}
     wants_page = given.pop("open", False)
     try:

@@ -57,6 +57,7 @@ class Record(msgspec.Struct, kw_only=True):
     total: int = 0
     seconds: dict[str, float] = {}
     fingerprints: dict[str, str] = {}
+    inputs: dict[str, str] = {}
     versions: dict[str, str] = {}
 
     @property

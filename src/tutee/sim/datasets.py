@@ -4,6 +4,7 @@ import contextlib
 import math
 import os
 import zipfile
+import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -82,7 +83,7 @@ def _read_npz(path: Path) -> Dataset:
             return Dataset(str(path), [dict(arrays)])
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from None
-    except (ValueError, TypeError, EOFError, zipfile.BadZipFile):
+    except (ValueError, TypeError, EOFError, zipfile.BadZipFile, zlib.error):
         raise InputError(
             f"{path} is not a whole .npz file of numbers. Write it with numpy.savez, the episodes joined end to end."
         ) from None

@@ -2,7 +2,9 @@
 
 import contextlib
 import functools
+import re
 from collections.abc import Callable
+from importlib.machinery import PathFinder
 from typing import Any
 
 import gymnasium
@@ -32,6 +34,10 @@ class GymnasiumTask(ControlTask):
 
     default_episodes = 100
     evaluation_batch = 25
+
+    @property
+    def is_single(self) -> bool:
+        return self._borrowed
 
     def environment(self, size: int, threads: int = 0) -> Environment:
         first = self._make()
@@ -69,10 +75,16 @@ def registered(name: str) -> GymnasiumTask:
     if name not in gymnasium.registry:
         raise unknown("Gymnasium id", name, gymnasium.registry)
     spec = gymnasium.registry[name]
-    # Another process cannot find a class that the caller's script defines, nor be sent every kind of argument.
-    is_plain = isinstance(spec.entry_point, str) and not spec.entry_point.startswith("__main__")
-    is_plain &= all(isinstance(value, str | int | float | None) for value in spec.kwargs.values())
-    return GymnasiumTask(_make=functools.partial(_make, spec), _portable=is_plain and not spec.additional_wrappers)
+    return GymnasiumTask(_make=functools.partial(_make, spec), _portable=_is_portable(spec))
+
+
+def _is_portable(spec: EnvSpec) -> bool:
+    """Whether a new process can import the environment's class, and be sent its arguments."""
+    if not isinstance(spec.entry_point, str) or spec.additional_wrappers:
+        return False
+    package = re.split("[.:]", spec.entry_point)[0]
+    is_plain = all(isinstance(value, str | int | float | None) for value in spec.kwargs.values())
+    return is_plain and package != "__main__" and PathFinder.find_spec(package) is not None
 
 
 def _make(spec: EnvSpec) -> gymnasium.Env[Any, Any]:

@@ -6,6 +6,7 @@ import pickle
 import signal
 import subprocess
 import sys
+import weakref
 from collections.abc import Callable, Sequence
 from typing import IO, Any, cast
 
@@ -47,10 +48,11 @@ class _Worker:
                 [sys.executable, "-P", "-W", "ignore", "-m", __name__],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
-                env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"},
+                env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path)), "OPENBLAS_NUM_THREADS": "1"},
                 start_new_session=True,
             ),
         )
+        self.close = weakref.finalize(self, self.process.communicate)
         self.send(make, size)
 
     def send(self, *message: Any) -> None:
@@ -66,9 +68,6 @@ class _Worker:
     def reset(self, seeds: Sequence[int]) -> Any:
         self.send("reset", seeds, self.levels)
         return self.answer()
-
-    def close(self) -> None:
-        self.process.communicate()
 
 
 def _write(message: Any, pipe: Any) -> None:
