@@ -203,3 +203,21 @@ def test_the_quick_study_has_every_part(cli):
         "Swinging up",
     ):
         assert title in done.out
+
+
+def test_the_audits_decide_a_constraint_on_the_horizons_end():
+    class Overshooting(Hover):
+        length = 4
+
+        def problem(self):
+            roof = foresight.Constraint(lambda x, t: 1 - x[0], 0.95, on="end", name="roof")
+            return dataclasses.replace(super().problem(), constraints=[roof])
+
+    def failure(target):
+        controller = foresight.Controller(task.built, None, parameters=target)
+        controller.tightenings = 0  # As a plan has, which makes it a promise.
+        return task.evaluate(controller, 5, 0).failure
+
+    task = Overshooting()
+    assert failure(1.5).startswith("NOT SHOWN TO BE SAFE: 'roof'") and "Run more" not in failure(1.5)
+    assert not failure(0.0)

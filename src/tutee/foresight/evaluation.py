@@ -34,6 +34,10 @@ class Audited(NamedTuple):
         stated = [one for one in self.report.risks if one.constraint.probability]
         return max((one.worst.mean for one in stated or self.report.risks), default=0.0)
 
+    def misses(self, constraint: Constraint) -> bool:
+        missed = [one.constraint for one in self.report.risks if one.verdict == "missed"]
+        return any((one.label, one.on) == (constraint.label, constraint.on) for one in missed)
+
 
 def evaluate(task: ForesightTask, controller: Controller, episodes: int, seed: int) -> Evaluation:
     with jax.enable_x64(True):
@@ -101,18 +105,21 @@ def _audits(task: ForesightTask, controller: Controller, first: Episodes, seed: 
 def _failure(audits: Sequence[Audited], observed: Sequence[Risk], episodes: int) -> str:
     """Episodes decide where they can. Otherwise the audits do: one miss is bad luck, but not most, or every start."""
     remedy = "Raise --clearance, lengthen the horizon, give the policy more freedom, or ask for a lower probability."
-    for one in observed:
+    # No episode shows a horizon's end, so the audits alone decide there.
+    ends = [one for one in audits[0].report.risks if one.constraint.on == "end" and one.constraint.probability]
+    for one in [*observed, *(end._replace(verdict="undecided") for end in ends)]:
         label = one.constraint.label
         if one.verdict == "missed":
             return f"NOT SAFE AS ASKED: in these episodes, {one}. Check the model against the plant. {remedy}"
-        missed = np.array(
-            [any(r.verdict == "missed" and r.constraint.label == label for r in audit.report.risks) for audit in audits]
-        )
+        missed = np.array([audit.misses(one.constraint) for audit in audits])
         at_starts = missed[[audit.tick == 0 for audit in audits]]
         if one.verdict == "undecided" and episodes >= AUDITED_EPISODES and (missed.mean() > 0.5 or at_starts.all()):
+            doubt = f"{episodes:,} episodes are too few to show that retuning makes up for it. Run more"
+            if one.constraint.on == "end":
+                doubt = "no episode can show what holds at a horizon's end"
             return (
                 f"NOT SHOWN TO BE SAFE: {label!r} misses its probability in {missed.sum()} of {missed.size} audits, "
-                f"and {episodes:,} episodes are too few to show that retuning makes up for it. Run more. {remedy}"
+                f"and {doubt}. {remedy}"
             )
     return ""
 
