@@ -140,3 +140,10 @@ def test_a_trained_policy_is_kept_clear_of_an_obstacle_it_never_saw():
     decision = jax.jit(lambda x: barrier.filter(x, policy.act(x, jnp)))(state)
     assert decision.status == Status.FILTERED
     np.testing.assert_allclose(decision.action, barrier.guard(policy)(state), atol=1e-4)
+
+
+def test_rates_above_a_long_periods_cap_start_at_it():
+    fields = lambda x, t: 0 * x, lambda x, t: jnp.eye(1), lambda x, t: 1 - x[0], lambda x, t: x[0] ** 2
+    barrier = foresight.BarrierQP(*fields, rates=[0.5, 1.0])
+    assert barrier.parameters(1.0)["rates"].value.tolist() == [0.5, 0.75]
+    assert [barrier.parameters(period)["decay"].value for period in (0.1, 1.0, 100.0)] == [1.0, 0.75, 0.0075]

@@ -107,10 +107,12 @@ class BarrierQP:
         """The rates and the decay, marked for a tuner.
 
         It gains by raising them, so they are held to 0.75 / ``period``: beyond 1 / ``period``, an action that is held
-        for that long steps through its barrier.
+        for that long steps through its barrier. One that is higher starts at that cap.
         """
         named = {"rates": self.rates} | ({"decay": self.decay} if self.lyapunov else {})
-        return {name: Positive(np.asarray(x, float), np.minimum(x, 0.05), 0.75 / period) for name, x in named.items()}
+        cap = 0.75 / period
+        first = {name: np.minimum(x, cap) for name, x in named.items()}
+        return {name: Positive(np.asarray(x, float), np.minimum(x, 0.05), cap) for name, x in first.items()}
 
     def __call__(self, parameters: Mapping[str, Any] | None, state: Any, time: Any = 0.0) -> Decision:
         """The decision for the controller's own nominal action. With None, the parameters are its own."""
