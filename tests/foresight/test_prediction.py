@@ -178,3 +178,16 @@ def test_importing_changes_no_global_state():
     check = "import jax; a = dict(jax.config.values); import tutee.foresight; b = jax.config.values"
     check += "; assert all(b[k] == v for k, v in a.items()); assert not jax.live_arrays()"
     subprocess.run([sys.executable, "-c", check], check=True)
+
+
+def test_an_audit_takes_the_parameters_that_predict_takes(x64):
+    problem = foresight.Problem(
+        lambda x, u, t: (x + u, jnp.array([0.01])),
+        lambda parameters, x, t: parameters["gain"] * (1 - x[parameters["axis"]]),
+        lambda x, u, t: x[0] ** 2,
+        horizon=3,
+        parameters={"gain": 0.5, "axis": foresight.Frozen(0)},
+    )
+    plain = {"gain": np.array(0.25), "axis": 0}
+    report = foresight.audit(problem, np.zeros(1), plain, particles=500)
+    assert report.trusted and report.forecast.states.mean[:, 0] == pytest.approx(1 - 0.75 ** np.arange(4))

@@ -13,6 +13,7 @@ from tutee.contracts import Array
 from tutee.errors import RunError
 from tutee.foresight.compiled import Compiled, Particles, Situation, as_state, flat
 from tutee.foresight.model_check import ModelCheck, check_model
+from tutee.foresight.parameters import Frozen
 from tutee.foresight.predictors import Predictor
 from tutee.foresight.problem import Constraint, Forecast, Problem
 from tutee.foresight.transitions import Transitions
@@ -133,9 +134,9 @@ def audit(
     With ``transitions``, the model is checked against them too. It computes in float64.
     """
     with jax.enable_x64(True):
-        code = Compiled(
-            problem if parameters is None else dataclasses.replace(problem, parameters=parameters), predictor
-        )
+        # Nothing is tuned here, so given parameters reach the policy just as they do in predict.
+        given = problem if parameters is None else dataclasses.replace(problem, parameters=Frozen(parameters))
+        code = Compiled(given, predictor)
         at = Situation(None, code.first_vector(seed), as_state(state), float(time))
         report = judge(problem, code.predict(at), code.sample(at, particles, np.random.default_rng(seed)))
     return dataclasses.replace(report, model=check_model(problem.model, transitions)) if transitions else report
