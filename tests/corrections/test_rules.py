@@ -21,6 +21,7 @@ from tutee.corrections import (
     diagnostics,
     humans,
 )
+from tutee.corrections.bayes import greedy_pushes
 from tutee.corrections.prior import direction
 from tutee.corrections.recurrent import RecurrentRule
 from tutee.corrections.rules import GradientRule
@@ -250,6 +251,7 @@ def test_a_rule_of_ones_own_is_scored_like_any_other(tabletop):
         ({"features": lambda self, state: state}, "dictionary"),
         ({"features": lambda self, state: {"all": state}}, "one number"),
         ({"gradient": lambda self, state, action: {"left": action[0]}}, "in their order"),
+        ({"choices": lambda self, state, menu: (menu, {"left": menu[:, 0]})}, "gains for: right"),
     ],
 )
 def test_a_mistaken_task_is_named(changes, message):
@@ -322,3 +324,18 @@ def test_resuming_ends_with_the_same_weights(press_ctrl_c):
         tutee.train(task, out="broken", **settings)
     resumed = tutee.resume("broken", task, progress=False)
     assert (resumed.path / "model.safetensors").read_bytes() == (whole.path / "model.safetensors").read_bytes()
+
+
+def test_the_gains_of_ones_own_choices_meet_their_weights_by_name():
+    class Sorted(Line):
+        expected = Prior([(1.0, 0.0)])
+
+        def features(self, state):
+            return {"right": state[0], "left": -state[0]}
+
+        def choices(self, state, menu):
+            return menu, jax.vmap(lambda action: self.gains(state, action))(menu)
+
+    problem, state, wish = Sorted().problem, np.zeros(1, np.float32), np.array([1.0, 0.0], np.float32)
+    assert humans.push_once(problem, humans.Person(), state, wish, np.random.default_rng(0))[0] > 0
+    assert greedy_pushes(problem, state, wish[None], humans.fixed_menus(problem, 2))[0] > 0

@@ -30,9 +30,9 @@ def greedy_pushes(problem: Problem, state: jax.Array, wishes: jax.Array, menus: 
     """The mean and variance over the menus of a greedy person's push for each wish, in action limits."""
 
     def choose(menu: jax.Array) -> jax.Array:
-        actions, gains = problem.task.choices(state, menu)
+        actions, gains = problem.considered(state, menu)
         # Written as a matrix product, every score would go through memory.
-        scores = sum(weights[:, None] * gain for weights, gain in zip(wishes.T, gains.values(), strict=True))
+        scores = sum(weights[:, None] * gain for weights, gain in zip(wishes.T, gains, strict=True))
         return best(jnp.asarray(scores), actions) / problem.limit
 
     pushes = jax.vmap(choose)(menus)

@@ -103,10 +103,8 @@ def best(scores: jax.Array, actions: jax.Array) -> jax.Array:
 
 def push(problem: Problem, person: Person, state: Any, aim: Any, menu: Any, whims: Any, slip: Any) -> jax.Array:
     """One correction towards the weights ``aim``, from a Gumbel draw for each choice and the noise on each axis."""
-    actions, gains = problem.task.choices(state, menu)
-    scores = sum(
-        gain * (weight - 0.5 * person.teaching * gain) for weight, gain in zip(aim, gains.values(), strict=True)
-    )
+    actions, gains = problem.considered(state, menu)
+    scores = sum(gain * (weight - 0.5 * person.teaching * gain) for weight, gain in zip(aim, gains, strict=True))
     cost = sum(axis**2 for axis in (actions / problem.limit).T) / len(problem.limit)
     most = jnp.maximum(_ranks(jnp.asarray(scores)).max(), 0).view(jnp.float32)
     scores += most * (person.temperature * whims - person.effort * cost)

@@ -69,7 +69,10 @@ class Problem:
             )
         if list(task.gradient(state, push)) != list(gains):
             raise InputError(f"{owner}.gradient must name the features in their order: {', '.join(self.names)}.")
-        self.choices = len(task.choices(state, jnp.zeros((task.candidates + 1, len(push))))[0])
+        actions, named = task.choices(state, jnp.zeros((task.candidates + 1, len(push))))
+        if not isinstance(named, Mapping) or set(named) != set(self.names):
+            raise InputError(f"{owner}.choices must give a dictionary of gains for: {', '.join(self.names)}.")
+        self.choices = len(actions)
 
     def start(self, key: jax.Array) -> jax.Array:
         return _floats(self.task.start(key))
@@ -93,6 +96,11 @@ class Problem:
     def gradient(self, state: jax.Array, action: jax.Array) -> jax.Array:
         """g, the hand-written rule."""
         return vector(self.task.gradient(state, action))
+
+    def considered(self, state: jax.Array, menu: Any) -> tuple[jax.Array, list[jax.Array]]:
+        """The task's ``choices``, with the gains in the order of θ, since JAX sorts a dictionary's names."""
+        actions, named = self.task.choices(state, menu)
+        return actions, [_floats(named[name]) for name in self.names]
 
     def seen(self, state: jax.Array, action: jax.Array) -> jax.Array:
         """What every network reads."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from tutee.contracts import Job, Method, Model, Progress, Trainer
 from tutee.corrections.humans import best, fixed_menus
-from tutee.corrections.problem import Problem, vector
+from tutee.corrections.problem import Problem
 from tutee.corrections.task import CorrectionTask
 from tutee.errors import InputError
 from tutee.settings import setting
@@ -68,8 +68,8 @@ class MofRule(Rule):
     name = "mof"
 
     def change(self, problem: Problem, state: jax.Array, action: jax.Array) -> jax.Array:
-        actions, named = problem.task.choices(state, fixed_menus(problem, 1)[0])
-        gains = vector(named)
+        actions, each = problem.considered(state, fixed_menus(problem, 1)[0])
+        gains = jnp.stack(each)
         explained = best(jnp.concatenate([gains, -gains]), actions)
         distance = jnp.sqrt(jnp.square((action - explained) / problem.limit).mean(axis=1).min())
         return jnp.where(distance <= self.arrays["threshold"], problem.gradient(state, action), 0.0)
