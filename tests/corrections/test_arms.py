@@ -142,6 +142,17 @@ def test_the_target_stays_near_a_blocked_hand():
     assert arm.commands[-1][1] == pytest.approx(0.05)
 
 
+def test_a_hand_blocked_outside_the_workspace_is_led_back_on_the_leash():
+    arm = Puppet(np.array([0.45, 0.0, 0.78, 1.5, 0.0, 0.0]))
+    arm.command = arm.commands.append
+    with Guard(arm, Limits()) as guard:
+        for _ in range(100):
+            arm.wait(PERIOD)
+            guard.read()
+            guard.command(arm.pose)
+    assert arm.commands[-1] - arm.pose == pytest.approx([0, 0, -0.05, -0.25, 0, 0])
+
+
 def test_the_watchdog_stops_a_forgotten_arm():
     arm = Puppet()
     with Guard(arm, Limits()) as guard:

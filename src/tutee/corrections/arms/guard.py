@@ -111,6 +111,8 @@ class Guard:
         # A late command gets no longer a step, which the arm would take as a jump.
         elapsed = min(now - self._fed, 0.05)
         wanted = limits.confine(hand + _shorten(limits.confine(pose) - hand, *limits.leash))
+        # For a hand outside the workspace, the nearest pose inside may lie beyond the leash.
+        wanted = hand + _shorten(wanted - hand, *limits.leash)
         self.target = self.target + _shorten(wanted - self.target, elapsed * limits.speed, elapsed * limits.turn_rate)
         self._fed = now
         self.arm.command(self.target.copy())
