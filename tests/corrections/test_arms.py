@@ -10,7 +10,7 @@ import pytest
 
 import tutee
 from tutee import InputError, RunError
-from tutee.corrections import Arm, Franka, Learner, Limits, Reading
+from tutee.corrections import Arm, ArmTask, Franka, Learner, Limits, Prior, Reading
 from tutee.corrections.arms.guard import Guard
 from tutee.corrections.arms.interface import pose_of, rotation_of
 from tutee.corrections.arms.pushes import Sensor
@@ -43,6 +43,20 @@ class Puppet(Arm):
 
     def wait(self, seconds):
         self.time += seconds
+
+
+class Shelf(ArmTask):
+    want: float = tutee.setting(1.0, "the weight of height")
+    expected = Prior([(1.0,), (-1.0,)])
+
+    def features(self, state):
+        return {"high": state[2]}
+
+    def home(self):
+        return (0.45, 0.0, 0.35)
+
+    def wanted(self):
+        return (self.want,)
 
 
 @pytest.fixture(scope="module")
@@ -258,3 +272,21 @@ def test_a_firmware_mismatch_is_explained_before_anything_moves(monkeypatch):
     monkeypatch.setitem(sys.modules, "franky", None)
     with pytest.raises(InputError, match=r"\[franka\]"):
         Franka("127.0.0.1")
+
+
+@pytest.mark.parametrize(("module", "folders"), [("__main__", 2), (__name__, 1)])
+def test_a_rule_is_reused_only_if_an_edit_to_its_task_would_show(monkeypatch, module, folders):
+    class Reached(Exception):
+        pass
+
+    def carry_out(plan, path, *_, **__):
+        paths.add(path)
+        raise Reached
+
+    paths = set()
+    monkeypatch.setattr("tutee.api.teaching.carry_out", carry_out)
+    monkeypatch.setattr(Shelf, "__module__", module)
+    for _ in range(2):
+        with pytest.raises(Reached):
+            tutee.teach(Shelf, arm=Puppet(), progress=False)
+    assert len(paths) == folders

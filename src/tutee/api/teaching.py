@@ -69,7 +69,8 @@ def teach(
 
     Args:
         task: ``"panda"``, or your own :class:`ArmTask`.
-        method: the rule. One that needs training is trained once, and kept under ``runs/rules``.
+        method: the rule. One that needs training is trained once, and kept under ``runs/rules``; or each time,
+            if it or the task is defined in the running script or a notebook.
         run: a trained run, or a learner, whose rule and task settings are used instead.
         arm: your own :class:`Arm`, or the address of a Franka; by default a simulated Panda in the browser.
         replay: a lesson, whose corrections go through the rule in place of new ones.
@@ -208,11 +209,18 @@ def _learner(plan: Plan, run: PathLike | Learner | None, display: Display) -> Le
     if run is None and isinstance(method, Formula):
         return Learner(task, method.rule(task.problem))
     if run is None:
-        record = plan.record()
-        digest = hashlib.sha256(storage.encode([record.task, record.method, record.fingerprints, record.versions]))
-        name = f"{type(task).__name__}-{type(method).__name__}-{digest.hexdigest()[:8]}".lower()
-        run = carry_out(plan, Path("runs", "rules", name), display, fresh=False)
+        run = _trained(plan, display)
     return require_learner(Run(run).learned(task))
+
+
+def _trained(plan: Plan, display: Display) -> Run:
+    rules, stem = Path("runs", "rules"), f"{type(plan.task.value).__name__}-{type(plan.method.value).__name__}".lower()
+    # A class from a script or a notebook has no fingerprint, so nothing would show that it was edited.
+    if any(found.origin == "user" and found.file is None for found in (plan.task, plan.method)):
+        return carry_out(plan, numbered(rules, stem), display, fresh=True, claimed=True)
+    record = plan.record()
+    digest = hashlib.sha256(storage.encode([record.task, record.method, record.fingerprints, record.versions]))
+    return carry_out(plan, rules / f"{stem}-{digest.hexdigest()[:8]}", display, fresh=False)
 
 
 @contextlib.contextmanager
