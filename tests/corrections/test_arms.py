@@ -290,3 +290,19 @@ def test_a_rule_is_reused_only_if_an_edit_to_its_task_would_show(monkeypatch, mo
         with pytest.raises(Reached):
             tutee.teach(Shelf, arm=Puppet(), progress=False)
     assert len(paths) == folders
+
+
+def test_a_run_and_a_lesson_bring_their_settings_to_ones_own_task(monkeypatch):
+    def wants(task, **given):
+        tutee.teach(task, progress=False, **given)
+        return reached.pop().task.want
+
+    run = tutee.train(Shelf, "gradient", want=-1.0, episodes=1, report=False, progress=False)
+    fields = {"rule": "gradient", "participant": "", "human": "person", "features": ["high"], "regret": 0.0}
+    Path("lesson").mkdir()
+    tutee.Lesson(task=run.record.task, wish=[-1.0], guess=[0.0], **fields).save(Path("lesson"))
+    reached = []
+    for name in ("_hold", "_replay"):
+        monkeypatch.setattr(f"tutee.api.teaching.{name}", lambda _, learner, *__: reached.append(learner))
+    assert wants(Shelf, run=run) == wants(Shelf, method="gradient", replay="lesson") == -1
+    assert wants(Shelf, run=run, want=0.5) == wants(Shelf(want=0.5), run=run) == 0.5

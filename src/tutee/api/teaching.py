@@ -12,7 +12,8 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from tutee.api.planning import Plan, stored_settings
+from tutee.api.planning import Plan, renamed, stored_settings
+from tutee.api.resolving import find_task
 from tutee.api.run import Run
 from tutee.api.training import carry_out
 from tutee.corrections import Arm, ArmTask, Franka, Learner, calibrate
@@ -93,11 +94,16 @@ def teach(
     source = None if replay is None else Lesson.open(replay)
     if isinstance(run, Learner):
         task = run.task
-    elif isinstance(task, str):
+    else:
+        task = find_task(task)
+        known = declared(type(task.value)).keys() - task.chosen
         # A run or a lesson brings the settings that it was made with, such as the goal.
         parts = [*([Run(run).record.task] if run is not None else []), *([source.task] if source else [])]
         for part in reversed(parts):
-            settings = stored_settings(part) | settings if part.name == task else settings
+            # One's own task has many names: as a class, and by each path to its file.
+            if task.origin == "user" or part.name == task.name:
+                stored = renamed(stored_settings(part), type(task.value))
+                settings = {name: value for name, value in stored.items() if name in known} | settings
     plan = Plan.make(
         task, "gradient" if options.demo or run else method, {"episodes": 100} | settings | {"report": False}
     )
