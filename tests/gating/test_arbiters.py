@@ -414,3 +414,19 @@ def test_a_faulty_task_is_told_why(body, message, monkeypatch):
     monkeypatch.setattr("tutee.gating.values.MOST_STATES", 50)
     with pytest.raises(tutee.InputError, match=message):
         tutee.train(type("Mine", (Doors,), body), trials=200, **QUIET)
+
+
+def test_a_dataclass_keeps_attributes_that_are_not_fields():
+    @dataclass
+    class Table:
+        rate: float = 0.4
+
+        def __post_init__(self):
+            self.rows = {}
+
+    table = Table()
+    table.rows["a"], table.later = 1, [2]
+    assert vars(memory.unpack(memory.pack(table), Table())) == {"rate": 0.4, "rows": {"a": 1}, "later": [2]}
+    table.later = object()
+    with pytest.raises(tutee.InputError, match="cannot be saved"):
+        memory.pack(table)

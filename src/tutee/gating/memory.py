@@ -60,7 +60,9 @@ def _tagged(value: Any, where: str, seen: dict[int, int]) -> Any:
         factories = [name for name, one in _FACTORIES.items() if kind is defaultdict and value.default_factory is one]
         return [kind.__name__, items, factories, where]
     if dataclasses.is_dataclass(kind):
-        names = [field.name for field in dataclasses.fields(kind)]
+        # Attributes that are not fields, such as those of __post_init__, are memory too. Python's own are not.
+        others = [name for name in getattr(value, "__dict__", ()) if not name.startswith("__")]
+        names = dict.fromkeys([*(field.name for field in dataclasses.fields(kind)), *others])
         return ["dataclass", {name: _tagged(getattr(value, name), where, seen) for name in names}, kind.__name__, where]
     raise _unsaveable(where, f"a {kind.__name__}")
 
@@ -101,7 +103,7 @@ def _untagged(packed: Any, template: Any, seen: list[Any]) -> Any:
                 raise _unsaveable(where, f"a {name} that begin() did not put there")
             kept(template)
             for field, item in fields.items():
-                object.__setattr__(template, field, _untagged(item, getattr(template, field), seen))
+                object.__setattr__(template, field, _untagged(item, getattr(template, field, None), seen))
             return template
     return packed
 
