@@ -16,6 +16,7 @@ from toys import QUIET
 
 import tutee
 from tutee.gating import Arbiter, Gate, GatingTask, QLearning, ReplayArbiter, Stint, memory
+from tutee.gating.arbiters import RandomPersist
 from tutee.gating.plans import Attempts
 from tutee.gating.values import Values
 from tutee.sim.compiling import compiled
@@ -430,3 +431,11 @@ def test_a_dataclass_keeps_attributes_that_are_not_fields():
     table.later = object()
     with pytest.raises(tutee.InputError, match="cannot be saved"):
         memory.pack(table)
+
+
+def test_trials_count_down_when_they_end_in_the_middle_of_a_stint():
+    gate = Gate(Navigate(horizon=7), RandomPersist(steps=3, patience=100), {})
+    course = gate.task.course(gate.strategies)
+    for left in (2, 1, 0):
+        gate.run_trial(course, 0)
+        assert gate.arbiter.trials_left == left

@@ -100,10 +100,11 @@ class Gate(Learned):
         arbiter, stops = self.arbiter, ending and not runs_on
         self._held += ticks
         self._reward += reward
+        # In a continuing task, a trial may end in the middle of a stint.
+        if ending:
+            self.leave(max(arbiter.trials_left - 1, 0))
         if stops or self._held >= arbiter.patience or (arbiter.reactive and (reward or ending or state != self.state)):
             assert self.choice is not None
-            if ending:
-                self.leave(max(arbiter.trials_left - 1, 0))
             arbiter.learn(Stint(self.state, self.choice, self._reward, state, self._held, ending == 1, ending > 0))
             if stops:
                 self.choice = None
