@@ -122,7 +122,7 @@ class Toss(MujocoTask):
             ppo |= {"steps": max(steps, 2_000_000)}
         if self.multitask:
             sizes = {"environments": 192, "rollout": 32, "batch": 1024, "hidden": (128, 128)}
-            ppo |= sizes | {"steps": 4_500_000, "learning_rate": 1.5e-3}
+            ppo |= sizes | {"steps": 7_000_000, "learning_rate": 1.5e-3}
             # Without these, some seeds never learn the far throws.
             ppo |= {"entropy": 0.005, "curriculum": "automatic"}
         if self.reward == "sparse":
