@@ -41,16 +41,14 @@ class _Worker:
     levels = (1.0, 1.0)
 
     def __init__(self, make: Callable[[], Any], size: int):
+        self.size = size
         # Not multiprocessing, which would run the caller's script again, and which a cluster's workers may not use.
-        self.size, self.process = (
-            size,
-            subprocess.Popen(
-                [sys.executable, "-P", "-W", "ignore", "-m", __name__],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path)), "OPENBLAS_NUM_THREADS": "1"},
-                start_new_session=True,
-            ),
+        self.process = subprocess.Popen(
+            [sys.executable, "-P", "-W", "ignore", "-m", __name__],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path)), "OPENBLAS_NUM_THREADS": "1"},
+            start_new_session=True,
         )
         self.close = weakref.finalize(self, self.process.communicate)
         self.send(make, size)
