@@ -74,20 +74,31 @@ class Policy(Learned):
         return to_onnx(self.act, self.spaces, self.normaliser)
 
     def to_model(self) -> Model:
-        arrays = {"normaliser.mean": self.normaliser.mean, "normaliser.scale": self.normaliser.scale}
-        arrays |= layer_arrays("actor", self.layers) | {f"extra.{name}": x for name, x in self.extras.items()}
+        arrays = layer_arrays("actor", self.layers) | common_arrays(self.normaliser, self.extras)
         return Model("policy", msgspec.to_builtins({"spaces": self.spaces, "actor": self.actor}), arrays)
 
     @classmethod
     def from_model(cls, model: Model, task: Task | None = None) -> "Policy":
-        arrays = model.arrays
+        normaliser, extras = stored_common(model.arrays)
         return cls(
             msgspec.convert(model.description["spaces"], Spaces),
-            Normaliser(arrays["normaliser.mean"], arrays["normaliser.scale"]),
-            stored_layers("actor", arrays),
+            normaliser,
+            stored_layers("actor", model.arrays),
             msgspec.convert(model.description["actor"], Actor),
-            {name.removeprefix("extra."): x for name, x in arrays.items() if name.startswith("extra.")},
+            extras,
         )
+
+
+def common_arrays(normaliser: Normaliser, extras: Mapping[str, Array]) -> dict[str, Array]:
+    """Name for storage what every kind of policy holds beside its network."""
+    named = {"normaliser.mean": normaliser.mean, "normaliser.scale": normaliser.scale}
+    return named | {f"extra.{name}": values for name, values in extras.items()}
+
+
+def stored_common(arrays: Mapping[str, Array]) -> tuple[Normaliser, dict[str, Array]]:
+    """The normaliser and extras that :func:`common_arrays` named."""
+    extras = {name.removeprefix("extra."): values for name, values in arrays.items() if name.startswith("extra.")}
+    return Normaliser(arrays["normaliser.mean"], arrays["normaliser.scale"]), extras
 
 
 def layer_arrays(prefix: str, layers: Sequence[Layer]) -> dict[str, Array]:

@@ -12,7 +12,7 @@ from tutee.errors import InputError
 from tutee.figures import Figure
 from tutee.policy.network import Layer, forward
 from tutee.policy.normaliser import Normaliser
-from tutee.policy.policy import layer_arrays, stored_layers
+from tutee.policy.policy import common_arrays, layer_arrays, stored_common, stored_layers
 from tutee.sim.control import Observer
 from tutee.sim.environment import Environment
 from tutee.sim.eye import Scenery
@@ -158,17 +158,16 @@ class CameraPolicy(Observer, Learned):
         return to_onnx(self.act, self.spaces, typical)
 
     def to_model(self) -> Model:
-        arrays = {"normaliser.mean": self.normaliser.mean, "normaliser.scale": self.normaliser.scale}
-        arrays |= self.weights.arrays() | {f"extra.{name}": x for name, x in self.extras.items()}
+        arrays = self.weights.arrays() | common_arrays(self.normaliser, self.extras)
         return Model("camera-policy", msgspec.to_builtins({"spaces": self.spaces, "scenery": self.scenery}), arrays)
 
     @classmethod
     def from_model(cls, model: Model, task: Task | None = None) -> "CameraPolicy":
-        arrays = model.arrays
+        normaliser, extras = stored_common(model.arrays)
         return CameraPolicy(
             msgspec.convert(model.description["spaces"], Spaces),
-            Normaliser(arrays["normaliser.mean"], arrays["normaliser.scale"]),
-            CameraWeights.stored(arrays),
+            normaliser,
+            CameraWeights.stored(model.arrays),
             msgspec.convert(model.description["scenery"], Scenery),
-            {name.removeprefix("extra."): x for name, x in arrays.items() if name.startswith("extra.")},
+            extras,
         )
