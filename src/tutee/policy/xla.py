@@ -1,4 +1,4 @@
-"""Compiling with options of XLA's that another release of JAX may not know."""
+"""Compiling with an option of XLA's that another release of JAX may not know."""
 
 import functools
 from collections.abc import Callable
@@ -12,16 +12,15 @@ QUICK_TO_COMPILE = {"xla_cpu_use_fusion_emitters": False}
 """The older code generator. On long programs of small arrays it takes half the time, and its code is as fast."""
 
 
-def jit(function: Callable[..., Any], options: dict[str, Any] = QUICK_TO_COMPILE, **arguments: Any) -> Any:
-    """``jax.jit`` with those options that are known. The result cannot be called inside another ``jit``."""
-    known = {name: value for name, value in options.items() if _is_known(name, value)}
-    return jax.jit(function, compiler_options=known, **arguments)
+def jit(function: Callable[..., Any], **arguments: Any) -> Any:
+    """``jax.jit`` with that option, if it is known. The result cannot be called inside another ``jit``."""
+    return jax.jit(function, compiler_options=_options(), **arguments)
 
 
 @functools.cache
-def _is_known(name: str, value: Any) -> bool:
+def _options() -> dict[str, Any]:
     try:
-        jax.jit(jnp.negative, compiler_options={name: value}).lower(np.float32(0)).compile()
+        jax.jit(jnp.negative, compiler_options=QUICK_TO_COMPILE).lower(np.float32(0)).compile()
     except jax.errors.JaxRuntimeError:
-        return False
-    return True
+        return {}
+    return QUICK_TO_COMPILE
