@@ -9,6 +9,7 @@ from tutee.contracts import Array
 from tutee.corrections.arm_task import ArmTask
 from tutee.corrections.arms.guard import Guard
 from tutee.corrections.arms.pushes import ENDS, LEVER, Sensor
+from tutee.corrections.arms.tare import STILL, Tare
 from tutee.corrections.learner import Learner
 
 PERIOD = 0.02
@@ -40,7 +41,8 @@ class Follower:
         assert isinstance(learner.task, ArmTask)
         self.learner, self.guard, self._pace, self._learns = learner, guard, pace, learns
         self.sensor, self._size = Sensor(learner.problem.limit), learner.problem.size
-        self.state, home = guard.read().pose[: self._size], np.array(learner.task.home())
+        first, home = guard.read(), np.array(learner.task.home())
+        self.state, self._tare, self._is_slack = first.pose[: self._size], Tare(guard.arm.clock(), first), True
         # An arm that stands elsewhere first goes home, no faster than it follows a plan.
         strides = np.abs(home - self.state) / (learner.task.stride * learner.problem.limit)
         approach = np.linspace(self.state, home, round(strides.max()), endpoint=False)
@@ -53,6 +55,7 @@ class Follower:
     def tick(self) -> list[Update]:
         """Read the arm, learn from any push, and command the arm. Gives what was learned."""
         reading, was_pushed = self.guard.read(), self.sensor.is_pushed
+        reading = self._tare.net(self.guard.arm.clock(), reading, self._is_slack)
         self.state, updates = reading.pose[: self._size], []
         for push in self.sensor.feed(self.guard.arm.clock(), reading):
             state, correction = push.pose[: self._size], push.displacement[: self._size]
@@ -60,13 +63,16 @@ class Follower:
                 updates.append(Update(state, correction, push.wrench, self.learner.update(state, correction)))
         if updates or (was_pushed and not self.sensor.is_pushed):
             self._follow(self.learner.plan(self.state))
+        # Position and orientation yield separately, so that a shove does not also tip the cup.
+        yields = np.repeat(np.linalg.norm(reading.wrench.reshape(2, 3), axis=1) > [ENDS, ENDS * LEVER], 3)
         if self.sensor.is_pushed:
-            # Position and orientation yield separately, so that a shove does not also tip the cup.
-            yields = np.repeat(np.linalg.norm(reading.wrench.reshape(2, 3), axis=1) > [ENDS, ENDS * LEVER], 3)
             target = np.where(yields, reading.pose, self.guard.target)[: self._size]
         else:
             target = self._curve(min(self._progress(), len(self.path) - 1))
         self.guard.command(full_pose(target))
+        # At the workspace's edge the target stops, and the spring then holds a real push still.
+        is_held = (yields & (np.abs(reading.pose - self.guard.target) > 5 * STILL))[: self._size].any()
+        self._is_slack = self.sensor.is_pushed and not is_held
         return updates
 
     def _follow(self, path: Array) -> None:

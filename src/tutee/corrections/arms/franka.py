@@ -11,8 +11,11 @@ from tutee.contracts import Array
 from tutee.corrections.arms.interface import STIFFNESS, TWIST_STIFFNESS, Arm, Reading, pose_of, rotation_of
 from tutee.errors import InputError, RunError, import_extra
 
-COLLISION_TORQUE, COLLISION_FORCE = 40.0, 60.0
-"""The arm's own reflex stops it above these, in N m and N. franky's defaults would take a firm push for a crash."""
+COLLISION_TORQUES, COLLISION_FORCE = (40.0, 40.0, 40.0, 40.0, 10.0, 10.0, 10.0), 60.0
+"""The arm's own reflex stops it above these, in N m and N. The first four joints bear 87 N m, and the wrist's 12."""
+_HALF = 0.5**0.5
+HAND = np.array([[_HALF, _HALF, 0, 0], [-_HALF, _HALF, 0, 0], [0, 0, 1, 0.1034], [0, 0, 0, 1]])
+"""The Franka Hand's frame in the flange's. The default workspace, and the meaning of "upright", are for this one."""
 JOINT_RANGES = np.array(
     [(-2.74, 2.74), (-1.76, 1.76), (-2.89, 2.89), (-3.04, -0.16), (-2.8, 2.8), (0.55, 3.75), (-2.89, 2.89)]
 )
@@ -25,9 +28,10 @@ class Franka(Arm):
     Args:
         address: of the arm's control box. There is no default.
         realtime: insist on a real-time kernel, as a real arm needs.
+        tool: the end effector's frame in the flange's, 4 × 4, which must be the one that is set in Desk.
     """
 
-    def __init__(self, address: str, realtime: bool = True):
+    def __init__(self, address: str, realtime: bool = True, tool: Array = HAND):
         if not address.strip():
             raise InputError("The arm's address is empty. Give that of its control box.")
         self._franky: Any = import_extra("franky", "franka")
@@ -37,7 +41,7 @@ class Franka(Arm):
         try:
             self._robot = franky.Robot(
                 address,
-                default_torque_threshold=COLLISION_TORQUE,
+                default_torque_threshold=min(COLLISION_TORQUES),
                 default_force_threshold=COLLISION_FORCE,
                 realtime_config=franky.RealtimeConfig.Enforce if realtime else franky.RealtimeConfig.Ignore,
             )
@@ -51,10 +55,24 @@ class Franka(Arm):
                 f"A Franka needs a real-time kernel, and the right to use it ({error}). "
                 "For a simulator of one, give --no-realtime."
             ) from None
-        except (franky.NetworkException, franky.ProtocolException, franky.CommandException) as error:
+        except franky.ModelException as error:
+            raise InputError(
+                f"The Franka at {address} did not give its dynamic model ({error}). Check that this build of franky "
+                "suits its firmware, and that the temporary folder can be written and run from. Nothing was moved."
+            ) from None
+        except self._failures() as error:
             raise InputError(
                 f"No Franka answers at {address} ({error}). Check the address, and that FCI is active in Desk."
             ) from None
+        with self._faults():
+            mounted = np.asarray(self._robot.state.F_T_EE.matrix)
+            if np.shape(tool) != (4, 4) or not np.allclose(mounted, tool, atol=2e-3):
+                raise InputError(
+                    f"Desk puts the end effector at {mounted[:3, 3].round(4)} m from the flange, in another frame than "
+                    "expected, so the workspace's limits would not protect it. Select the Franka Hand in Desk, or give "
+                    "your tool's frame as Franka(address, tool=...) with Limits to suit. Nothing was moved."
+                )
+            self._robot.set_collision_behavior(COLLISION_TORQUES, (COLLISION_FORCE,) * 6)
 
     def read(self) -> Reading:
         with self._faults():
@@ -64,8 +82,9 @@ class Franka(Arm):
                 raise RunError("The Franka's controller has stopped. Look at Desk, and start again.")
             state = self._robot.state
         frame = state.O_T_EE.matrix
-        # libfranka gives the wrench that the arm puts on the world.
-        return Reading(pose_of(frame[:3, 3], frame[:3, :3]), -np.asarray(state.O_F_ext_hat_K))
+        # libfranka gives the wrench that the arm puts on the world, with its torque about the base's origin.
+        force, torque = -np.reshape(state.O_F_ext_hat_K, (2, 3))
+        return Reading(pose_of(frame[:3, 3], frame[:3, :3]), np.append(force, torque - np.cross(frame[:3, 3], force)))
 
     def command(self, pose: Array) -> None:
         franky, frame = self._franky, np.eye(4)
@@ -95,20 +114,15 @@ class Franka(Arm):
                 # An interruption came while the controller was starting.
                 self._robot.stop()
 
+    def _failures(self) -> tuple[type[Exception], ...]:
+        """franky's exceptions, which share no base class in Python, although they do in libfranka."""
+        return tuple(one for one in vars(self._franky).values() if isinstance(one, type) and issubclass(one, Exception))
+
     @contextlib.contextmanager
     def _faults(self) -> Iterator[None]:
-        franky = self._franky
         try:
             yield
-        # These share no base class in Python, although they do in libfranka.
-        except (
-            franky.CommandException,
-            franky.ControlException,
-            franky.InvalidOperationException,
-            franky.NetworkException,
-            franky.ProtocolException,
-            franky.RealtimeException,
-        ) as error:
+        except self._failures() as error:
             raise RunError(
                 f"The Franka stopped: {error}. Clear the fault, in Desk or with franky's recover_from_errors, "
                 "and start again."

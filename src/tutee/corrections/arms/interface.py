@@ -18,7 +18,11 @@ _DOWNWARD = np.diag([1.0, -1.0, -1.0])
 
 
 class Reading(NamedTuple):
-    """The hand's pose, and the force (N) and torque (N m) that the world puts on it, in the base frame."""
+    """The hand's pose, and the force (N) and torque (N m) that the world puts on it.
+
+    Both are along the base's axes, and the torque is about the hand. The wrench need not be tared, and is all zeros
+    where it is unknown.
+    """
 
     pose: Array
     wrench: Array

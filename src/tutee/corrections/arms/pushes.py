@@ -25,8 +25,15 @@ class Push(NamedTuple):
     wrench: Array
 
 
+def strength(wrench: Array) -> float:
+    """The size in newtons of a wrench, or of its first few entries."""
+    return float(np.linalg.norm(wrench / np.repeat([1.0, LEVER], 3)[: len(wrench)]))
+
+
 class Sensor:
     """Cuts each push into corrections of one action limit, so that a long drag says more than a nudge.
+
+    Only motion under a force, and along it, counts. A hand that springs back corrects nothing.
 
     Attributes:
         seconds: the time spent pushing so far.
@@ -34,42 +41,55 @@ class Sensor:
 
     def __init__(self, limit: Array):
         self._limit, self.seconds = limit, 0.0
-        self._anchor: Array | None = None
-        self._last: tuple[float, Array] | None = None
-        self._firm_at = 0.0
-
-    @property
-    def is_pushed(self) -> bool:
-        return self._anchor is not None
+        self._last: tuple[float, Reading] | None = None
+        self._firm_at, self.is_pushed = 0.0, False
+        self._begin(np.zeros(6))
 
     def feed(self, time: float, reading: Reading) -> list[Push]:
-        """The corrections that this reading completes."""
-        (pose, wrench), (before, previous) = reading, self._last or (time, reading.pose)
-        self._last, found = (time, pose), []
+        """The corrections that this reading, already tared, completes."""
+        (pose, wrench), (before, (previous, earlier)) = reading, self._last or (time, reading)
+        self._last, found, size = (time, reading), [], len(self._limit)
         # A task in three dimensions has no use for a twist.
-        force = np.linalg.norm((wrench / np.repeat([1.0, LEVER], 3))[: len(self._limit)])
-        if self._anchor is None:
+        force = strength(wrench[:size])
+        if not self.is_pushed:
             if force <= BEGINS:
                 return []
-            self._anchor = previous
+            self.is_pushed = True
+            self._begin(previous)
         if force >= ENDS:
             self._firm_at, self.seconds = time, self.seconds + time - before
-        while self._size(pose - self._anchor) >= 1:
-            reached = self._crossing(previous, pose)
-            found.append(Push(self._anchor, reached - self._anchor, wrench))
-            self._anchor = previous = reached
+            found += self._move(previous, pose, wrench)
+        elif self._firm_at == before and (pose - previous)[:size] @ earlier[:size] > 0:
+            # The force ended somewhere between the two readings.
+            found += self._move(previous, pose, earlier)
         if time - self._firm_at >= QUIET:
-            if self._size(pose - self._anchor) >= SMALLEST:
-                found.append(Push(self._anchor, pose - self._anchor, wrench))
-            self._anchor = None
+            self.is_pushed = False
+            if self._size(self._gone) >= SMALLEST:
+                found += self._finish(pose)
         return found
+
+    def _begin(self, pose: Array) -> None:
+        self._start, self._gone = pose, np.zeros(6)
+        self._wrench, self._wrenches = np.zeros(6), np.zeros(6)
+
+    def _move(self, previous: Array, pose: Array, wrench: Array) -> list[Push]:
+        """Add a step of the hand, ending a stretch at each point where the displacement reaches the limit."""
+        found, size = [], len(self._limit)
+        while True:
+            self._wrench, self._wrenches, step = wrench, self._wrenches + wrench, pose - previous
+            if self._size(self._gone + step) < 1:
+                self._gone = self._gone + step
+                return found
+            gone, going = self._gone[:size] / self._limit, step[:size] / self._limit
+            step = step * ((np.sign(going) - gone)[going != 0] / going[going != 0]).min()
+            self._gone, previous = self._gone + step, previous + step
+            found += self._finish(previous)
+
+    def _finish(self, pose: Array) -> list[Push]:
+        size, stretch = len(self._limit), Push(self._start, self._gone, self._wrench)
+        work = self._gone[:size] @ self._wrenches[:size]
+        self._begin(pose)
+        return [stretch] if work > 0 else []
 
     def _size(self, displacement: Array) -> float:
         return float(np.abs(displacement[: len(self._limit)] / self._limit).max())
-
-    def _crossing(self, previous: Array, pose: Array) -> Array:
-        """The point between two readings at which the displacement first reaches the limit."""
-        assert self._anchor is not None
-        gone, step = ((x[: len(self._limit)] / self._limit) for x in (previous - self._anchor, pose - previous))
-        moving = step != 0
-        return np.asarray(previous + (pose - previous) * ((np.sign(step) - gone)[moving] / step[moving]).min())
