@@ -10,6 +10,7 @@ from tutee.foresight.gaussian_process import GaussianProcess
 from tutee.foresight.gaussian_sum import GaussianSum
 from tutee.foresight.parameters import Bounded, Frozen, Positive
 from tutee.foresight.planning import open_loop, optimise_trajectory
+from tutee.foresight.precision import mend_shared_constants
 from tutee.foresight.prediction import propagate
 from tutee.foresight.predictors import Generalised, Linearised, MonteCarlo, Unscented
 from tutee.foresight.problem import Constraint, Problem, predict
@@ -17,6 +18,8 @@ from tutee.foresight.sigma import compress, expand, sigma_points
 from tutee.foresight.task import ForesightTask
 from tutee.foresight.transitions import Transitions
 from tutee.foresight.tuning import Tuning, constrained_update
+
+mend_shared_constants()
 
 __all__ = [
     "BarrierQP",

@@ -42,7 +42,7 @@ def replay(task: ForesightTask, controller: Controller, episodes: int, seed: int
         index, tick = divmod(frame, task.length)
         (one, path), step, now = run(index), tick * task.substeps, tick * period
         with jax.enable_x64(True):
-            at = Situation(controller.model, one.vectors[0, tick], one.states[0, step], now)
+            at = Situation(controller.model, one.vectors[0, tick], one.measured[0, tick], now)
             forecast = controller.code.predict(at).states
         # The tube stops where the episode does.
         ahead = slice(task.length - tick + 1)

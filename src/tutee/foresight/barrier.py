@@ -1,6 +1,8 @@
 """A controller from control barrier and Lyapunov functions: the CBF-CLF-QP, which can also filter any policy."""
 
 import enum
+import functools
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, NamedTuple, Self
@@ -9,6 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from tutee.closures import Watch
 from tutee.errors import InputError, RunError
 from tutee.foresight import programs
 from tutee.foresight.parameters import Positive, unmarked
@@ -17,6 +20,10 @@ from tutee.policy import xla
 Field = Callable[[Any, Any], Any]
 """A function of the state and the time."""
 
+RECOMPILING = (
+    "A variable that your functions read has changed, so they are compiled again, which takes seconds. "
+    "What changes often, such as a moving obstacle, belongs in the state."
+)
 ROOM = 1e-3
 """How much margin relaxed barrier rows leave, so that an action always exists."""
 
@@ -162,12 +169,18 @@ class BarrierQP:
         ``policy`` is any function of an observation, such as a trained tutee policy. When no safe action exists
         the result raises :class:`RunError`; :meth:`filter` gives the nearest one instead, with its status.
         """
-        compiled = xla.jit(self.filter)
+        watch = Watch(self)
+        # A new function each time, since JAX would reuse its trace of an old one.
+        compiled = functools.cache(lambda: xla.jit(lambda *arguments: self.filter(*arguments)))
 
         def guarded(observation: Any, state: Any = None, time: float = 0.0) -> Any:
             wanted = np.asarray(policy(observation), float)
+            if watch.has_changed():
+                warnings.warn(RECOMPILING, RuntimeWarning, stacklevel=2)
+                compiled.cache_clear()
             with jax.enable_x64(True):
-                decision = compiled(np.asarray(observation if state is None else state, float), wanted, float(time))
+                decision = compiled()(np.asarray(observation if state is None else state, float), wanted, float(time))
+            watch.settle()
             return Decision(*map(np.asarray, decision)).check().action.reshape(wanted.shape)
 
         return guarded

@@ -1,14 +1,18 @@
 """A problem's policy for a NumPy control loop: it retunes and audits itself as it is called."""
 
+import contextlib
 import warnings
+from collections.abc import Iterator
 from typing import Any, ClassVar, NamedTuple
 
 import jax
 import numpy as np
 
+from tutee.closures import Watch
 from tutee.contracts import Array, Learned, Model, Task
 from tutee.errors import InputError, RunError
 from tutee.foresight import auditing
+from tutee.foresight.barrier import RECOMPILING
 from tutee.foresight.compiled import Compiled, Situation, as_state, draw_seeds, flat
 from tutee.foresight.gaussian_process import GaussianProcess
 from tutee.foresight.gaussian_sum import GaussianSum
@@ -55,7 +59,7 @@ class Controller(Learned):
     constraint at each step by what its prediction missed.
 
     Args:
-        problem: its functions are traced at the first call, so later changes to what they read are missed.
+        problem: its functions are compiled at the first call, and again after a change to a variable that they read.
         tuning: how to retune; None keeps the parameters fixed.
         parameters: where every episode starts; by default the problem's own, drawn afresh if they are random.
         model: a learned model, in place of the problem's.
@@ -88,6 +92,7 @@ class Controller(Learned):
             self.code = problem if isinstance(problem, Compiled) else Compiled(problem, predictor)
             self.problem, self.model = self.code.problem, jax.device_put(model)
             self.start = None if parameters is None else np.asarray(self.code.layout.vector(parameters))
+        self._watch = Watch(self.problem)
         self.tuning, self.interval = tuning, interval or self.problem.period
         if tuning and not self.code.layout.low.size:
             raise InputError("The problem has no parameters to tune. Give Problem(..., parameters=...).")
@@ -119,7 +124,7 @@ class Controller(Learned):
     def __call__(self, state: Any, time: float | None = None) -> Array:
         """The action for a measured state. It warns if the policy's QP, or the prediction, is infeasible."""
         at = self.situation(state, time)
-        with jax.enable_x64(True):
+        with self._up_to_date():
             if self.tuning and not 0 <= at.time - self._tuned_at < 0.999 * self.problem.period:
                 self.tune(at)
             action, margin = self.code.decide(self._iterate.vector, at.state, at.time)
@@ -137,14 +142,29 @@ class Controller(Learned):
 
     def predict(self, state: Any, time: float | None = None) -> Forecast:
         """What the present parameters are expected to do from a state."""
-        with jax.enable_x64(True):
-            forecast = self.code.predict(self.situation(state, time))
+        with self._up_to_date():
+            return self._checked(self.situation(state, time))
+
+    def _checked(self, at: Situation) -> Forecast:
+        forecast = self.code.predict(at._replace(vector=self._iterate.vector))
         forecast.states.check()
         return forecast
 
+    @contextlib.contextmanager
+    def _up_to_date(self) -> Iterator[None]:
+        """Compute in float64, with code that was compiled from what the problem's functions read now."""
+        with jax.enable_x64(True):
+            if self._watch.has_changed():
+                warnings.warn(RECOMPILING, RuntimeWarning, stacklevel=4)
+                self.code = Compiled(self.problem, self.code.predictor)
+                # The next tuning warms up and audits again.
+                self._tuned_at, self._periods = -np.inf, 0
+            yield
+        self._watch.settle()
+
     def audit(self, state: Any, time: float | None = None, particles: int = 20_000, seed: int = 0) -> auditing.Audit:
         """Check that prediction against Monte Carlo."""
-        with jax.enable_x64(True):
+        with self._up_to_date():
             sampled = self.code.sample(self.situation(state, time), particles, np.random.default_rng(seed))
         return auditing.judge(self.problem, self.predict(state, time), sampled)
 
@@ -156,7 +176,7 @@ class Controller(Learned):
         """Retune without acting. Call it in float64."""
         assert self.tuning is not None
         if not self._periods:
-            parts = self.problem.paired(self.predict(at.state, at.time).margins)
+            parts = self.problem.paired(self._checked(at).margins)
             self._labels = [constraint.label for constraint, margins in parts for _ in range(margins.size)]
             self._size, self._tightening = len(at.state), np.zeros(len(self._labels))
             self._update(at, self.tuning, self.tuning.warm_up)
@@ -182,7 +202,7 @@ class Controller(Learned):
             np.asarray(one).item() for one in (tuned.violation, tuned.margin, tuned.worst, tuned.cost)
         )
         if not np.isfinite(violation):
-            self.predict(at.state, at.time)
+            self._checked(at)
             raise RunError(f"The predicted cost or a constraint is not finite at time {at.time:.4g}, from {at.state}.")
         label = self._labels[worst] if self._labels else ""
         self._iterate, self.info = (

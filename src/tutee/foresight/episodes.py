@@ -22,6 +22,8 @@ from tutee.policy import xla
 
 BATCH = 1000
 """Episodes with fixed parameters that are run at once."""
+SENSOR = 2**32 - 1
+"""Marks the sensor's random stream. The plant's are marked by their steps."""
 
 
 class Episodes(NamedTuple):
@@ -33,6 +35,7 @@ class Episodes(NamedTuple):
         margins: of the policy's QP, (E, T); infinite without one.
         vectors: the parameters in each period, (E, periods, P).
         predicted: the smallest predicted margin in each period, (E, periods); NaN if nothing was tuned.
+        measured: what the sensor read as each period began, (E, periods, n).
     """
 
     states: Array
@@ -40,6 +43,7 @@ class Episodes(NamedTuple):
     margins: Array
     vectors: Array
     predicted: Array
+    measured: Array
 
     def transitions(self, period: float, substeps: int) -> Transitions:
         """Whole periods, each with its first action."""
@@ -69,6 +73,7 @@ class Simulator:
         self.task, self.problem, self.layout = task, controller.problem, controller.code.layout
         self.interval = self.problem.period / task.substeps
         self.starts, self._scores = xla.jit(jax.vmap(self._start)), xla.jit(jax.vmap(self._score))
+        self._read = xla.jit(jax.vmap(self._measure, (0, 0, None)))
         self._advance = xla.jit(jax.vmap(self._period, (0, 0, 0, None, None)))
 
     def rehearse(self, controller: Controller) -> None:
@@ -105,13 +110,15 @@ class Simulator:
         controller.reset(int(seeds[0, 1]))
         vectors = np.stack([controller.first_vector(seed) for seed in seeds[:, 1].tolist()])
         states, actions, margins = [np.asarray(self.starts(seeds[:, 0]))[:, None]], [], []
-        used, predicted = [], []
+        used, predicted, measured = [], [], []
         if not np.isfinite(states[0]).all():
             raise InputError(f"{type(self.task).__name__}.start gives a state that is not finite.")
         for tick in range(length):
             now, added = states[-1][:, -1], None if noise is None else noise[tick]
+            is_exact = self.problem.covariance is None
+            measured.append(now if is_exact else np.asarray(self._read(now, seeds[:, 0], tick)))
             if controller.tuning:
-                controller.tune(controller.situation(now[0], tick * self.problem.period))
+                controller.tune(controller.situation(measured[-1][0], tick * self.problem.period))
                 vectors = controller.vector[None]
             moved, acted, margin = map(np.asarray, self._advance(vectors, now, seeds[:, 0], tick, added))
             if not np.isfinite(moved).all():
@@ -131,7 +138,7 @@ class Simulator:
             if controller.tuning
             else np.broadcast_to(vectors, (length, *vectors.shape)).swapaxes(0, 1)
         )
-        return Episodes(joined[0], joined[1], joined[2], each, np.stack(predicted, axis=1))
+        return Episodes(joined[0], joined[1], joined[2], each, np.stack(predicted, 1), np.stack(measured, 1))
 
     def scores(self, episodes: Episodes) -> Scores:
         return jax.tree.map(np.asarray, self._scores(episodes.states, episodes.actions))  # type: ignore[no-any-return]
@@ -139,18 +146,24 @@ class Simulator:
     def _start(self, seed: jax.Array) -> jax.Array:
         return _named(self.task.start(jax.random.fold_in(jax.random.key(seed), 0)), self.task.states, "start")
 
+    def _measure(self, state: jax.Array, seed: Any, tick: Any, substep: Any = 0) -> jax.Array:
+        key = jax.random.fold_in(jax.random.fold_in(jax.random.key(seed), SENSOR), tick * self.task.substeps + substep)
+        return self.problem.measure(state, key)
+
     def _period(self, vector: Any, state: Any, seed: Any, tick: Any, noise: Any) -> Any:
         """The states after a period's substeps, and their actions and margins."""
         parameters, begun = self.layout.values(vector), tick * self.problem.period
         key = jax.random.fold_in(jax.random.key(seed), tick + 1)
 
-        def substep(now: jax.Array, time: jax.Array) -> tuple[jax.Array, Any]:
-            action, margin = self.problem.decide(parameters, *((now, time) if noise is None else (state, begun)))
+        def substep(now: jax.Array, index: jax.Array) -> tuple[jax.Array, Any]:
+            time = begun + self.interval * index
+            seen = self._measure(now, seed, tick, index) if noise is None else self._measure(state, seed, tick)
+            action, margin = self.problem.decide(parameters, seen, time if noise is None else begun)
             action = _named(action, self.task.actions, "policy") + (0 if noise is None else noise)
             after = _named(self.task.plant(now, action, time, key), self.task.states, "plant")
             return after, (after, action, jnp.inf if margin is None else margin)
 
-        return jax.lax.scan(substep, state, begun + self.interval * jnp.arange(self.task.substeps))[1]
+        return jax.lax.scan(substep, state, jnp.arange(self.task.substeps))[1]
 
     def _score(self, states: jax.Array, actions: jax.Array) -> Any:
         times = self.interval * jnp.arange(len(states))

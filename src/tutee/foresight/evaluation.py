@@ -94,7 +94,7 @@ def _audits(task: ForesightTask, controller: Controller, first: Episodes, seed: 
     for episode in range(min(len(first.states), AUDITED_EPISODES)):
         tightest = int(np.nan_to_num(first.predicted[episode, : last + 1]).argmin())
         for tick in (0, last // 2, tightest):
-            state, vector = first.states[episode, tick * task.substeps], first.vectors[episode, tick]
+            state, vector = first.measured[episode, tick], first.vectors[episode, tick]
             if (same := (tick, state.tobytes(), vector.tobytes())) not in found:
                 at = Situation(controller.model, vector, state, tick * problem.period)
                 report = judge(problem, code.predict(at), code.sample(at, task.particles, random))

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import jax
@@ -30,6 +30,10 @@ class Predictor(ABC):
     @abstractmethod
     def advance(self, belief: Cloud, moved: Distribution, transition: Step, step: jax.Array) -> Cloud:
         """The next belief. ``moved`` is the transition at each of this one's points."""
+
+    def with_sensor(self) -> "Predictor":
+        """The predictor for a state that is followed by as many Gaussian errors of its sensor."""
+        return self
 
 
 @dataclass(frozen=True)
@@ -113,6 +117,17 @@ class MonteCarlo(Predictor):
             )
         draws = self.noise(key, shape).astype(dtype) if self.noise else jax.random.normal(key, shape, dtype)
         return self._belief(jax.vmap(displace)(moved, draws))
+
+    def with_sensor(self) -> Predictor:
+        own = self.noise
+
+        def noise(key: jax.Array, shape: tuple[int, ...]) -> jax.Array:
+            (for_model, for_sensor), half = jax.random.split(key), (*shape[:-1], shape[-1] // 2)
+            return jnp.concatenate(
+                [(own or jax.random.normal)(for_model, half), jax.random.normal(for_sensor, half)], -1
+            )
+
+        return replace(self, noise=noise) if own else self
 
     def _key(self, index: Any) -> jax.Array:
         return jax.random.fold_in(jax.random.key(self.seed), index)

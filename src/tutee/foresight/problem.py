@@ -10,11 +10,11 @@ import jax
 import jax.numpy as jnp
 
 from tutee.errors import InputError, unknown
-from tutee.foresight import sigma
+from tutee.foresight import sensor, sigma
 from tutee.foresight.barrier import Decision
 from tutee.foresight.parameters import unmarked
 from tutee.foresight.prediction import Prediction, first_distribution, unroll
-from tutee.foresight.predictors import Noise, Predictor
+from tutee.foresight.predictors import Noise, Predictor, displace
 from tutee.foresight.sigma import Distribution
 
 Dynamics = Callable[[Any, Any, Any], Sequence[Any]]
@@ -76,7 +76,9 @@ class Problem:
         parameters: the policy's first ones, as any pytree; or a function that draws them from a key.
         period: the time that one step takes.
         final_cost: ``final_cost(x, t)`` at the horizon's end, added to the sum before it is averaged.
-        covariance: of the state from which each prediction starts; by default it is known exactly.
+        covariance: of the sensor's Gaussian noise. The policy acts on a fresh measurement at every step, and a
+            prediction starts from one. By default the state is measured exactly.
+        start_covariance: further spread of the state from which each prediction starts, such as an unknown mass.
         feasibility: the probability with which a :class:`BarrierQP` is kept feasible; None for in expectation.
         noise: the shape of the model's noise, if it is not Gaussian; see :class:`MonteCarlo`.
     """
@@ -91,6 +93,7 @@ class Problem:
     period: float = 1.0
     final_cost: Callable[[Any, Any], Any] | None = None
     covariance: Any = None
+    start_covariance: Any = None
     feasibility: float | None = 0.95
     noise: Noise | None = None
 
@@ -119,6 +122,12 @@ class Problem:
         given = self.policy(parameters, state, time)
         action, margin = (given.action, given.margin) if isinstance(given, Decision) else (given, None)
         return _vector(action, "The policy"), margin
+
+    def measure(self, state: jax.Array, key: jax.Array) -> jax.Array:
+        """What the sensor reads in a state."""
+        if self.covariance is None:
+            return state
+        return displace(first_distribution(state, self.covariance), jax.random.normal(key, state.shape, state.dtype))
 
     def move(self, state: jax.Array, action: jax.Array, time: Any) -> Distribution:
         """The model, checked."""
@@ -178,16 +187,26 @@ def trace(
     problem: Problem, state: Any, parameters: Any, time: Any, predictor: Predictor | None
 ) -> tuple[Prediction, Paths]:
     """The prediction, and the points behind it."""
-    first = first_distribution(state, problem.covariance)
+    first = first_distribution(state, problem.start_covariance)
     parameters = unmarked(problem.first_parameters() if parameters is None else parameters)
     times = (time + problem.period * jnp.arange(problem.horizon + 1)).astype(first.mean.dtype)
 
+    size, noise = len(first.mean), None
+    if problem.covariance is not None:
+        noise = first_distribution(first.mean, problem.covariance).covariance.astype(first.mean.dtype)
+        first = sensor.first(first, noise)
+        predictor = predictor.with_sensor() if isinstance(predictor, Predictor) else predictor
+
     def move(point: jax.Array, step: jax.Array) -> tuple[Distribution, Any]:
-        action, margin = problem.decide(parameters, point, times[step])
-        return problem.move(point, action, times[step]), (action, margin)
+        true = point[:size]
+        action, margin = problem.decide(parameters, true if noise is None else true + point[size:], times[step])
+        moved = problem.move(true, action, times[step])
+        return moved if noise is None else sensor.following(moved, noise), (action, margin)
 
     prediction, beliefs, (actions, margins) = unroll(move, first, problem.horizon, predictor)
-    return prediction, Paths(times, beliefs.points, beliefs.weights, actions, margins)
+    return sensor.of_state(prediction, size), Paths(
+        times, beliefs.points[..., :size], beliefs.weights, actions, margins
+    )
 
 
 def expected_cost(problem: Problem, paths: Paths) -> jax.Array:

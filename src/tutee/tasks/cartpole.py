@@ -81,7 +81,7 @@ class CartPole(foresight.ForesightTask):
             horizon=30,
             parameters=self.random_parameters,
             period=PERIOD,
-            covariance=np.full(4, 0.02**2),
+            start_covariance=np.full(4, 0.02**2),
         )
 
     def start(self, key: jax.Array) -> Any:
