@@ -3,6 +3,12 @@
 Importing it registers the Gymnasium ids and does nothing else: each public name is imported on first use.
 """
 
+from tutee import process
+
+# The imports below take a moment, in which Ctrl-C must already stop a command cleanly.
+if process.is_command_line():
+    process.stop_on_signals()
+
 import importlib
 from typing import TYPE_CHECKING, Any
 

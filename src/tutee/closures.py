@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-_LIBRARIES = (*(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")), str(Path(__file__).parent))
+_LIBRARIES = Path(sysconfig.get_path("stdlib")), Path(__file__).parent
 _PLAIN = bool | int | float | str | None
 LONGEST_CONTAINER = 1000
 """Entries. A longer list or dictionary is data, and only its replacement is noticed."""
@@ -21,10 +21,16 @@ LONGEST_CONTAINER = 1000
 
 def is_library(module: ModuleType | None) -> bool:
     """Whether a module is Python's, tutee's or an installed package's, rather than the user's own."""
-    file = getattr(module, "__file__", None)
-    if file is None:
-        return getattr(module, "__name__", None) in sys.stdlib_module_names
-    return any(Path(file).is_relative_to(folder) for folder in _LIBRARIES)
+    name, file = (getattr(module, "__dict__", {}).get(key) for key in ("__name__", "__file__"))
+    # In a worker process, what came from the user's script still calls itself __main__.
+    return name != "__main__" and (is_installed(file) if isinstance(file, str) else name in sys.stdlib_module_names)
+
+
+@functools.cache
+def is_installed(file: str | Path) -> bool:
+    """The same, for a file."""
+    path = Path(file)
+    return bool({"site-packages", "dist-packages"} & {*path.parts}) or any(path.is_relative_to(x) for x in _LIBRARIES)
 
 
 class Slot(NamedTuple):

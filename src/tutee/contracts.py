@@ -231,6 +231,10 @@ class Method(Settings, ABC):
         """What must be supplied in :attr:`Job.inputs`."""
         return {}
 
+    def resumed_from(self, rows: Sequence[Mapping[str, float]]) -> Mapping[str, Any]:
+        """Settings that carry on from where the run in ``--init``, which measured these rows, left off."""
+        return {}
+
     @abstractmethod
     def trainer(self, job: Job) -> Trainer[Any]:
         """Bind to a job, raising :class:`InputError` if it cannot be done."""

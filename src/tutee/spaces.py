@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import gymnasium
@@ -11,6 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tutee.errors import InputError
+
+UNBOUNDED = 1e10
+"""A limit of this size stands for none, as MuJoCo's largest value and float32's do."""
 
 
 class Part(msgspec.Struct, frozen=True):
@@ -68,6 +71,17 @@ class Observations(msgspec.Struct, frozen=True):
     def flatten(self, observation: Any) -> NDArray[np.float32]:
         """A fresh float32 array, (..., size), from one raw observation or a batch."""
         return np.concatenate([part.flatten(observation) for part in self.parts], axis=-1, dtype=np.float32)
+
+    def stack(self, observations: Sequence[Any]) -> NDArray[np.float32]:
+        """The same, from a list of raw observations."""
+        rows = []
+        for part in self.parts:
+            try:
+                values = np.array([part.pick(one) for one in observations] if part.path else observations)
+            except ValueError:
+                raise InputError(f"{part.name} changes its shape; it must always be {part.shape}.") from None
+            rows.append(Part((), part.shape, part.choices, part.first).flatten(values))
+        return np.concatenate(rows, axis=-1, dtype=np.float32)
 
     def unflatten(self, flat: NDArray[Any]) -> Any:
         """Fresh raw observations, as :attr:`space` describes them, from flat ones, (..., size)."""
@@ -132,12 +146,13 @@ class Actions(msgspec.Struct, frozen=True, dict=True):
     @classmethod
     def box(cls, low: Any, high: Any, names: tuple[str, ...] = (), units: tuple[str, ...] = ()) -> "Actions":
         """Continuous actions. Limits are never invented, so each must be finite."""
-        low, high = np.broadcast_arrays(np.asarray(low, np.float32), np.asarray(high, np.float32))
+        with np.errstate(over="ignore"):
+            low, high = np.broadcast_arrays(np.asarray(low, np.float32), np.asarray(high, np.float32))
         for index, (bottom, top) in enumerate(zip(low.flat, high.flat, strict=True)):
-            if not (np.isfinite(bottom) and np.isfinite(top) and bottom < top):
+            if not -UNBOUNDED < bottom < top < UNBOUNDED:
                 name = f" ({names[index]})" if names else ""
                 raise InputError(
-                    f"Action {index}{name} has the range [{bottom}, {top}]. Give it finite limits with "
+                    f"Action {index}{name} has the range [{bottom:g}, {top:g}]. Give it real, finite limits with "
                     "low < high: the Box's bounds, or the actuator's ctrlrange in MJCF."
                 )
         return cls(tuple(low.ravel().tolist()), tuple(high.ravel().tolist()), low.shape, names=names, units=units)
@@ -148,7 +163,11 @@ class Actions(msgspec.Struct, frozen=True, dict=True):
         if isinstance(space, gymnasium.spaces.Discrete):
             return cls(choices=int(space.n), first=int(space.start))
         if isinstance(space, gymnasium.spaces.Box) and np.issubdtype(space.dtype, np.floating):
-            return cls.box(space.low, space.high)
+            box = cls.box(space.low, space.high)
+            # Rounding to float32 must not put a limit outside a finer space.
+            low, high = (np.reshape(ends, space.shape).astype(np.float32) for ends in (box.low, box.high))
+            inward = np.nextafter(low, high), np.nextafter(high, low)
+            return cls.box(np.where(low < space.low, inward[0], low), np.where(high > space.high, inward[1], high))
         raise InputError(f"Actions must be a Box of floats or Discrete, not {space}. Convert them in a wrapper.")
 
     @property

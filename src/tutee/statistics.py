@@ -53,6 +53,10 @@ def interquartile_mean(samples: ArrayLike) -> Estimate:
     if cut == 0:
         return estimate(values)
     middle = values[cut:-cut]
+    if middle[0] == middle[-1]:
+        # The middle values then show no spread, although the others may. The whole sample's is used instead.
+        whole = estimate(values)
+        return Estimate(float(middle[0]), min(whole.low, float(middle[0])), max(whole.high, float(middle[0])))
     squares = np.clip(values, middle[0], middle[-1]).var() * values.size
     return _student(middle.mean(), math.sqrt(squares) / (middle.size - 1), middle.size - 1)
 

@@ -74,9 +74,10 @@ def test_randomised_evaluation_keeps_the_goals_and_changes_the_throws(toss):
     assert (plain["landing"] != shaken["landing"]).all()
 
 
-def test_a_range_must_hold_its_nominal_value():
-    with pytest.raises(tutee.InputError, match="nominal"):
-        tutee.Mass(1.5, 2)
+@pytest.mark.parametrize("ends", [(2, 1.5), (0, 1), (-1, 1), (1, np.inf)])
+def test_a_factors_range_is_ordered_positive_and_finite(ends):
+    with pytest.raises(tutee.InputError, match="finite ends"):
+        tutee.Mass(*ends)
 
 
 def test_variants_share_the_rows_and_are_told_apart():

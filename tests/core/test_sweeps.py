@@ -219,6 +219,19 @@ def test_dask_gives_the_same_weights_without_a_shared_disk(cluster, robot, troub
     assert [weights(cell.path) for cell in sweep.cells[2:4]] == [weights(cell.path) for cell in sweep.cells[:2]]
 
 
+@pytest.mark.slow
+def test_a_lost_scheduler_leaves_the_table_so_far(cluster, spawn):
+    words = ["sweep", "CartPole-v1", *flags(SMALL), "--steps", 6400, "--seeds", 40, "--out", "sweep"]
+    process = spawn(*words, "--scheduler", cluster)
+    while not list(Path("sweep").glob("*/*/evaluation.json")):
+        assert process.poll() is None
+        time.sleep(0.05)
+    next(child for child in psutil.Process().children() if "scheduler" in child.cmdline()).kill()
+    out, errors = process.communicate(timeout=120)
+    assert process.returncode == 1 and " of 40" in out
+    assert "the same command goes on" in errors.splitlines()[-1] and "Traceback" not in errors
+
+
 def fabricate(source, name, seed, epochs, miss):
     """A copy of a run, with another seed, setting and score."""
     shutil.copytree(source, name)

@@ -182,7 +182,7 @@ FAULTS = {
     "episode 1: terminations or truncations is true at step 3": lambda: edit_field(1, "terminations", put(3, True)),
     "episode 2 is damaged": lambda: edit_field(2, "rewards", lambda _: None),
     "episode 4 is damaged": lambda: edit_metadata(total_episodes=5),
-    "episode 0 is damaged or cut short": lambda: Path(DATA).write_bytes(Path(DATA).read_bytes()[:50_000]),
+    "episode 0 is damaged or cut short": lambda: Path(DATA).write_bytes(Path(DATA).read_bytes()[:-20_000]),
     "metadata.json is damaged": lambda: METADATA.write_text(METADATA.read_text()[:100]),
     "no episodes": lambda: edit_metadata(total_episodes=0),
     "not a Minari dataset": METADATA.unlink,
@@ -241,12 +241,12 @@ def test_an_npz_file_is_read_as_numbers_only(cli):
     np.savez("logs.npz", observations=np.ones((30, 2)), actions=np.arange(30))
     assert tutee.train("logs", data="logs.npz", steps=50, **QUIET).evaluation.episodes == 2
     np.savez("objects.npz", observations=np.array([{}]))
-    np.savez("renamed.npz", obs=np.ones((3, 3)), actions=np.zeros(3))
+    np.savez("renamed.npz", sensed=np.ones((3, 3)), actions=np.zeros(3))
     Path("cut.npz").write_bytes(Path("logs.npz").read_bytes()[:200])
     for name, said in [
         ("objects", "not a whole .npz file of numbers"),
         ("cut", "not a whole .npz"),
-        ("renamed", "this one has obs, actions"),
+        ("renamed", "this one has sensed, actions"),
         ("absent", "Cannot read"),
     ]:
         outcome = cli("train", "Pendulum-v1", "--method", "bc", "--demos", f"{name}.npz")

@@ -1,5 +1,6 @@
 """Training a sweep's cells on Dask Distributed, with no shared disk."""
 
+import contextlib
 import hashlib
 import os
 import sys
@@ -15,8 +16,8 @@ import msgspec
 from tutee import __version__
 from tutee.api.planning import Plan
 from tutee.api.resolving import Found
-from tutee.api.workers import Order, Workers, thread_limits, train_cell
-from tutee.errors import InputError, import_extra
+from tutee.api.workers import Disconnected, Order, Workers, thread_limits, train_cell
+from tutee.errors import InputError, TuteeError, import_extra
 from tutee.runs import storage
 from tutee.runs.folder import LOCK, Folder
 
@@ -54,10 +55,24 @@ class ClusterWorkers(Workers):
         self._lock, self._stopping = threading.Lock(), False
 
     def train(self, order: Order, plan: Plan, path: Path) -> str:
+        try:
+            return self._train(order, plan, path)
+        except (CancelledError, OSError, RuntimeError, self._distributed.client.ClosedClientError) as error:
+            if self._stopping:
+                return "It was interrupted."
+            if isinstance(error, TuteeError):
+                raise
+            raise Disconnected(
+                "The Dask scheduler was lost, or dropped the work. Once it is back, the same command goes on from here."
+            ) from None
+
+    def _train(self, order: Order, plan: Plan, path: Path) -> str:
         with self._lock:
             if self._stopping:
                 return "It was interrupted."
             if id(plan) not in self._parcels:
+                # What is sent must be what the sweep began with.
+                order.plan()
                 # A task's result, unlike scattered data, is made again if its worker dies.
                 self._parcels[id(plan)] = self._client.submit(Parcel, *_pack(plan), pure=False)
             arguments = _portable(order, plan), self._parcels[id(plan)], _read(path), __version__
@@ -67,8 +82,8 @@ class ClusterWorkers(Workers):
             error, files = future.result()
         except self._distributed.KilledWorker:
             return "Its workers kept dying; it may have run out of memory."
-        except CancelledError:
-            return "The scheduler dropped it."
+        except (CancelledError, self._distributed.comm.CommClosedError):
+            raise
         except Exception as failure:
             return f"A worker could not run it; each needs tutee and the task's libraries. {failure!r}"
         finally:
@@ -79,7 +94,9 @@ class ClusterWorkers(Workers):
     def stop(self) -> None:
         with self._lock:
             self._stopping = True
-        self._client.cancel([*self._running, *self._parcels.values()])
+        if self._client.status == "running":
+            with contextlib.suppress(OSError):
+                self._client.cancel([*self._running, *self._parcels.values()])
         if self._owns_client:
             self._client.close()
 
@@ -110,8 +127,8 @@ def _portable(order: Order, plan: Plan) -> Order:
         return _Sent(_inside(value)) if _is_file_setting(value) else value
 
     def code(given: Any, found: Found[Any]) -> Any:
-        is_sent = found.file is not None and _is_named_file(found)
-        return _Sent(_inside(found.file or ""), ":" + found.name.rpartition(":")[2]) if is_sent else given
+        suffix = ":" + found.name.rpartition(":")[2]
+        return _Sent(_inside(found.code.files[0]), suffix) if _is_named_file(found) else given
 
     paths = {name: sent(value) for name, value in plan.paths().items() if value is not None}
     return Order(code(order.task, plan.task), code(order.method, plan.method), {**order.settings, **paths})
@@ -121,8 +138,7 @@ def _pack(plan: Plan) -> Parcel:
     package = Path(__file__).resolve().parents[1]
     paths = [asset for asset in plan.task.value.assets() if not asset.resolve().is_relative_to(package)]
     for found in (plan.task, plan.method):
-        if found.file and _is_named_file(found):
-            paths += [found.file, *found.neighbours]
+        paths += found.code.files if _is_named_file(found) else ()
     for value in plan.paths().values():
         paths += [Path(one) for one in (value if isinstance(value, tuple) else [value]) if _is_file_setting(one)]
     listed = {_inside(file): file for path in paths for file in ([path] if path.is_file() else _files(path))}

@@ -159,11 +159,16 @@ class Sweep(os.PathLike[str]):
         metrics, rows = metrics or self.metrics, []
         for name, cells in self.groups.items():
             finished = sum(cell.status == "done" for cell in cells)
-            rows.append([name, f"{finished} of {len(cells)}", *(self.estimate(name, metric) for metric in metrics)])
+            estimates = [self.estimate(name, metric) for metric in metrics]
+            # An interquartile mean ignores a seed that failed, so the extremes stand beside it.
+            scores = [x for metric in metrics[:1] for x in self.scores(name, metric) if not math.isnan(x)]
+            extremes = [min(scores, default=math.nan), max(scores, default=math.nan)] if metrics else []
+            rows.append([name, f"{finished} of {len(cells)}", *estimates[:1], *extremes, *estimates[1:]])
         caption = "Interquartile means over finished seeds, with 95% intervals."
+        header = [*metrics[:1], *(["lowest seed", "highest seed"] if metrics else []), *metrics[1:]]
         if min(sum(cell.status == "done" for cell in cells) for cells in self.groups.values()) < ENOUGH_SEEDS:
             caption += f" Fewer than {ENOUGH_SEEDS} seeds are too few to tell methods apart: see every seed."
-        return Table(title, ["group", "seeds finished", *metrics], rows, caption)
+        return Table(title, ["group", "seeds finished", *header], rows, caption)
 
     def differences(self, title: str = "Paired differences", metrics: Sequence[str] | None = None) -> Table:
         """Each group against the first, seed by seed."""

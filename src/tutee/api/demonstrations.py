@@ -52,7 +52,9 @@ def _for_simulator(wanted: Input, plan: Plan, copy: Path) -> Demonstrations | No
         return read_dataset(one, "the demonstrations").conform(spaces, tick)
 
     if isinstance(source, tuple) and source and all(map(_is_path, source)):
-        return Demonstrations(spaces, [episode for one in source for episode in gather(one).episodes])
+        parts = [gather(one) for one in source]
+        unread = tuple(dict.fromkeys(name for part in parts for name in part.unread))
+        return Demonstrations(spaces, [episode for part in parts for episode in part.episodes], unread=unread)
     demos = gather(source)
     if not _is_path(source) and not copy.exists():
         _write_copy(demos, copy)

@@ -1,6 +1,7 @@
 """A run that is fully decided and checked, before anything is written."""
 
 import os
+import sys
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -8,15 +9,22 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+from loky import cpu_count
 
 from tutee import catalog
+from tutee.api import sources
 from tutee.api.resolving import Found, find_method, find_task
+from tutee.closures import is_library
 from tutee.contracts import Method, Task
 from tutee.errors import InputError, unknown
+from tutee.runs.folder import Folder
 from tutee.runs.record import Options, Part, Record, versions
-from tutee.settings import declared
+from tutee.settings import Settings, declared
 
 GIVEN_IN_PYTHON = "(given in Python)"
+START = "run to start from"
+MOST_THREADS = 64
+"""On any machine; a larger one may have twice its cores."""
 
 
 @dataclass(frozen=True)
@@ -27,9 +35,17 @@ class Plan:
 
     @classmethod
     def make(cls, task: Any, method: Any, settings: Mapping[str, Any]) -> "Plan":
-        """Sort settings to their owners. Given values outrank the task's tuned ones, which outrank defaults."""
-        found_task = find_task(task)
-        found_method = find_method(method or found_task.value.default_method)
+        """The plan of a new run. Given values outrank those of the run in ``init``, then the tuned, then defaults."""
+        task = find_task(task)
+        method = find_method(method or task.value.default_method)
+        options = Options(init=settings.get("init"), threads=settings.get("threads"))
+        require_cores("threads", options.threads)
+        inherited = {} if options.init is None else _inherited(Folder.open(options.init), task, method)
+        return cls._sort(task, method, {**inherited, **settings})
+
+    @classmethod
+    def _sort(cls, found_task: Found[Task], found_method: Found[Method], settings: Mapping[str, Any]) -> "Plan":
+        """Sort settings to their owners, and fill in the tuned ones."""
         _require_fit(found_task, found_method)
         owners = [declared(Options), declared(type(found_task.value)), declared(type(found_method.value))]
         names = [name for owner in owners for name in owner]
@@ -42,9 +58,10 @@ class Plan:
             raise unknown(f"setting for {found_task.name} with {found_method.name}:", name, names)
         for_options, for_task, for_method = ({k: v for k, v in settings.items() if k in one} for one in owners)
         chosen_task = found_task.value.replace(for_task)
-        if chosen_task.is_single and for_options.get("evaluate_every"):
+        if for_options.get("evaluate_every") and chosen_task.is_single:
             raise InputError(
-                "evaluate_every would disturb the episodes of a ready-made environment. Give a function that makes one."
+                "evaluate_every would disturb the episodes of a ready-made environment. "
+                "Give a function that makes a new one."
             )
         tuned = {k: v for k, v in chosen_task.tuned_for(found_method.name).items() if k not in found_method.chosen}
         return cls(
@@ -59,7 +76,9 @@ class Plan:
         found = find_method(recorded(record.method, method, "method", folder))
         newer = {name: value for name, value in found.value.values().items() if name not in record.method.settings}
         settings = newer | record.options | stored_settings(record.task) | stored_settings(record.method)
-        plan = cls.make(recorded(record.task, task, "task", folder), found, settings)
+        found_task = find_task(recorded(record.task, task, "task", folder))
+        owners = Options, type(found_task.value), type(found.value)
+        plan = cls._sort(found_task, found, sources.relocated(settings, folder, *owners))
         require_objects(record.task, plan.task.value, folder)
         return plan
 
@@ -85,8 +104,51 @@ class Plan:
         )
 
     def fingerprints(self) -> dict[str, str]:
-        files = {"task file": self.task.fingerprint(), "method file": self.method.fingerprint()}
-        return {name: digest for name, digest in files.items() if digest} | dict(self.task.value.fingerprints())
+        """Digests of the user's code and of all that it and the method read, by what a message calls each."""
+        task, found = self.task.value, {"task": self.task.code, "method": self.method.code}
+        code = {f"{what} {name}": one for what, part in found.items() for name, one in part.digests.items()}
+        read = {name: wanted.source for name, wanted in self.method.value.inputs(task).items()}
+        read[START] = self.options.init
+        # tutee's own tasks give digests of what they have read, which a change of form alone does not alter.
+        for owner in (task, self.method.value):
+            ours = next(base for base in type(owner).__mro__ if is_library(sys.modules.get(base.__module__)))
+            own = declared(type(owner)).keys() - (declared(ours).keys() if issubclass(ours, Settings) else set())
+            read |= {name: getattr(owner, name) for name in own if declared(type(owner))[name].path}
+        if not is_library(sys.modules.get(type(task).assets.__module__)):
+            read["task's asset"] = tuple(task.assets())
+        digests = {name: sources.digest(one if isinstance(one, tuple) else [one]) for name, one in read.items()}
+        return code | dict(task.fingerprints()) | {name: one for name, one in digests.items() if one}
+
+
+def require_cores(name: str, count: int | None) -> None:
+    """Refuse more threads or processes than could help, long before the system would abort on them."""
+    if count is not None and count > (most := max(MOST_THREADS, 2 * (os.cpu_count() or 1))):
+        raise InputError(f"{name} must be at most {most} on this machine, which has {cpu_count()} cores, not {count}.")
+
+
+def _inherited(earlier: Folder, task: Found[Task], method: Found[Method]) -> dict[str, Any]:
+    """The settings that an earlier run was given, where it had this task or this method."""
+    record = earlier.record()
+
+    def stored(part: Part, found: Found[Any]) -> dict[str, Any]:
+        # One's own task has many names: as a class, and by each path to its file.
+        is_same = part.name.rpartition(":")[2] == found.name.rpartition(":")[2]
+        # A task of one's own may also extend the earlier one.
+        ancestors = {catalog.name_of("task", base) or base.__name__ for base in type(found.value).__mro__}
+        if not is_same and part.name.rpartition(":")[2] not in ancestors:
+            return {}
+        owner = type(found.value)
+        settings = sources.relocated(renamed(stored_settings(part), owner), earlier.path, owner)
+        return {name: value for name, value in settings.items() if name in declared(owner).keys() - found.chosen}
+
+    def unlike(settings: dict[str, Any], usual: Settings) -> dict[str, Any]:
+        return {name: value for name, value in settings.items() if value != plain(getattr(usual, name))}
+
+    for_task, for_method = stored(record.task, task), stored(record.method, method)
+    # What was only tuned for the earlier task's settings is tuned again for this one's.
+    usual = Plan._sort(task, method, for_task).method.value
+    reached = {name: x for name, x in method.value.resumed_from(earlier.metrics()).items() if name not in method.chosen}
+    return unlike(for_task, task.value) | unlike(for_method, usual) | reached
 
 
 def renamed(settings: Mapping[str, Any], *owners: type) -> dict[str, Any]:

@@ -3,8 +3,7 @@
 import contextlib
 import dataclasses
 import os
-import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +17,10 @@ from tutee.api.run import Run
 from tutee.contracts import Array, Task, seed_stream
 from tutee.errors import InputError, RunError
 from tutee.policy import Policy
+from tutee.randomness import global_streams
 from tutee.runs import storage
 from tutee.settings import Settings, setting
+from tutee.sim import minari_writer
 from tutee.sim.control import ControlTask, Observer, controller
 from tutee.sim.demonstrations import Demonstrations, Episode, perform
 from tutee.sim.environment import Environment, episode_seeds
@@ -46,20 +47,24 @@ def record(
 
     Args:
         source: a trained run; or a task, named as for :func:`train`, whose demonstrator acts.
-        out: a new folder.
+        out: a new folder. Inside Minari's own, a name without a version gets ``-v0``, which Minari needs.
         task: the run's task again, if it was your own.
         demonstrator: a function from one observation to an action, to act instead.
         settings: changes to the task's settings.
     """
-    wanted, path = Recording(episodes=episodes, seed=seed), Path(out)
+    wanted, (path, name) = Recording(episodes=episodes, seed=seed), minari_writer.place(Path(out))
     storage.require_vacant(path)
     found, run = find_source(source, task)
     chosen = found.value.replace(settings)
     teacher = run.learned(chosen) if run and demonstrator is None else demonstrator
     demos = demonstrate(chosen, teacher, wanted.episodes, wanted.seed)
     about = "a function" if demonstrator else run.record.method.name if run else "the task's scripted demonstrator"
-    _write(demos, path, _environment_spec(found, chosen), about)
-    return demos
+    files = minari_writer.files(demos, name, _environment_spec(found, chosen), about)
+    with storage.new_folder(path) as folder:
+        (folder / "data").mkdir()
+        for file, content in files.items():
+            (folder / "data" / file).write_bytes(content)
+    return dataclasses.replace(demos, name=str(path))
 
 
 def find_source(source: Any, task: Any = None) -> tuple[Found[Task], Run | None]:
@@ -83,7 +88,7 @@ def demonstrate(task: Task, teacher: Any, episodes: int, seed: int) -> Demonstra
     for index, single in enumerate(task.singles[:episodes]):
         count = len(range(index, episodes, len(task.singles)))
         environment = single.environment(1 if is_function else min(count, task.evaluation_batch))
-        with contextlib.closing(environment), threadpool_limits(1, "blas"):
+        with contextlib.closing(environment), threadpool_limits(1, "blas"), global_streams(seed, index):
             if teacher is None:
                 teach = single.demonstrator(environment)
             else:
@@ -98,7 +103,7 @@ def demonstrate(task: Task, teacher: Any, episodes: int, seed: int) -> Demonstra
         made += [episode for batch in batches for episode in batch][:count]
     if not made:
         raise RunError("The physics diverged in every demonstration. Shorten the model's timestep or lower its gains.")
-    return Demonstrations(environment.spaces, made)
+    return Demonstrations(environment.spaces, made, gymnasium_spaces=environment.gymnasium_spaces)
 
 
 def _row_by_row(function: Callable[[Any], Any], environment: Environment) -> Callable[[Array], Array]:
@@ -114,28 +119,3 @@ def _environment_spec(found: Found[Task], task: Task) -> Any:
         spec = gymnasium.spec(name)
         return dataclasses.replace(spec, kwargs=spec.kwargs | task.values())
     return None
-
-
-def _write(demos: Demonstrations, path: Path, spec: Any, about: str) -> None:
-    import minari
-    from minari.dataset.minari_storage import MinariStorage
-
-    def buffers() -> Iterator[Any]:
-        for fields, episode in zip(demos.raw(), demos.episodes, strict=True):
-            # Minari wants an info for each observation, and the same keys at every step.
-            moments = np.arange(len(episode.observations))
-            infos = None if episode.success is None else {"is_success": (moments == moments[-1]) & episode.success}
-            yield minari.data_collector.EpisodeBuffer(**fields, infos=infos)
-
-    name = re.sub(r"[^\w-]", "_", path.resolve().name)
-    metadata = {
-        "dataset_id": name if re.fullmatch(r".+-v\d+", name) else f"{name}-v0",
-        "minari_version": minari.__version__,
-        "algorithm_name": about,
-        "control_period": demos.spaces.period,
-    }
-    with storage.new_folder(path) as folder:
-        spaces = demos.spaces.observations.space, demos.spaces.actions.space
-        written = MinariStorage.new(folder / "data", *spaces, spec, jpeg_encoding=False)
-        written.update_metadata(metadata)
-        written.update_episodes(buffers())

@@ -19,13 +19,15 @@ def report(*sources: str | os.PathLike[str], out: str | os.PathLike[str] | None 
     By default it goes into the run's or sweep's folder, or to ``comparison.html``. A comparison's tables are
     written beside it as CSV, Markdown and LaTeX.
     """
-    from tutee.views.page import write_page, write_tables
+    from tutee.views.page import clear_tables, require_replaceable, write_page, write_tables
 
     if not sources:
         raise InputError("Name at least one run or sweep to report on.")
     if out is not None and Path(out).suffix.lower() not in (".html", ".htm"):
         raise InputError(f"A report's name must end in .html, unlike {out}.")
     path = Path(out or (Path(sources[0], "report.html") if len(sources) == 1 else "comparison.html"))
+    require_replaceable(path)
+    tables = path.with_name(f"{path.stem}-tables")
     # Folders that are not runs, such as lessons, are known by a file that the catalog lists.
     markers = [name for name in catalog.entries("page") if all(Path(one, name).exists() for one in sources)]
     if markers:
@@ -35,8 +37,10 @@ def report(*sources: str | os.PathLike[str], out: str | os.PathLike[str] | None 
     elif Path(sources[0], MANIFEST).exists():
         page = Sweep.open(sources[0]).page()
     else:
-        return write_page(_run_page(Run(sources[0])), path)
-    write_tables(page, path.with_name(f"{path.stem}-tables"))
+        page = _run_page(Run(sources[0]))
+        clear_tables(tables)
+        return write_page(page, path)
+    write_tables(page, tables)
     return write_page(page, path)
 
 

@@ -1,10 +1,11 @@
 """From what a user names (a built-in, a Gymnasium id, ``file.py:name`` or an object) to a task or a method."""
 
-import hashlib
 import importlib
+import importlib.util
 import inspect
-import modulefinder
+import re
 import sys
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
@@ -14,38 +15,53 @@ import gymnasium
 from gymnasium.vector import VectorEnv
 
 from tutee import catalog
+from tutee.api import loading
+from tutee.closures import code_digest, is_library
 from tutee.contracts import Method, Task
 from tutee.errors import InputError, unknown
+from tutee.randomness import global_streams
 from tutee.settings import Settings
-from tutee.sim.gymnasium_in import GymnasiumTask, registered
+from tutee.sim.gymnasium_in import GymnasiumTask, Source, registered
 
 T = TypeVar("T", bound=Settings)
 
-_neighbours: dict[Path, list[Path]] = {}
+
+@dataclass(frozen=True)
+class Code:
+    """The user's code behind a task or method, as it was when it was found.
+
+    Attributes:
+        files: the file that defines it, and then the user's modules that this imports.
+        digests: by what a message calls each, after "task" or "method".
+    """
+
+    files: tuple[Path, ...] = ()
+    digests: Mapping[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, module: ModuleType | None, is_script: bool = False) -> "Code":
+        file = loading.file_of(module)
+        if module is None or file is None or not file.is_file():
+            return cls()
+        depth = 0 if is_script else module.__name__.count(".") + hasattr(module, "__path__")
+        root = file.parents[min(depth, len(file.parents) - 1)]
+        beside = [] if is_library(module) and not is_script else loading.imported_beside(file, root)
+        digests = {"file": loading.digest([file, *beside] if is_script else [file])}
+        if beside and not is_script:
+            digests["file's imported module"] = loading.digest(beside)
+        return cls((file, *beside), digests)
 
 
 @dataclass(frozen=True)
 class Found(Generic[T]):
-    """A task or method, with how to name it again and the file of the user's that defines it."""
+    """A task or method, with how to name it again and the user's code that defines it."""
 
     value: T
     name: str
     origin: Literal["built-in", "gymnasium", "user"]
-    file: Path | None = None
+    code: Code = field(default_factory=Code)
     chosen: frozenset[str] = field(default_factory=frozenset)
     """Settings that came with a ready-made object, and so outrank a task's tuned ones."""
-
-    @property
-    def neighbours(self) -> list[Path]:
-        """The modules beside the user's file that it imported."""
-        return _neighbours.get(self.file, []) if self.file else []
-
-    def fingerprint(self) -> str | None:
-        if self.file is None:
-            return None
-        source = b"".join(path.read_bytes() for path in (self.file, *self.neighbours))
-        # Line endings differ between checkouts of the same file.
-        return hashlib.sha256(source.replace(b"\r\n", b"\n")).hexdigest()
 
 
 def find_task(source: Any) -> Found[Task]:
@@ -55,6 +71,10 @@ def find_task(source: Any) -> Found[Task]:
         return _describe("task", _as_task(source), source)
     if source in catalog.entries("task"):
         return Found(catalog.find("task", source)(), source, "built-in")
+    # Packages name their ids after themselves, and register them when they are imported.
+    package = re.fullmatch(r"([A-Za-z_]\w*)/[\w.-]+-v\d+", source)
+    if package and source not in gymnasium.registry and importlib.util.find_spec(package[1]):
+        importlib.import_module(package[1])
     if source in gymnasium.registry:
         return Found(registered(source), source, "gymnasium")
     where, _, name = source.rpartition(":")
@@ -68,7 +88,7 @@ def find_task(source: Any) -> Found[Task]:
     module = _import(where)
     # Gymnasium's own form, module:Id-v0, imports the module so that it registers the id.
     task = registered(name) if name in gymnasium.registry else _as_task(_member(module, name))
-    return Found(task, source, "user", _file(module))
+    return Found(task, source, "user", Code.of(module, where.endswith(".py")))
 
 
 def find_method(source: Any) -> Found[Method]:
@@ -80,7 +100,7 @@ def find_method(source: Any) -> Found[Method]:
     if not where:
         return Found(catalog.find("method", source)(), source, "built-in")
     module = _import(where)
-    return Found(_as_method(_member(module, name)), source, "user", _file(module))
+    return Found(_as_method(_member(module, name)), source, "user", Code.of(module, where.endswith(".py")))
 
 
 def _describe(section: catalog.Section, value: T, given: Any) -> Found[T]:
@@ -89,22 +109,23 @@ def _describe(section: catalog.Section, value: T, given: Any) -> Found[T]:
         return Found(value, name, "built-in", chosen=chosen)
     maker = given if hasattr(given, "__name__") else type(getattr(given, "unwrapped", given))
     module = inspect.getmodule(maker)
-    # The script that calls tutee is edited to resume, so only an imported file is held to its digest.
-    file = _file(module) if module and module.__name__ != "__main__" else None
-    return Found(value, maker.__name__, "user", file, chosen)
+    if module and module.__name__ != "__main__":
+        return Found(value, maker.__name__, "user", Code.of(module), chosen)
+    # A script is edited to resume, and a notebook has no file, so only what the task itself runs is held still.
+    name = f"code (as Python {sys.version_info.major}.{sys.version_info.minor} compiles it)"
+    return Found(value, maker.__name__, "user", Code((), {name: code_digest(maker)}), chosen)
 
 
 def _as_task(source: Any) -> Task:
     if isinstance(source, Task):
         return source
     if isinstance(source, gymnasium.Env | VectorEnv):
-        return GymnasiumTask(_make=lambda: source, _borrowed=True)
+        return GymnasiumTask(_source=Source(lambda: source, borrowed=True))
     made = _call(source)
     if isinstance(made, Task):
         return made
     if isinstance(made, gymnasium.Env | VectorEnv):
-        spare = [made]
-        return GymnasiumTask(_make=lambda: spare.pop() if spare else source())
+        return GymnasiumTask(_source=Source(source, first=made))
     raise InputError(f"A task must be a tutee task or a Gymnasium environment, or make one; got {made!r}.")
 
 
@@ -126,44 +147,19 @@ def _call(source: Any) -> Any:
         raise InputError(
             f"{getattr(source, '__name__', source)} is called with no arguments, but is {error}."
         ) from None
-    return source()
+    with global_streams(0):
+        return source()
 
 
 def _import(where: str) -> ModuleType:
-    if not where.endswith(".py"):
-        try:
-            return importlib.import_module(where)
-        except ModuleNotFoundError as error:
-            if not f"{where}.".startswith(f"{error.name}."):
-                raise
-            raise InputError(f"There is no module {where!r}. For a file, write {where}.py:name") from None
-    path = Path(where).expanduser().resolve()
-    if not path.is_file():
-        raise InputError(f"The file {where} does not exist.")
-    source = path.read_bytes()
-    name = f"{path.stem}_{hashlib.sha256(bytes(path) + source).hexdigest()[:8]}".replace(".", "_")
-    if name not in sys.modules:
-        module = sys.modules[name] = ModuleType(name)
-        module.__file__ = str(path)
-        # As when Python runs a script, the file can import its neighbours.
-        sys.path.insert(0, str(path.parent))
-        try:
-            exec(compile(source, path, "exec"), vars(module))
-        except BaseException:
-            del sys.modules[name]
+    if where.endswith(".py"):
+        return loading.load_file(where)
+    try:
+        return importlib.import_module(where)
+    except ModuleNotFoundError as error:
+        if not f"{where}.".startswith(f"{error.name}."):
             raise
-        finally:
-            sys.path.remove(str(path.parent))
-        _neighbours[path] = _imported_beside(path)
-    return sys.modules[name]
-
-
-def _imported_beside(path: Path) -> list[Path]:
-    """The files in ``path``'s folder that it imports, directly or not, read from their import statements."""
-    finder = modulefinder.ModuleFinder([str(path.parent)])
-    finder.run_script(str(path))
-    files = (getattr(module, "__file__", None) for module in finder.modules.values())
-    return sorted(Path(file) for file in files if file and Path(file) != path)
+        raise InputError(f"There is no module {where!r}. For a file, write {where}.py:name") from None
 
 
 def _member(module: ModuleType, name: str) -> Any:
@@ -171,8 +167,3 @@ def _member(module: ModuleType, name: str) -> Any:
         own = [key for key, value in vars(module).items() if getattr(value, "__module__", "") == module.__name__]
         raise unknown(f"name in {Path(module.__file__ or module.__name__).name}:", name, own)
     return getattr(module, name)
-
-
-def _file(module: ModuleType) -> Path | None:
-    path = Path(getattr(module, "__file__", None) or "")
-    return path if path.is_file() else None

@@ -8,6 +8,7 @@ from typing import Any
 from tutee import catalog
 from tutee.contracts import Evaluation, Method, Model, Task
 from tutee.errors import InputError
+from tutee.randomness import global_streams
 from tutee.runs import storage
 from tutee.runs.folder import Folder, Row
 from tutee.runs.record import Options, Record
@@ -51,6 +52,7 @@ class Run(os.PathLike[str]):
         """The task as it was trained, with any settings changed."""
         from tutee.api.planning import recorded, renamed, require_objects, stored_settings
         from tutee.api.resolving import find_task
+        from tutee.api.sources import relocated
 
         found = find_task(recorded(self.record.task, self._task, "task", self.path))
         stored = renamed(stored_settings(self.record.task), type(found.value))
@@ -58,6 +60,12 @@ class Run(os.PathLike[str]):
             # It may be another task than the run's, to test the policy on.
             known = declared(type(found.value)).keys() - found.chosen
             stored = {name: value for name, value in stored.items() if name in known}
+        moved = relocated(stored, self.path, type(found.value))
+        if any(name not in settings and moved[name] != stored[name] for name in stored):
+            # A file of the same name is only taken for the run's own if it is the same.
+            read = found.value.replace(moved).fingerprints()
+            if read.items() <= (dict(read) | self.record.fingerprints).items():
+                stored = moved
         task = found.value.replace(stored | settings)
         require_objects(self.record.task, task, self.path)
         return task
@@ -78,7 +86,8 @@ class Run(os.PathLike[str]):
         task = self.task(**settings)
         given = {name: value for name, value in (("episodes", episodes), ("seed", seed)) if value is not None}
         options = Options().replace({"seed": self.record.seed, "episodes": self.record.options["episodes"]} | given)
-        return task.evaluate(self.learned(task), options.episodes or task.default_episodes, options.seed)
+        with global_streams(options.seed):
+            return task.evaluate(self.learned(task), options.episodes or task.default_episodes, options.seed)
 
     @property
     def exports(self) -> bool:
@@ -86,13 +95,13 @@ class Run(os.PathLike[str]):
         return bool(catalog.find("kind", self.folder.model().kind).exports)
 
     def export(self, out: str | os.PathLike[str]) -> Path:
-        """Write the policy as ONNX, from a flat float32 observation to the physical action."""
+        """Write the policy as a new ONNX file, from a flat float32 observation to the physical action."""
         if Path(out).suffix.lower() != ".onnx":
             raise InputError(f"The file to export to must end in .onnx, unlike {out}.")
         if not self.exports:
             kind = self.folder.model().kind
             raise InputError(f"Only policies export to ONNX, and this run holds a {kind}. Use tutee.load.")
-        storage.write(Path(out), self.learned().to_onnx())
+        storage.write_new(Path(out), self.learned().to_onnx())
         return Path(out)
 
     def video(

@@ -13,10 +13,10 @@ from typing import Any
 import msgspec
 
 from tutee.api.comparison import MANIFEST, Cell, Group, Manifest, Sweep
-from tutee.api.planning import GIVEN_IN_PYTHON, Plan, read_config
+from tutee.api.planning import GIVEN_IN_PYTHON, Plan, read_config, require_cores
 from tutee.api.reporting import report
 from tutee.api.resolving import find_task
-from tutee.api.workers import LocalWorkers, Order, Workers
+from tutee.api.workers import Halt, LocalWorkers, Order, Workers
 from tutee.errors import InputError
 from tutee.runs import storage
 from tutee.runs.display import Display
@@ -64,6 +64,7 @@ def sweep(
     grid = _table(from_file.pop("vary", {}), "vary") | _table(vary or {}, "vary")
     common = from_file | {name: value for name, value in given.items() if value is not None} | settings
     spread = Spread(**{name: common.pop(name) for name in ("seeds", "workers") if name in common})
+    require_cores("workers", spread.workers)
     named = common.pop("variants", {})
     configurations = _configurations(named, grid, spread.seeds)
 
@@ -74,10 +75,8 @@ def sweep(
         if id(order.task) not in found:
             found[id(order.task)] = find_task(order.task)
         plan = Plan.make(found[id(order.task)], order.method, order.settings)
-        if plan.options.init:
-            Folder.open(plan.options.init)
         groups.append(Group(name or f"{plan.task.name} with {plan.method.name}", _slug(index, name), plan.record()))
-        orders[groups[-1].name] = order, plan
+        orders[groups[-1].name] = order._replace(fingerprints=groups[-1].record.fingerprints), plan
     if not named:
         _require_distinct(groups)
     first = groups[0].record.seed
@@ -88,8 +87,10 @@ def sweep(
         raise InputError(f"{path} already holds other files. Choose a new or empty folder.")
     with _workers(scheduler, spread.workers, threads) as pool, sole_writer(path):
         storage.write_json(path / MANIFEST, _merged(manifest, path, orders), indent=2)
-        _train_missing(Sweep.open(path), orders, groups, pool, Display(progress))
+        halt = _train_missing(Sweep.open(path), orders, groups, pool, Display(progress))
         report(path)
+    if halt:
+        raise halt
     return Sweep.open(path)
 
 
@@ -130,7 +131,7 @@ def _identity(record: Record) -> dict[str, Any]:
     """What must be equal for runs to belong to one group."""
     options = {name: record.options[name] for name in ("init", "episodes", "evaluate_every")}
     named = {"task": Path(record.task.name).name, "method": Path(record.method.name).name}
-    return named | record.settings | options | record.fingerprints
+    return named | record.settings | options | {f"{name} version": x for name, x in record.fingerprints.items()}
 
 
 def _require_distinct(groups: Sequence[Group]) -> None:
@@ -152,9 +153,17 @@ def _merged(manifest: Manifest, path: Path, orders: Mapping[str, tuple[Order, Pl
     for old, new in zip(stored.groups, manifest.groups, strict=True):
         # A setting that is newer than the sweep was at its default.
         before, now = orders[new.name][1].defaults() | _identity(old.record), _identity(new.record)
-        if changed := sorted(name for name in before.keys() & now.keys() if before[name] != now[name]):
+        # A file may have moved with its project, as long as its digest shows it to be the same.
+        moved = {name for name in orders[new.name][1].paths() if _is_moved(before.get(name), now.get(name))}
+        if changed := sorted(name for name in (before.keys() & now.keys()) - moved if before[name] != now[name]):
             raise InputError(f"{path} holds a sweep made with another {changed[0]}. {remedy}")
+        old.record.fingerprints = new.record.fingerprints | old.record.fingerprints
     return Manifest(stored.format, sorted({*stored.seeds, *manifest.seeds}), stored.groups)
+
+
+def _is_moved(before: Any, now: Any) -> bool:
+    is_path = isinstance(before, str) and isinstance(now, str) and Path(before).is_absolute()
+    return is_path and not Path(before).exists() and Path(before).name == Path(now).name
 
 
 def _workers(scheduler: Any, count: int | None, threads: int) -> Workers:
@@ -171,7 +180,9 @@ def _train_missing(
     groups: Sequence[Group],
     pool: Workers,
     display: Display,
-) -> None:
+) -> Halt | None:
+    """Gives what stopped the sweep early, if anything did."""
+    halt: Halt | None = None
     records = {group.name: group.record for group in groups}
     waiting = collections.deque(
         (name, cell) for name, cells in whole.groups.items() for cell in cells if cell.status != "done"
@@ -190,12 +201,17 @@ def _train_missing(
             display.advance(done, total, "runs", {"failed": failed} if failed else {})
             for future in concurrent.futures.wait(running, 1.0, concurrent.futures.FIRST_COMPLETED).done:
                 name, cell = running.pop(future)
+                if isinstance(stop := future.exception(), Halt):
+                    halt = halt or stop
+                    waiting.clear()
+                    continue
                 done += 1
                 if error := future.result():
                     failed += 1
                     display.say(f"{name}, seed {cell.seed} failed: {error}")
                     _record_failure(cell, records[name], error)
         display.advance(done, total, "runs", {"failed": failed} if failed else {})
+    return halt
 
 
 def _record_failure(cell: Cell, planned: Record, error: str) -> None:

@@ -221,8 +221,8 @@ def _learner(plan: Plan, run: PathLike | Learner | None, display: Display) -> Le
 
 def _trained(plan: Plan, display: Display) -> Run:
     rules, stem = Path("runs", "rules"), f"{type(plan.task.value).__name__}-{type(plan.method.value).__name__}".lower()
-    # A class from a script or a notebook has no fingerprint, so nothing would show that it was edited.
-    if any(found.origin == "user" and found.file is None for found in (plan.task, plan.method)):
+    # A class from a script or a notebook may read tables and arrays whose edits no fingerprint shows.
+    if any(found.origin == "user" and not found.code.files for found in (plan.task, plan.method)):
         return carry_out(plan, numbered(rules, stem), display, fresh=True, claimed=True)
     record = plan.record()
     digest = hashlib.sha256(storage.encode([record.task, record.method, record.fingerprints, record.versions]))

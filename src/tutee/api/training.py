@@ -12,10 +12,11 @@ from loky import cpu_count
 from threadpoolctl import threadpool_limits
 
 from tutee.api import inputs
-from tutee.api.planning import Plan, read_config
+from tutee.api.planning import START, Plan, read_config
 from tutee.api.run import Run, revive
 from tutee.contracts import Evaluation, Job, Model
 from tutee.errors import InputError, RunError, TuteeError
+from tutee.randomness import global_streams
 from tutee.runs.display import Display
 from tutee.runs.folder import LOCK, Folder, is_unused, numbered, sole_writer
 from tutee.runs.interruption import Interrupted
@@ -60,7 +61,10 @@ def resume(path: str | os.PathLike[str], task: Any = None, method: Any = None, *
     """Finish a run from its last checkpoint. ``task`` and ``method`` are needed only if they were your own."""
     run = Run(path, task, method)
     if run.folder.is_finished():
-        Display(progress).say(f"{run.path} is already finished. To train further, start a run with --init {run.path}")
+        Display(progress).say(
+            f"{run.path} is already finished. To train further with its settings, start a run with "
+            f"--method {run.record.method.address} --init {run.path}"
+        )
         if run.record.options["report"] and not run.folder.page.exists():
             run.report()
         return _accepted(run)
@@ -89,7 +93,7 @@ def carry_out(plan: Plan, path: Path, display: Display, fresh: bool, claimed: bo
             folder.clear_partial_files()
             try:
                 record = plan.record() if is_new else folder.record()
-                require_unchanged(record.fingerprints, plan.fingerprints(), path)
+                _require_same_sources(plan, folder, record)
                 if is_new or not folder.is_finished():
                     _finish(plan, folder, record, display)
             except Exception as error:
@@ -129,12 +133,21 @@ def require_unchanged(stored: dict[str, str], fingerprints: dict[str, str], path
             )
 
 
+def _require_same_sources(plan: Plan, folder: Folder, record: Record) -> None:
+    found = plan.fingerprints()
+    # After the first checkpoint, the run that this one started from is not read again.
+    if folder.checkpoint.exists() or folder.model_file.exists():
+        found.pop(START, None)
+    require_unchanged(record.fingerprints, found, folder.path)
+
+
 def _finish(plan: Plan, folder: Folder, record: Record, display: Display) -> None:
     task, method, options = plan.task.value, plan.method.value, plan.options
     episodes = options.episodes or task.default_episodes
 
     def evaluate(model: Model, most: int = INTERIM_EPISODES) -> Evaluation:
-        return task.evaluate(revive(model, task, method), min(episodes, most), options.seed)
+        with global_streams(options.seed):
+            return task.evaluate(revive(model, task, method), min(episodes, most), options.seed)
 
     # A trained model whose checkpoint was deleted, to save room, must not be trained over.
     is_trained = record.done >= record.total and folder.model_file.exists() and not folder.checkpoint.exists()
@@ -156,6 +169,8 @@ def _train(
     require_unchanged(record.inputs, digests, folder.path)
     # After the first checkpoint, the run that this one started from is not needed.
     start = Run(options.init).learned(task) if options.init and not folder.checkpoint.exists() else None
+    # They may have been replaced between their digests and their reading.
+    _require_same_sources(plan, folder, record)
     job = Job(task, options.seed, options.threads or cpu_count(), supplied, start)
     choices = {"seed": options.seed} | {k: v for k, v in record.settings.items() if k not in plan.paths()}
     with jax.enable_x64(method.float64), contextlib.closing(method.trainer(job)) as trainer:

@@ -16,7 +16,8 @@ import loky
 import psutil
 
 from tutee.api.planning import Plan
-from tutee.errors import TuteeError
+from tutee.errors import InputError, RunError, TuteeError
+from tutee.process import outlive_readers
 from tutee.runs.display import Display
 
 ATTEMPTS = 3
@@ -24,14 +25,41 @@ ATTEMPTS = 3
 
 
 class Order(NamedTuple):
-    """The arguments of one ``train``, as the user gave them."""
+    """The arguments of one ``train``, as the user gave them, and the fingerprints that the sweep began with."""
 
     task: Any
     method: Any
     settings: Mapping[str, Any]
+    fingerprints: Mapping[str, str] = {}
 
     def seeded(self, seed: int) -> "Order":
         return self._replace(settings={**self.settings, "seed": seed})
+
+    def plan(self) -> Plan:
+        """Refuses if the user's code or data has changed since the sweep began."""
+        try:
+            plan = Plan.make(self.task, self.method, self.settings)
+            found = plan.fingerprints()
+        except (InputError, SyntaxError) as error:
+            if not self.fingerprints:
+                raise
+            raise Changed(f"What the sweep reads has changed since it began: {error}") from None
+        for name in sorted(found.keys() & self.fingerprints.keys()):
+            if found[name] != self.fingerprints[name]:
+                raise Changed(f"The {name} has changed since the sweep began. Put it back, and repeat the command.")
+        return plan
+
+
+class Halt(TuteeError):
+    """No more cells can be started. Those that are done stay so."""
+
+
+class Changed(Halt, InputError):
+    """Further runs would not belong with the earlier ones."""
+
+
+class Disconnected(Halt, RunError):
+    """The workers cannot be reached."""
 
 
 def train_cell(order: Order, path: Path) -> str:
@@ -39,7 +67,9 @@ def train_cell(order: Order, path: Path) -> str:
     from tutee.api.training import carry_out
 
     try:
-        carry_out(Plan.make(*order), path, Display(False), fresh=False)
+        carry_out(order.plan(), path, Display(False), fresh=False)
+    except Halt:
+        raise
     except TuteeError as error:
         return str(error)
     except KeyboardInterrupt:
@@ -97,6 +127,9 @@ class LocalWorkers(Workers):
                 self._busy.add(process)
                 try:
                     error: str = "" if self._stopping else executor.submit(train_cell, order, path).result()
+                except Halt:
+                    self._idle.put((executor, process))
+                    raise
                 finally:
                     self._busy.discard(process)
                 self._idle.put((executor, process))
@@ -128,6 +161,7 @@ class LocalWorkers(Workers):
 def _serve(parent: int) -> None:
     """A worker leaves Ctrl-C to its parent, and dies with it, so that no orphan holds a run's lock."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    outlive_readers()
 
     def outlive() -> None:
         with contextlib.suppress(psutil.NoSuchProcess):

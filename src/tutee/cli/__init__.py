@@ -1,40 +1,42 @@
 """The command line. Each command is one module that parses, calls the API and prints."""
 
-import os
 import sys
-import traceback
 from collections.abc import Sequence
-from pathlib import Path
 
-from tutee import __version__, catalog
-from tutee.cli import process
-from tutee.errors import InputError, TuteeError
+from tutee import __version__, catalog, process
+from tutee.cli import startup
+from tutee.errors import InputError, RunError, TuteeError
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Exit with 0 when done, 1 for a failed run, 2 for unusable input and 130 when interrupted."""
-    words = list(sys.argv[1:] if arguments is None else arguments)
-    if not words or words[0] in ("-h", "--help", "help"):
-        print(_overview())
-        return 0
-    if words[0] == "--version":
-        print(f"tutee {__version__}")
-        return 0
-    if arguments is None:
-        process.prepare()
     try:
-        catalog.find("command", words[0])(words[1:])
-    except TuteeError as error:
+        if arguments is None:
+            startup.prepare()
+        _run(list(sys.argv[1:] if arguments is None else arguments))
+        if failure := process.lost_output():
+            raise RunError(f"Cannot write the standard output: {failure.strerror}.")
+    except (Exception, KeyboardInterrupt) as error:
+        # Compiled code may answer an interruption with an error of its own.
+        if isinstance(error, KeyboardInterrupt) or process.was_stopped.is_set():
+            return 130
+        if not isinstance(error, TuteeError):
+            raise
         print(f"tutee: {error}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
-    except BrokenPipeError as error:
-        if not Path(traceback.extract_tb(error.__traceback__)[-1].filename).is_relative_to(Path(__file__).parents[1]):
-            raise  # The user's own pipe, such as the link to a robot.
-        # The reader, such as `head`, has seen enough.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except KeyboardInterrupt:
-        return 130
-    return 0
+    finally:
+        if arguments is None:
+            process.ignore_signals()
+    return 130 if process.was_stopped.is_set() else 0
+
+
+def _run(words: list[str]) -> None:
+    if not words or words[0] in ("-h", "--help", "help"):
+        print(_overview())
+    elif words[0] == "--version":
+        print(f"tutee {__version__}")
+    else:
+        catalog.find("command", words[0])(words[1:])
 
 
 def _overview() -> str:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from tutee.api.planning import Plan, read_config, require_own_setting
+from tutee.api.planning import Plan, read_config, require_cores, require_own_setting
 from tutee.api.resolving import find_task
 from tutee.api.run import Run
 from tutee.cli.parsing import Parser, command_line
@@ -32,7 +32,9 @@ def add_training_flags(
     parser.add_settings("run", options)
     given = parser.peek(arguments)
     if trains_here:
-        limit_threads(Options(threads=given.get("threads")).threads)
+        threads = Options(threads=given.get("threads")).threads
+        require_cores("threads", threads)
+        limit_threads(threads)
     if not isinstance(given.get("task"), str):
         parser.epilog = f"Each task and method has flags of its own: see `{parser.prog} toss --help`."
         return None
@@ -89,7 +91,9 @@ def add_source_flags(parser: Parser, arguments: Sequence[str], help: str) -> Any
 def command_for(command: str, path: Path, record: Record, *more: str) -> str:
     """A command on a run, with the user's own code named again where it is needed."""
     parts = {"--task": record.task, "--method": record.method}
-    own = [word for flag, part in parts.items() if part.origin == "user" for word in (flag, part.address)]
+    # An id with a namespace is registered by its own package, which is code too.
+    foreign = {flag: part for flag, part in parts.items() if part.origin == "user" or "/" in part.name}
+    own = [word for flag, part in foreign.items() for word in (flag, part.address)]
     return command_line("tutee", command, f"./{path}" if str(path).startswith("-") else path, *own, *more)
 
 

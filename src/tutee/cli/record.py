@@ -14,12 +14,12 @@ def run(arguments: Sequence[str]) -> None:
     found = add_source_flags(parser, arguments, "a task that has a demonstrator, or a trained run")
     given = parser.read(arguments, "source", "--out")
     demos = record(**given)
-    print(f"Wrote {given['out']}: {demos}.")
+    print(f"Wrote {demos.name}: {demos}.")
     if not demos.spaces.actions.choices:
         task = found.value.replace({k: v for k, v in given.items() if k in declared(type(found.value))})
         changed = [(one, getattr(task, name)) for name, one in declared(type(task)).items()]
         flags = [word for one, value in changed if value != one.default for word in _flag(one.flag, value)]
-        words = ("train", given.get("task", found.name), *flags, "--method", "sac", "--demos", given["out"])
+        words = ("train", given.get("task", found.name), *flags, "--method", "sac", "--demos", demos.name)
         print(f"Next:\n  {command_line('tutee', *words)}")
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import tutee
 from tutee.api.sweeping import Spread
+from tutee.api.workers import Halt
 from tutee.cli.opening import add_training_flags, show_page
 from tutee.cli.parsing import Parser
 from tutee.errors import InputError, RunError
@@ -36,10 +37,17 @@ def run(arguments: Sequence[str]) -> None:
     except KeyboardInterrupt:
         print("Interrupted. The same command goes on from here.", file=sys.stderr)
         raise
-    print(as_text(result.table()))
-    show_page(result.path / "report.html", wants_page)
+    except Halt:
+        _show(tutee.Sweep.open(given["out"]), wants_page)
+        raise
+    _show(result, wants_page)
     if result.unfinished:
         raise RunError(f"{len(result.unfinished)} of {len(result.cells)} runs failed. The same command retries them.")
+
+
+def _show(result: "tutee.Sweep", wants_page: bool) -> None:
+    print(as_text(result.table()))
+    show_page(result.path / "report.html", wants_page)
 
 
 def _grid(entries: Sequence[str]) -> dict[str, list[str]]:

@@ -50,7 +50,7 @@ def close(finished: Run, wants_page: bool = False) -> None:
     for command in ("eval", "play") if _draws(finished) else ("eval",):
         print(f"  {command_for(command, finished.path, finished.record)}")
     if finished.exports:
-        print(f"  {command_line('tutee', 'export', finished.path, '--out', 'policy.onnx')}")
+        print(f"  {command_line('tutee', 'export', finished.path, '--out', finished.path / 'policy.onnx')}")
 
 
 def _draws(finished: Run) -> bool:

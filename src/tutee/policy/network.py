@@ -7,7 +7,12 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from tutee.errors import InputError
+
 Activation = Literal["tanh", "relu"]
+
+
+MOST_WEIGHTS, MOST_LAYERS = 40_000_000, 32
 
 
 class Layer(NamedTuple):
@@ -20,8 +25,19 @@ class Layer(NamedTuple):
 Network = tuple[Layer, ...]
 
 
+def require_size(sizes: Sequence[int]) -> None:
+    """Refuse a network that would take hours to make or to compile."""
+    weights = sum(inputs * outputs for inputs, outputs in itertools.pairwise(sizes))
+    if weights > MOST_WEIGHTS or len(sizes) > MOST_LAYERS:
+        raise InputError(
+            f"A network of {len(sizes)} layers and {weights:,} weights is too large; the limits are {MOST_LAYERS} and "
+            f"{MOST_WEIGHTS:,}. Give hidden fewer or narrower layers."
+        )
+
+
 def orthogonal_layers(rng: np.random.Generator, sizes: Sequence[int], last_gain: float) -> tuple[Layer, ...]:
     """Orthogonal weights with gain √2, or ``last_gain`` in the output layer, and zero biases."""
+    require_size(sizes)
     layers = []
     for index, (inputs, outputs) in enumerate(itertools.pairwise(sizes), start=2):
         basis, triangle = np.linalg.qr(rng.standard_normal((max(inputs, outputs), min(inputs, outputs))))
@@ -33,6 +49,7 @@ def orthogonal_layers(rng: np.random.Generator, sizes: Sequence[int], last_gain:
 
 def uniform_layers(rng: np.random.Generator, sizes: Sequence[int]) -> tuple[Layer, ...]:
     """Weights uniform within ±1/√inputs, and zero biases."""
+    require_size(sizes)
     return tuple(
         Layer(rng.uniform(-1, 1, (inputs, outputs)).astype(np.float32) / inputs**0.5, np.zeros(outputs, np.float32))
         for inputs, outputs in itertools.pairwise(sizes)

@@ -9,9 +9,11 @@ import numpy as np
 from tutee.contracts import Array, Job, Model, Progress, Trainer, seed_stream
 from tutee.errors import InputError
 from tutee.policy import Actor, Moments, Network, adam, uniform_layers
+from tutee.policy.network import require_size
 from tutee.rl.inheritance import bequeath, inherit
 from tutee.rl.sac import FromDemonstrations
 from tutee.settings import setting
+from tutee.sim.demonstrations import trained_on
 
 STRIDE = 50
 """Gradient steps between validations."""
@@ -31,6 +33,9 @@ class BC(FromDemonstrations):
     deviation_floor: float = setting(0.01, "least deviation by which an observation is divided", above=0)
 
     unit = "gradient steps"
+
+    def check(self) -> None:
+        require_size(self.hidden)
 
     def trainer(self, job: Job) -> "BCTrainer":
         return BCTrainer(self, job)
@@ -69,7 +74,8 @@ class BCTrainer(Trainer[State]):
         episodes = self.demos.checksums
         if self.job.start is not None:
             layers, observations = inherit(self.job.start, self.spaces, ACTOR, self.settings.hidden)
-            episodes = np.union1d(episodes, self.job.start.extras.get("episodes", episodes))
+            for name in trained_on(episodes):
+                episodes = np.union1d(episodes, self.job.start.extras.get(name, episodes))
         return State(adam.start(layers), layers, layers, np.inf, observations, episodes, 0)
 
     def step(self, state: State) -> tuple[State, Progress]:
@@ -90,7 +96,7 @@ class BCTrainer(Trainer[State]):
         return state, Progress(state.done, metrics)
 
     def model(self, state: State) -> Model:
-        extras = {"episodes": state.episodes, "mean_action": self._mean_action}
+        extras = trained_on(state.episodes) | {"mean_action": self._mean_action}
         return bequeath(self.spaces, ACTOR, state.best, state.observations, self.settings.deviation_floor, extras)
 
 

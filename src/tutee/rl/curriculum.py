@@ -9,12 +9,12 @@ STAGES = (0.0, 0.5, 1.0)
 RAISE = 0.05
 
 
-def levels(curriculum: Curriculum, share_done: float, earned: float) -> tuple[float, float]:
+def levels(curriculum: Curriculum, share_done: float, earned: float, first: float = 0.0) -> tuple[float, float]:
     """The range from which new episodes draw their difficulty."""
     if curriculum == "mixed":
         return 0.0, 1.0
     stage = STAGES[min(int(share_done * len(STAGES)), len(STAGES) - 1)]
-    level = {"none": 1.0, "stages": stage, "automatic": earned}[curriculum]
+    level = {"none": 1.0, "stages": max(stage, first), "automatic": earned}[curriculum]
     return level, level
 
 

@@ -1,5 +1,6 @@
 """Proximal policy optimisation: its settings, its state, and one round of collecting and improving."""
 
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ import numpy as np
 from tutee.contracts import Array, Job, Method, Model, Progress, Trainer, seed_stream
 from tutee.errors import InputError
 from tutee.policy import Actor, Moments, Normaliser, Policy, adam, orthogonal_layers
+from tutee.policy.network import require_size
 from tutee.policy.policy import layer_arrays, stored_layers
 from tutee.rl import curriculum as curricula
 from tutee.rl.collect import Collector, Position, Rollout
@@ -43,12 +45,14 @@ class PPO(Method):
         "full difficulty; three fixed stages; harder with success; or all levels at once "
         "(default: none, or automatic with --randomize)",
     )
+    first_level: float = setting(0.0, "a rising curriculum's start (with --init: that run's last level)", low=0, high=1)
     promotion: float = setting(0.5, "success rate above which the automatic curriculum advances", low=0, high=1)
 
     unit = "environment steps"
     task_type = ControlTask
 
     def check(self) -> None:
+        require_size(self.hidden)
         rows = self.environments * self.rollout
         if rows > LARGEST_ROLLOUT:
             raise InputError(f"environments × rollout is {rows:,}; the limit is {LARGEST_ROLLOUT:,}.")
@@ -57,6 +61,9 @@ class PPO(Method):
                 f"batch {self.batch} does not divide a rollout of {self.environments} environments × "
                 f"{self.rollout} steps = {rows}. Change batch, environments or rollout so that it does."
             )
+
+    def resumed_from(self, rows: Sequence[Mapping[str, float]]) -> Mapping[str, Any]:
+        return {"first_level": rows[-1]["level"]} if rows and "level" in rows[-1] else {}
 
     def trainer(self, job: Job) -> "PPOTrainer":
         return PPOTrainer(self, job)
@@ -109,7 +116,7 @@ class PPOTrainer(Trainer[State]):
             observations, returns = (stored_moments(name, start.extras) for name in ("observations", "returns"))
             # A finished run has almost stopped exploring, which a changed task needs again.
             deviation = np.maximum(start.extras["log_deviation"], deviation - np.float32(1))
-        self.environment.levels = curricula.levels(self._curriculum, 0.0, 0.0)
+        self.environment.levels = curricula.levels(self._curriculum, 0.0, settings.first_level, settings.first_level)
         discounted = np.zeros(self.environment.size)
         return State(
             adam.start(actor._replace(log_deviation=deviation)),
@@ -118,7 +125,7 @@ class PPOTrainer(Trainer[State]):
             returns,
             discounted,
             self._collector.start(),
-            0.0,
+            settings.first_level,
             0,
         )
 
@@ -130,7 +137,9 @@ class PPOTrainer(Trainer[State]):
         return ActorWeights(orthogonal_layers(rng, sizes, 0.01), None)
 
     def restore(self, state: State) -> State:
-        return state._replace(position=self._collector.restore(state.position))
+        # Episodes that restart have no return so far.
+        discounted = state.discounted * (state.position.environment is not None)
+        return state._replace(position=self._collector.restore(state.position), discounted=discounted)
 
     def _explore(self, parameters: tuple[Normaliser, ActorWeights], flat: Any, noise: Any, xp: Any) -> Any:
         normaliser, actor = parameters
@@ -144,7 +153,7 @@ class PPOTrainer(Trainer[State]):
         rng = np.random.default_rng(seed_stream(self.job.seed, f"round {state.rounds}"))
         shape = (self._length, self.environment.size, self.spaces.actions.size)
         noise = rng.gumbel(size=shape) if self.spaces.actions.choices else rng.standard_normal(shape, np.float32)
-        self.environment.levels = curricula.levels(self._curriculum, share_done, state.level)
+        self.environment.levels = curricula.levels(self._curriculum, share_done, state.level, settings.first_level)
         normaliser = state.observations.normaliser(settings.deviation_floor)
         position, rollout, metrics = self._collector.collect(
             state.position, (normaliser, state.actor.weights), noise.astype(np.float32, copy=False)

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from tutee.contracts import Input, Job, Method, Task, Trainer
 from tutee.errors import InputError
-from tutee.policy.network import Activation
+from tutee.policy.network import Activation, require_size
 from tutee.settings import setting
 from tutee.sim.control import ControlTask
 
@@ -68,6 +68,7 @@ class SAC(FromDemonstrations):
     unit = "environment steps"
 
     def check(self) -> None:
+        require_size(self.hidden)
         rows = max(self.environments, ROUND)
         drawn = max(rows * self.updates, self.delay) * self.batch
         if drawn > LARGEST_ROUND:

@@ -17,7 +17,7 @@ from tutee.rl.replay import Buffer, Stored
 from tutee.rl.sac import ROUND, SAC
 from tutee.rl.sac_update import Acting, Agent, Rates, improve, spread
 from tutee.sim.control import ControlTask
-from tutee.sim.demonstrations import require_continuous
+from tutee.sim.demonstrations import require_continuous, trained_on
 from tutee.sim.environment import episode_seeds
 
 STRIDE = 500
@@ -167,7 +167,7 @@ class SACTrainer(Trainer[State]):
         actor, critics = jax.device_get((state.agent.acting.weights.actor, state.agent.critics.weights))
         head = Layer(*(values[..., : -self.spaces.actions.size] for values in actor[-1]))
         extras = layer_arrays("critic0", critics[0]) | layer_arrays("critic1", critics[1])
-        extras |= {"episodes": self.demos.checksums} if self.demos else {}
+        extras |= trained_on(self.demos.checksums) if self.demos else {}
         layers, floor = (*actor[:-1], head), self.settings.deviation_floor
         return bequeath(self.spaces, self._actor, layers, state.observations, floor, extras)
 

@@ -15,14 +15,17 @@ def flatten(state: Any) -> dict[str, Array]:
 
 
 def rebuild(template: Any, arrays: Mapping[str, Array]) -> Any:
-    """The state that was flattened. A dictionary of NumPy arrays may have gained keys since the template's start."""
+    """The state that was flattened. A dictionary of NumPy arrays may have gained keys since the template's start.
+
+    It may also lack those that are newer than the checkpoint, which keep their first values.
+    """
     unused = dict(arrays)
 
     def restore(path: Any, fresh: Any) -> Any:
         if _is_table(fresh):
             prefix = _name(path) + "/" if path else ""
             keys = dict.fromkeys([*fresh, *(name.removeprefix(prefix) for name in arrays if name.startswith(prefix))])
-            return {key: unused.pop(prefix + key).copy() for key in keys}
+            return {key: unused.pop(prefix + key, fresh.get(key)).copy() for key in keys}
         saved = unused.pop(_name(path))
         if _is_key(fresh):
             return jax.random.wrap_key_data(jax.device_put(saved), impl=jax.random.key_impl(fresh))

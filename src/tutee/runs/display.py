@@ -1,5 +1,6 @@
 """Progress on standard error: a bar on a terminal, and occasional lines elsewhere."""
 
+import contextlib
 import sys
 import time
 from collections.abc import Mapping
@@ -22,7 +23,9 @@ class Display:
 
     def say(self, line: str) -> None:
         if self._shown:
-            tqdm.write(line, file=sys.stderr)
+            # Progress that nobody reads must not end a run.
+            with contextlib.suppress(OSError):
+                tqdm.write(line, file=sys.stderr)
 
     def advance(self, done: int, total: int, unit: str, metrics: Mapping[str, float]) -> None:
         if not self._shown:

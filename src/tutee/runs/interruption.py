@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from tutee import process
+
 
 class Interrupted(KeyboardInterrupt):
     """Training stopped on request, after saving to ``path``."""
@@ -18,17 +20,18 @@ class Interrupted(KeyboardInterrupt):
 
 @contextlib.contextmanager
 def held() -> Iterator[threading.Event]:
-    """Set an event on Ctrl-C, or on the SIGTERM of a job scheduler. The same signal again interrupts at once."""
+    """Set an event on Ctrl-C, or on the SIGTERM of a job scheduler. A second Ctrl-C interrupts at once."""
     asked, received = threading.Event(), set()
 
     def notice(number: int, _: Any) -> None:
-        if number in received:
+        if number == signal.SIGINT and number in received:
             raise KeyboardInterrupt
         received.add(number)
         asked.set()
 
     is_main = threading.current_thread() is threading.main_thread()
-    before = {number: signal.signal(number, notice) for number in (signal.SIGINT, signal.SIGTERM) if is_main}
+    heeded = [number for number in process.STOPS if signal.getsignal(number) != signal.SIG_IGN]
+    before = {number: signal.signal(number, notice) for number in heeded if is_main}
     try:
         yield asked
     finally:

@@ -10,6 +10,7 @@ import numpy as np
 
 from tutee.contracts import Evaluation, Model, Trainer
 from tutee.errors import InputError, RunError, import_extra
+from tutee.randomness import global_streams
 from tutee.runs import checkpoint, interruption, storage
 from tutee.runs.display import Display
 from tutee.runs.folder import Folder, Row
@@ -31,7 +32,8 @@ class Loop:
     ):
         self.trainer, self.folder, self.record, self.choices, self.display = trainer, folder, record, choices, display
         self.options = Options(**record.options)
-        self.state = trainer.init()
+        with global_streams(record.seed):
+            self.state = trainer.init()
         self.rows: list[Row] = []
         record.done, record.total, record.seconds = 0, trainer.total, {"compiling": 0.0, "training": 0.0}
         if folder.checkpoint.exists():
@@ -50,7 +52,8 @@ class Loop:
                     )
             state = checkpoint.rebuild(self.state, arrays)
             record.done, record.seconds = saved["done"], saved["seconds"]
-        self.state = self.trainer.restore(state)
+        with global_streams(record.seed, record.done):
+            self.state = self.trainer.restore(state)
         self.rows = [row for row in folder.metrics() if row["step"] <= record.done]
 
     def run(self, evaluate: Callable[[Model], Evaluation]) -> None:
@@ -61,7 +64,9 @@ class Loop:
             next_save, phase = time.monotonic() + SECONDS_BETWEEN_SAVES, "compiling"
             while record.done < record.total and not asked.is_set():
                 before, began = record.done, time.perf_counter()
-                self.state, (done, metrics) = self.trainer.step(self.state)
+                # Seeded at each step, so that a resumed run draws the same from them.
+                with global_streams(record.seed, before, 1):
+                    self.state, (done, metrics) = self.trainer.step(self.state)
                 # Compilation happens within the first step, and is most of it.
                 record.seconds[phase] += time.perf_counter() - began
                 phase = "training"

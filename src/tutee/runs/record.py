@@ -40,7 +40,7 @@ class Part(msgspec.Struct, kw_only=True):
     @property
     def address(self) -> str:
         """How to name a user's own on the command line. One that was given in Python left no file's name."""
-        return self.name if ":" in self.name else f"FILE.py:{self.name}"
+        return self.name if ":" in self.name or self.origin != "user" else f"FILE.py:{self.name}"
 
 
 class Record(msgspec.Struct, kw_only=True):

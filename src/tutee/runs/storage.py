@@ -1,6 +1,7 @@
 """Files that are whole or absent: atomic writes, and reads that check what they get."""
 
 import contextlib
+import glob
 import os
 import shutil
 import zlib
@@ -10,6 +11,7 @@ from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
+import psutil
 import safetensors
 import safetensors.numpy
 
@@ -50,6 +52,7 @@ def new_folder(path: Path) -> Iterator[Path]:
     require_vacant(path)
     partial = path.resolve().with_name(f".{path.resolve().name}.{os.getpid()}.partial")
     try:
+        _clear_abandoned(path.resolve())
         partial.mkdir(parents=True)
         yield partial
         # An empty folder may be somebody's working directory, so it is kept.
@@ -63,9 +66,25 @@ def new_folder(path: Path) -> Iterator[Path]:
         shutil.rmtree(partial, ignore_errors=True)
 
 
+def _clear_abandoned(path: Path) -> None:
+    """Remove the partial folders of ``path`` that killed processes left."""
+    for partial in path.parent.glob(f".{glob.escape(path.name)}.*.partial"):
+        owner = partial.name.split(".")[-2]
+        if owner.isdigit() and (int(owner) == os.getpid() or not psutil.pid_exists(int(owner))):
+            shutil.rmtree(partial, ignore_errors=True)
+
+
 def write(path: Path, content: bytes) -> None:
     with replacing(path) as temporary:
         temporary.write_bytes(content)
+
+
+def write_new(path: Path, content: bytes) -> None:
+    """Write a file that is the user's from then on. One that is there already must have this very content."""
+    with reading(path):
+        if path.exists() and (not path.is_file() or path.read_bytes() != content):
+            raise InputError(f"{path} already exists, and is never overwritten. Choose another name, or delete it.")
+    write(path, content)
 
 
 def encode(value: Any) -> bytes:

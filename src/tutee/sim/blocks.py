@@ -36,10 +36,13 @@ class Blocks(Environment):
     def reset(self, seeds: Sequence[int]) -> Array:
         return np.concatenate([part.reset(seeds[rows]) for part, rows in self.each()])
 
-    def restart(self, rows: Array) -> Array:
+    def restart(self, rows: Array, seeds: Array | None = None) -> Array:
         return np.concatenate(
             [
-                part.restart(rows[(rows >= block.start) & (rows < block.stop)] - block.start)
+                part.restart(
+                    rows[(rows >= block.start) & (rows < block.stop)] - block.start,
+                    None if seeds is None else seeds[block],
+                )
                 for part, block in self.each()
             ]
         )

@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_limits
 from tutee.contracts import Array, Evaluation, Task, seed_stream
 from tutee.errors import InputError, RunError
 from tutee.figures import Figure
+from tutee.randomness import global_streams
 from tutee.sim.demonstrations import Demonstrations
 from tutee.sim.environment import LONGEST_EPISODE, Environment, episode_seeds, require_finite
 from tutee.sim.gymnasium_out import SingleEnv
@@ -92,7 +93,7 @@ class ControlTask(Task):
 
 
 def _joined(parts: Sequence[Array | None], size: int) -> Array:
-    """A Gymnasium environment may report ``is_success`` only when it is true."""
+    """A Gymnasium environment may report success only when it is true."""
     return np.concatenate([np.zeros(size, bool) if part is None else part for part in parts])
 
 
@@ -114,6 +115,11 @@ def controller(learned: Any, environment: Environment) -> Callable[[Array], Arra
 
 def first_episodes(environment: Environment, act: Callable[[Array], Array], seeds: Sequence[int]) -> dict[str, Array]:
     """Each row's outcome, return and length over its first episode."""
+    with global_streams(seeds[0]):
+        return _first_episodes(environment, act, seeds)
+
+
+def _first_episodes(environment: Environment, act: Callable[[Array], Array], seeds: Sequence[int]) -> dict[str, Array]:
     observation = environment.reset(seeds)
     running, diverged = np.ones(environment.size, bool), np.zeros(environment.size, bool)
     total, length = np.zeros(environment.size), np.zeros(environment.size, int)

@@ -14,7 +14,8 @@ import msgspec
 import numpy as np
 
 from tutee.errors import InputError
-from tutee.sim.demonstrations import FIELDS, Demonstrations, conform
+from tutee.sim.demonstrations import FIELDS, Demonstrations, conform, naming
+from tutee.sim.layouts import episodes_of
 from tutee.spaces import Spaces
 
 METADATA = "metadata.json"
@@ -39,6 +40,19 @@ class Dataset:
     frame_skip: float | None = None
     is_minari: bool = False
 
+    def laid_out(self, spaces: Spaces | None = None) -> tuple[list[Any], tuple[str, ...]]:
+        """Its episodes, each apart and in Minari's fields; and the names of the arrays that were not read."""
+        if self.is_minari:
+            return list(self.episodes), ()
+        rank = len(min(spaces.observations.parts, key=lambda part: part.path).shape) if spaces else None
+        episodes, unread = list[Any](), dict[str, None]()
+        for index, given in enumerate(self.episodes):
+            with naming(self.name, index):
+                found, names = episodes_of(given, rank)
+            episodes += found
+            unread |= dict.fromkeys(names)
+        return episodes, tuple(unread)
+
     def conform(self, spaces: Spaces, tick: float | None = None) -> Demonstrations:
         """The episodes, once they are known to fit a task whose physics step takes ``tick`` seconds."""
         period = self.period or (tick and self.frame_skip and tick * self.frame_skip)
@@ -47,7 +61,8 @@ class Dataset:
                 f"In {self.name}, every episode has a control_period of {period:g} s, but the task's is "
                 f"{spaces.period:g} s, so its steps would mislead. Record at the task's period."
             )
-        return conform(self.episodes, spaces, self.name, self.is_minari)
+        episodes, unread = self.laid_out(spaces)
+        return replace(conform(episodes, spaces, self.name, self.is_minari), unread=unread)
 
 
 def read_dataset(source: Any, name: str) -> Dataset:
@@ -99,13 +114,16 @@ class _Metadata(msgspec.Struct):
     control_period: float | None = None
 
 
+def minari_root() -> Path:
+    """Where Minari keeps datasets by id. Its own function for this would create the folder."""
+    return Path(os.environ.get("MINARI_DATASETS_PATH") or Path.home() / ".minari" / "datasets")
+
+
 def _read_minari(name: str) -> Dataset:
     """A local dataset, named by its folder, its ``data`` folder, a file in that, or its id."""
     from minari.dataset.minari_storage import MinariStorage
 
-    # Minari's own function for this would create the folder.
-    root = Path(os.environ.get("MINARI_DATASETS_PATH") or Path.home() / ".minari" / "datasets")
-    given = Path(name).expanduser()
+    root, given = minari_root(), Path(name).expanduser()
     places = [given / "data", given.parent if given.is_file() else given, root / name / "data"]
     folder = next((place for place in places if (place / METADATA).is_file()), None)
     if folder is None:

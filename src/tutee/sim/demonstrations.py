@@ -54,14 +54,30 @@ class Episode(NamedTuple):
         """Recognises an episode that a policy was trained on."""
         return zlib.crc32(b"".join(values.tobytes() for values in self.pairs))
 
+    def row_checksums(self) -> Array:
+        """Recognises each step, however the episodes are cut. All are negative, unlike those of whole episodes."""
+        words = np.hstack([np.reshape(values, (len(self.actions), -1)) for values in self.pairs], dtype=np.float32)
+        total = np.zeros(len(words), np.uint64)
+        for column in (words + np.float32(0)).view(np.uint32).T:
+            total = (total ^ column) * np.uint64(0x9E3779B97F4A7C15)
+            total ^= total >> np.uint64(29)
+        return (total | np.uint64(1 << 63)).view(np.int64)
+
 
 @dataclass(frozen=True)
 class Demonstrations:
-    """Checked episodes, the spaces that they fit, and what messages call them."""
+    """Checked episodes, the spaces that they fit, and what messages call them.
+
+    Attributes:
+        unread: the names of the arrays that came with them and were not used.
+        gymnasium_spaces: the environment's own, if they were recorded in a foreign one.
+    """
 
     spaces: Spaces
     episodes: Sequence[Episode]
     name: str = "the demonstrations"
+    unread: tuple[str, ...] = ()
+    gymnasium_spaces: tuple[Any, Any] | None = None
 
     @property
     def steps(self) -> int:
@@ -69,8 +85,11 @@ class Demonstrations:
 
     @functools.cached_property
     def checksums(self) -> Array:
-        """A policy keeps these, so that logs score it only on other episodes."""
-        return np.array([episode.checksum() for episode in self.episodes], np.int64)
+        """Of the episodes and of their steps. A policy keeps these, so that logs score it only on others."""
+        rows = np.unique(np.concatenate([episode.row_checksums() for episode in self.episodes]))
+        # Where the same few steps keep recurring, as in a small grid, meeting one again is no sign of a copy.
+        rows = rows if len(rows) > 0.2 * self.steps else rows[:0]
+        return np.append(rows, [episode.checksum() for episode in self.episodes]).astype(np.int64)
 
     def digest(self) -> str:
         digest = hashlib.sha256()
@@ -109,7 +128,13 @@ class Demonstrations:
     def __str__(self) -> str:
         count, outcomes = len(self.episodes), [one.success for one in self.episodes if one.success is not None]
         text = f"{count:,} episode{'s' * (count > 1)} of {self.steps / count:.1f} steps on average"
-        return f"{text}; {sum(outcomes):,} succeeded" if outcomes else text
+        text += f"; {sum(outcomes):,} succeeded" if outcomes else ""
+        return f"{text}. Not read: {', '.join(self.unread)}" if self.unread else text
+
+
+def trained_on(checksums: Array) -> dict[str, Array]:
+    """A policy's ``extras`` that say what it has seen."""
+    return {"episodes": checksums[checksums >= 0], "rows": checksums[checksums < 0]}
 
 
 def conform(

@@ -45,6 +45,8 @@ class Environment(ABC):
     """Each new episode draws its difficulty uniformly from this range."""
     graded: bool = False
     """Whether the task reads the difficulty."""
+    gymnasium_spaces: tuple[Any, Any] | None = None
+    """A foreign environment's own spaces of observations and actions, with their limits and types."""
     watch: Callable[[], None] | None = None
     """Called after each step and before any reset, so that a recorder sees an episode's last state."""
     scored: tuple[Array, Array] | None = None
@@ -58,9 +60,13 @@ class Environment(ABC):
     def step(self, action: Array) -> Step:
         """Apply flat physical actions."""
 
-    def restart(self, rows: Array) -> Array:
-        """Begin new episodes in some rows, and give every row's observation. Only Gymnasium's VectorEnv needs it."""
+    def restart(self, rows: Array, seeds: Array | None = None) -> Array:
+        """Begin new episodes in some rows, from any of every row's ``seeds``, and give every row's observation."""
         raise NotImplementedError
+
+    def outcome(self) -> dict[str, Array]:
+        """The task's metrics, were every episode to end now."""
+        return {}
 
     def pose(self, row: int = 0) -> Array:
         """What a picture of one row needs; for MuJoCo, ``qpos``, ``mocap_pos`` and ``mocap_quat``, joined."""

@@ -2,16 +2,30 @@
 
 import contextlib
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium.vector.utils import concatenate, create_empty_array
 
 from tutee.contracts import Array
+from tutee.randomness import global_streams
 from tutee.sim.environment import Environment, Step
+from tutee.sim.gymnasium_probe import one_number, seed_own_streams, success_of
 from tutee.spaces import Spaces
+
+
+def made_for_row(make: Callable[[], Any], row: int) -> Any:
+    """A new environment, whose constructor draws the same random numbers in every run."""
+    with global_streams(row):
+        return make()
+
+
+def _column(values: Sequence[Any], what: str) -> Array:
+    try:
+        return np.array(values, float).reshape(len(values))
+    except (TypeError, ValueError):
+        return np.array([one_number(value, what) for value in values])
 
 
 class Copies(Environment):
@@ -21,9 +35,9 @@ class Copies(Environment):
         self.copies, self.size, self._borrowed = copies, len(copies), borrowed
         first = copies[0]
         self.spaces = Spaces.of(first.observation_space, first.action_space, first.unwrapped)
+        self.gymnasium_spaces = first.observation_space, first.action_space
         self.graded = isinstance(getattr(first.unwrapped, "level", None), float)
-        self._space, self._action_type = first.observation_space, first.action_space.dtype
-        self._batch: Any = create_empty_array(self._space, self.size)
+        self._action_type = first.action_space.dtype
         self._unprofiled: Any = contextlib.nullcontext
         # MuJoCo is slow to import, and an environment that uses it has done so.
         if "mujoco" in sys.modules:
@@ -34,6 +48,8 @@ class Copies(Environment):
     def reset(self, seeds: Sequence[int]) -> Array:
         # A stream for each row, so that its levels do not depend on which others share the process.
         self._streams = [np.random.default_rng([seed, 1]) for seed in seeds] if self.graded else []
+        for one, seed in zip(self.copies, seeds, strict=True):
+            seed_own_streams(one, seed)
         return np.array([self._begin(row, seed) for row, seed in enumerate(seeds)])
 
     def step(self, action: Array) -> Step:
@@ -41,18 +57,18 @@ class Copies(Environment):
         with self._unprofiled():
             steps = [one.step(own) for one, own in zip(self.copies, shaped, strict=True)]
         seen, reward, terminated, truncated, infos = zip(*steps, strict=True)
-        observation = final = self.spaces.observations.flatten(concatenate(self._space, seen, self._batch))
-        ended, cut = np.array(terminated, bool), np.array(truncated, bool)
+        observation = final = self.spaces.observations.stack(seen)
+        ended, cut = _column(terminated, "terminated") != 0, _column(truncated, "truncated") != 0
         if self.watch:
             self.watch()
         outcome = {}
         (rows,) = (ended | cut).nonzero()
         if len(rows):
-            if any("is_success" in infos[row] for row in rows):
-                outcome["success"] = np.array([bool(info.get("is_success")) for info in infos])
+            if any(success_of(infos[row]) is not None for row in rows):
+                outcome["success"] = np.array([bool(success_of(info)) for info in infos])
             observation = final.copy()
             observation[rows] = [self._begin(row) for row in rows]
-        rewards = np.array(reward, float).reshape(self.size)
+        rewards = _column(reward, "the reward")
         return Step(observation, final, rewards, ended, cut & ~ended, np.ones(self.size, bool), {}, outcome)
 
     def _begin(self, row: int, seed: int | None = None) -> Array:

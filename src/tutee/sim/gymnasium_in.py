@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import re
+import warnings
 from collections.abc import Callable
 from importlib.machinery import PathFinder
 from typing import Any
@@ -11,46 +12,85 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import VectorEnv
 
+from tutee.closures import Reach
 from tutee.contracts import Live
 from tutee.errors import InputError, unknown
 from tutee.figures import Replay
+from tutee.sim import gymnasium_probe as probe
 from tutee.sim.control import ControlTask
 from tutee.sim.environment import Environment
-from tutee.sim.gymnasium_copies import Copies
+from tutee.sim.gymnasium_copies import Copies, made_for_row
 from tutee.sim.gymnasium_vector import Vector
 
-Maker = Callable[[], gymnasium.Env[Any, Any] | VectorEnv[Any, Any, Any]]
+Foreign = gymnasium.Env[Any, Any] | VectorEnv[Any, Any, Any]
+Maker = Callable[[], Foreign]
 COPIES_A_PROCESS = 4
 
 
-class GymnasiumTask(ControlTask):
-    """A foreign environment. ``info["is_success"]`` gives its success, and a ``level`` attribute its difficulty."""
+class Source:
+    """Makes a foreign environment, once the probe has found what it may be trusted with.
 
-    _make: Maker
-    _borrowed: bool = False
-    """The maker gives the user's one environment each time, which is theirs to close."""
-    _portable: bool = False
-    """Another process can call the maker."""
+    Args:
+        borrowed: the maker gives the user's one environment each time, which is theirs to close.
+        portable: another process can call the maker.
+    """
+
+    def __init__(self, make: Maker, borrowed: bool = False, portable: bool = False, first: Foreign | None = None):
+        self.make, self.borrowed, self.portable = make, borrowed, portable
+        self._spare: dict[int, Any] = {} if first is None else {0: first}
+
+    def copy(self, index: int) -> Any:
+        """The environment of one row. What its constructor draws at random depends on the row alone."""
+        return self._spare.pop(index) if index in self._spare else made_for_row(self.make, index)
+
+    @functools.cached_property
+    def is_single(self) -> bool:
+        """Whether only one copy can be in use at a time. Asking this runs the probe."""
+        first = self._spare[0] = self.copy(0)
+        if isinstance(first, VectorEnv):
+            probe.check_vector(first)
+            # A second one may start many processes, so the maker's own variables show whether it keeps this one.
+            self.borrowed |= any(slot.read() is first for slot in Reach(self.make).slots)
+            return self.borrowed
+        alone = probe.check_single(first)
+        if self.borrowed:
+            return True
+        second = self._spare[1] = self.copy(1)
+        if not probe.share_state(first, second, alone):
+            return False
+        self.make, self.borrowed, self._spare = lambda: first, True, {}
+        warnings.warn(
+            f"Copies of {type(first.unwrapped).__name__} share one state, so only one is used. To train faster, make a "
+            "new environment at each call, and keep its state on self.",
+            stacklevel=1,
+        )
+        return True
+
+
+class GymnasiumTask(ControlTask):
+    """A foreign environment. Its ``info`` gives its success, and a ``level`` attribute its difficulty."""
+
+    _source: Source
 
     default_episodes = 100
     evaluation_batch = 25
 
     @property
     def is_single(self) -> bool:
-        return self._borrowed
+        return self._source.is_single
 
     def environment(self, size: int, threads: int = 0) -> Environment:
-        first = self._make()
+        source, size = self._source, 1 if self.is_single else size
+        first = source.copy(0)
         if isinstance(first, VectorEnv):
-            return Vector(first, self._borrowed)
+            return Vector(first, source.borrowed)
         # Only a simulator is slow enough to be worth a message for each step.
         processes = min(threads, size // COPIES_A_PROCESS)
-        if processes > 1 and self._portable and hasattr(first.unwrapped, "do_simulation"):
+        if processes > 1 and source.portable and hasattr(first.unwrapped, "do_simulation"):
             from tutee.sim.gymnasium_workers import Spread
 
-            return Spread(self._make, first, size, processes)
-        others: list[Any] = [] if self._borrowed else [self._make() for _ in range(size - 1)]
-        return Copies([first, *others], self._borrowed)
+            return Spread(source.make, first, size, processes)
+        return Copies([first, *map(source.copy, range(1, size))], source.borrowed)
 
     def replay(self, learned: Any, episodes: int, seed: int, width: int) -> Replay:
         from tutee.sim.gymnasium_pictures import replay
@@ -75,7 +115,7 @@ def registered(name: str) -> GymnasiumTask:
     if name not in gymnasium.registry:
         raise unknown("Gymnasium id", name, gymnasium.registry)
     spec = gymnasium.registry[name]
-    return GymnasiumTask(_make=functools.partial(_make, spec), _portable=_is_portable(spec))
+    return GymnasiumTask(_source=Source(functools.partial(_make, spec), portable=_is_portable(spec)))
 
 
 def _is_portable(spec: EnvSpec) -> bool:

@@ -45,8 +45,8 @@ class _Exported:
         return np.array(self._draw(pose))
 
 
-def _info(step: Step) -> dict[str, Array]:
-    return {"is_success" if name == "success" else name: values for name, values in step.outcome.items()}
+def _info(outcome: Mapping[str, Array]) -> dict[str, Array]:
+    return {"is_success" if name == "success" else name: values for name, values in outcome.items()}
 
 
 class SingleEnv(gymnasium.Env[Any, Any]):
@@ -73,20 +73,24 @@ class SingleEnv(gymnasium.Env[Any, Any]):
         observation = self._shared.environment.reset([int(self.np_random.integers(2**32))])
         if self.render_mode:
             self._keep_pose()
-        return self._shared.raw(observation[0]), {}
+        return self._shared.raw(observation[0]), self._info({})
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         step = self._shared.step(action)
-        info = {name: values[0].tolist() for name, values in _info(step).items()}
         ending = bool(step.terminated[0]), bool(step.truncated[0])
-        return self._shared.raw(step.final[0]), float(step.reward[0]), *ending, info
+        return self._shared.raw(step.final[0]), float(step.reward[0]), *ending, self._info(step.outcome)
+
+    def _info(self, outcome: Mapping[str, Array]) -> dict[str, Any]:
+        """Minari needs the same keys after every reset and step."""
+        named = _info(outcome or self._shared.environment.outcome())
+        return {name: values[0].item() if values.ndim == 1 else values[0].copy() for name, values in named.items()}
 
     def render(self) -> Any:
         return self._shared.picture(self.pose) if self.render_mode else None
 
 
 class BatchEnv(VectorEnv[Any, Any, Any]):
-    """Many copies on all cores. It autoresets on the next step, as Gymnasium's wrappers expect, or the same."""
+    """Many copies on all cores. By default it autoresets on the next step, as Gymnasium's wrappers expect."""
 
     metadata: dict[str, Any] = {"render_modes": ["rgb_array"], "autoreset_mode": AutoresetMode.NEXT_STEP}
 
@@ -101,8 +105,6 @@ class BatchEnv(VectorEnv[Any, Any, Any]):
     ):
         self._shared = shared = _Exported(task, num_envs, render_mode, settings)
         self._mode = AutoresetMode(autoreset_mode)
-        if self._mode is AutoresetMode.DISABLED:
-            raise InputError("Autoreset cannot be disabled here. Use make_vec(..., vectorization_mode='sync').")
         if max_episode_steps is not None:
             shared.environment.horizon = max_episode_steps
         self.num_envs, self.render_mode = num_envs, render_mode
@@ -114,20 +116,35 @@ class BatchEnv(VectorEnv[Any, Any, Any]):
         self.observation_space = batch_space(shared.observation_space, num_envs)
         self.action_space = batch_space(shared.action_space, num_envs)
         self._ended = np.zeros(num_envs, bool)
+        self._latest: Array | None = None
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
-        super().reset(seed=seed)
-        self._ended = np.zeros(self.num_envs, bool)
+    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        """``seed`` is one number, or one for each row. ``options["reset_mask"]`` chooses the rows to reset."""
+        mask = np.asarray((options or {}).get("reset_mask", np.ones(self.num_envs, bool)))
+        if mask.shape != (self.num_envs,) or mask.dtype != bool or (self._latest is None and not mask.all()):
+            raise InputError(f"reset_mask must be {self.num_envs} Booleans, all true at the first reset.")
+        is_each = isinstance(seed, list | tuple | np.ndarray)
+        super().reset(seed=None if is_each else seed)
         seeds = episode_seeds(np.random.SeedSequence(int(self.np_random.integers(2**63))), self.num_envs)
-        return self._shared.raw(self._shared.environment.reset(seeds)), {}
+        if is_each:
+            seeds = [drawn if given is None else int(given) for given, drawn in zip(seed, seeds, strict=True)]
+        if self._latest is None or mask.all():
+            self._latest = self._shared.environment.reset(seeds)
+        else:
+            rows = np.flatnonzero(mask)
+            self._latest[rows] = self._shared.environment.restart(rows, np.array(seeds))[rows]
+        self._ended = self._ended & ~mask
+        return self._shared.raw(self._latest), {}
 
     def step(self, actions: Any) -> tuple[Any, Array, Array, Array, dict[str, Any]]:
         shared, resetting = self._shared, self._ended
+        if self._mode is AutoresetMode.DISABLED and resetting.any():
+            raise InputError('An episode has ended. Call reset(options={"reset_mask": ended}) before the next step.')
         step = shared.step(actions)
         terminated, truncated = step.terminated & ~resetting, step.truncated & ~resetting
         ended = terminated | truncated
         info: dict[str, Any] = {}
-        for name, values in _info(step).items() if ended.any() else ():
+        for name, values in _info(step.outcome).items() if ended.any() else ():
             info |= {name: values, f"_{name}": ended.copy()}
         if self._mode is AutoresetMode.SAME_STEP:
             if ended.any():
@@ -140,11 +157,13 @@ class BatchEnv(VectorEnv[Any, Any, Any]):
                     "final_info": info,
                     "_final_info": ended.copy(),
                 }
+            self._latest = step.observation
             return shared.raw(step.observation), step.reward, terminated, truncated, info
         # Rows that ended last time ignore this action, and begin their episodes now.
         observation, self._ended = step.final, ended
         if resetting.any():
             observation[resetting] = shared.environment.restart(np.flatnonzero(resetting))[resetting]
+        self._latest = observation
         return shared.raw(observation), np.where(resetting, 0.0, step.reward), terminated, truncated, info
 
     def render(self) -> Any:

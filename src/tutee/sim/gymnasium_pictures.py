@@ -14,6 +14,7 @@ from PIL import Image
 from tutee.contracts import Array, Live
 from tutee.errors import InputError
 from tutee.figures import Replay
+from tutee.randomness import global_streams
 from tutee.sim.control import controller, evaluation_seeds, first_episodes
 from tutee.sim.gymnasium_copies import Copies
 from tutee.sim.playback import Film, Scene, live
@@ -58,11 +59,12 @@ def replay(environment: Copies, learned: Any, episodes: int, seed: int, width: i
         environment.watch = lambda: latest.append(shot())
         with contextlib.closing(environment):
             for episode_seed, length in zip(seeds, lengths, strict=True):
-                environment.reset([episode_seed])
-                yield shot()
-                for action in itertools.islice(kept, length):
-                    environment.step(action)
-                    yield latest.pop()
+                with global_streams(episode_seed):
+                    environment.reset([episode_seed])
+                    yield shot()
+                    for action in itertools.islice(kept, length):
+                        environment.step(action)
+                        yield latest.pop()
 
     coming = frames()
     return Replay(sum(lengths) + episodes, 1 / inner.metadata.get("render_fps", 30), lambda _: next(coming))

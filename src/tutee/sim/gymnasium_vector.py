@@ -8,6 +8,7 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, Vecto
 
 from tutee.contracts import Array
 from tutee.sim.environment import Environment, Step
+from tutee.sim.gymnasium_probe import seed_own_streams, success_of
 from tutee.spaces import Spaces
 
 
@@ -19,9 +20,13 @@ class Vector(Environment):
         self._mode = AutoresetMode(vector.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
         self._resetting = np.zeros(self.size, bool)
         self.spaces = Spaces.of(vector.single_observation_space, vector.single_action_space, vector.unwrapped)
+        self.gymnasium_spaces = vector.single_observation_space, vector.single_action_space
 
     def reset(self, seeds: Sequence[int]) -> Array:
         self._resetting = np.zeros(self.size, bool)
+        if isinstance(self.vector.unwrapped, SyncVectorEnv):
+            for one, own in zip(self.vector.unwrapped.envs, seeds, strict=True):
+                seed_own_streams(one, own)
         takes_a_list = isinstance(self.vector.unwrapped, SyncVectorEnv | AsyncVectorEnv)
         seed: Any = list(seeds) if takes_a_list else seeds[0]
         return self.spaces.observations.flatten(self.vector.reset(seed=seed)[0])
@@ -30,22 +35,35 @@ class Vector(Environment):
         flatten = self.spaces.observations.flatten
         shaped = np.array(action, self.vector.single_action_space.dtype).reshape(self.size, *self.spaces.actions.shape)
         raw, reward, terminated, truncated, info = self.vector.step(shaped)
-        terminated, truncated = np.array(terminated, bool), np.array(truncated, bool)
+        terminated, truncated = (np.array(flags, bool).reshape(self.size) for flags in (terminated, truncated))
         observation = final = flatten(raw)
         ended, valid = terminated | truncated, ~self._resetting
+        infos = {row: _row(info, row) for row in np.flatnonzero(ended).tolist()}
         if self._mode is AutoresetMode.NEXT_STEP:
             self._resetting = ended
-        elif ended.any() and self._mode is AutoresetMode.DISABLED:
+        elif infos and self._mode is AutoresetMode.DISABLED:
             observation = flatten(self.vector.reset(options={"reset_mask": ended})[0])
-        elif ended.any():
-            final, last = observation.copy(), info["final_obs"]
-            for row in np.flatnonzero(ended):
-                final[row] = flatten(last)[row] if isinstance(last, Mapping) else flatten(last[row])
-            info = info.get("final_info", {})
-        outcome = {"success": np.array(info["is_success"], bool)} if "is_success" in info else {}
-        reward = np.array(reward, float)
+        elif infos:
+            final = observation.copy()
+            for row, own in infos.items():
+                final[row], infos[row] = flatten(own["final_obs"]), own.get("final_info", {})
+        told = [success_of(infos.get(row)) for row in range(self.size)] if infos else []
+        outcome = {"success": np.array(told, bool)} if any(one is not None for one in told) else {}
+        reward = np.array(reward, float).reshape(self.size)
         return Step(observation, final, reward, terminated, truncated & ~terminated, valid, {}, outcome)
 
     def close(self) -> None:
         if not self._borrowed:
             self.vector.close()
+
+
+def _row(info: Any, row: Any) -> Any:
+    """One row's part of a vector's ``info``, which is a list of dictionaries or a dictionary of arrays."""
+    if not isinstance(info, Mapping):
+        return info[row]
+    names = [name for name in ("final_obs", "final_info", "is_success", "success") if name in info]
+    return {name: _entry(info[name], row) for name in names if f"_{name}" not in info or info[f"_{name}"][row]}
+
+
+def _entry(values: Any, row: Any) -> Any:
+    return {key: _entry(part, row) for key, part in values.items()} if isinstance(values, Mapping) else values[row]

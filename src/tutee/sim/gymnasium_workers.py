@@ -3,7 +3,6 @@
 import contextlib
 import os
 import pickle
-import signal
 import subprocess
 import sys
 import weakref
@@ -12,11 +11,12 @@ from typing import IO, Any, cast
 
 import gymnasium
 
+from tutee import process
 from tutee.contracts import Array
 from tutee.errors import RunError
-from tutee.sim.blocks import Blocks, shares
+from tutee.sim.blocks import Blocks, shares, spans
 from tutee.sim.environment import Step
-from tutee.sim.gymnasium_copies import Copies
+from tutee.sim.gymnasium_copies import Copies, made_for_row
 
 
 class Spread(Blocks):
@@ -24,8 +24,9 @@ class Spread(Blocks):
 
     def __init__(self, make: Callable[[], Any], first: gymnasium.Env[Any, Any], size: int, processes: int):
         *theirs, ours = shares(size, processes)
-        workers = [_Worker(make, count) for count in theirs]
-        super().__init__([*workers, Copies([first, *(make() for _ in range(ours - 1))], borrowed=False)])
+        workers = [_Worker(make, range(rows.start + 1, rows.stop + 1)) for rows in spans(theirs)]
+        others = [made_for_row(make, row) for row in range(size - ours + 1, size)]
+        super().__init__([*workers, Copies([first, *others], borrowed=False)])
 
     def step(self, action: Array) -> Step:
         *workers, (own, rows) = self.each()
@@ -40,8 +41,8 @@ class _Worker:
 
     levels = (1.0, 1.0)
 
-    def __init__(self, make: Callable[[], Any], size: int):
-        self.size = size
+    def __init__(self, make: Callable[[], Any], rows: range):
+        self.size = len(rows)
         # Not multiprocessing, which would run the caller's script again, and which a cluster's workers may not use.
         self.process = subprocess.Popen(
             [sys.executable, "-P", "-W", "ignore", "-m", __name__],
@@ -51,7 +52,7 @@ class _Worker:
             start_new_session=True,
         )
         self.close = weakref.finalize(self, self.process.communicate)
-        self.send(make, size)
+        self.send(make, rows)
 
     def send(self, *message: Any) -> None:
         with contextlib.suppress(OSError):  # If it has died, the answer says so.
@@ -75,13 +76,13 @@ def _write(message: Any, pipe: Any) -> None:
 
 def _serve() -> None:
     # A scheduler signals every process, but the run must first finish its step and save.
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.SIG_IGN)
+    process.ignore_signals()
+    process.outlive_readers()
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # What the environment prints must not be taken for an answer.
     with contextlib.suppress(EOFError, BrokenPipeError):
-        make, size = pickle.load(sys.stdin.buffer)
-        with contextlib.closing(Copies([make() for _ in range(size)], borrowed=False)) as copies:
+        make, rows = pickle.load(sys.stdin.buffer)
+        with contextlib.closing(Copies([made_for_row(make, row) for row in rows], borrowed=False)) as copies:
             while True:
                 method, argument, copies.levels = pickle.load(sys.stdin.buffer)
                 _write(getattr(copies, method)(argument), answers)

@@ -86,6 +86,10 @@ class JaxEnvironment(Environment):
         copied: Step = jax.tree.map(np.array, step)
         return copied
 
+    def outcome(self) -> dict[str, Array]:
+        success = jax.vmap(self.task.success)(self.rows.task)
+        return {} if success is None else {"success": np.array(success, bool)}
+
     def snapshot(self) -> Any:
         return self.rows
 

@@ -25,6 +25,15 @@ class Mixture(Blocks):
             if part.spaces.actions != self.spaces.actions:
                 raise InputError(f"One policy cannot serve every variant: {name} has other action limits.")
 
+    @property
+    def horizon(self) -> int:
+        return int(max(part.horizon for part in self.parts))
+
+    @horizon.setter
+    def horizon(self, steps: int) -> None:
+        for part in self.parts:
+            part.horizon = steps
+
     def step(self, action: Array) -> Step:
         step = super().step(action)
         outcome = dict(step.outcome)

@@ -1,5 +1,6 @@
 """The batched contract on ``mujoco.batch``."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -7,10 +8,13 @@ import mujoco
 import numpy as np
 
 from tutee.contracts import Array
-from tutee.errors import InputError, unknown
+from tutee.errors import InputError, RunError, unknown
+from tutee.sim import actuators
 from tutee.sim.environment import Environment, Step, generator_state, restore_generator
-from tutee.sim.physics import Randomiser
-from tutee.sim.simulation import Simulation
+from tutee.sim.latency import Latency, commanded_arrays
+from tutee.sim.physics import BEYOND, Delay, Noise, Randomiser
+from tutee.sim.sensing import Sensors, trace_readings
+from tutee.sim.simulation import MORE_MEMORY, Simulation
 from tutee.spaces import Observations, Part, Spaces
 
 # MuJoCo answers these by quietly resetting the simulation, so they must be watched for.
@@ -21,74 +25,128 @@ _DIVERGENCE = [
 ]
 
 
+_FULL = [int(mujoco.mjtWarning.mjWARN_CONTACTFULL), int(mujoco.mjtWarning.mjWARN_CNSTRFULL)]
+PROBED_ROWS = 8
+
+
 class MujocoEnvironment(Environment):
     """Runs a :class:`MujocoTask`."""
 
-    def __init__(self, task: Any, size: int, threads: int):
-        model = task.compiled
+    def __init__(self, task: Any, size: int, threads: int, is_scratch: bool = False):
+        model, is_random = task.compiled, task.randomize and not is_scratch
+        if is_random and (model.actuator_gaintype == int(mujoco.mjtGain.mjGAIN_MUSCLE)).any():
+            actuators.fix_muscle_forces(model := copy.copy(model))
         self.task, self.size, self.graded = task, size, task.graded or task.randomize
         self.horizon: int = task.horizon
-        self.sim = Simulation(model, size, threads, dict(task.memory))
+        self.sim = Simulation(model, size, threads, dict(task.memory), task.specification)
         keyframes = [model.key(index).name for index in range(model.nkey)]
         if task.keyframe is not None and task.keyframe not in keyframes:
             raise unknown("keyframe", task.keyframe, keyframes)
-        self.sim.reset(None, -1 if task.keyframe is None else keyframes.index(task.keyframe))
+        self._keyframe = -1 if task.keyframe is None else keyframes.index(task.keyframe)
+        self.sim.reset(None, self._keyframe)
         self._start = self.sim.state[0].copy()
         self.randomiser: Randomiser | None = None
         self._restart(np.arange(size))
         parts = [Part(path, values.shape[1:]) for path, values in self._observed().items()]
         self.spaces = Spaces(Observations(tuple(parts)), task.actions(model), model.opt.timestep * task.substeps)
-        if task.randomize:
-            self.randomiser = Randomiser(task.physics, self.sim, self.spaces)
+        if is_random:
+            self._prepare_randomising()
+
+    def _prepare_randomising(self) -> None:
+        """Try the task on a few scratch rows, to learn which of its numbers are commands and which are readings."""
+        task, spaces, variations = self.task, self.spaces, self.task.physics.values()
+        scratch = MujocoEnvironment(task, PROBED_ROWS, 1, is_scratch=True)
+        tried = spaces.actions.physical(
+            np.random.default_rng(0).uniform(-0.3, 0.3, (2, PROBED_ROWS, spaces.actions.size))
+        )
+        self._delays = np.array([isinstance(one, Delay) for one in variations], float)
+        longest = (1 + BEYOND) * np.array([one.high for one in variations]) @ self._delays
+        commanded = commanded_arrays(task.advance, scratch.sim, tried) if longest else []
+        self._latency = Latency(self.sim, spaces, longest, commanded)
+
+        def advance(action: Array) -> None:
+            task.advance(scratch.sim, action)
+            # A task may keep its last action or frame while it works out the rewards.
+            task.rewards(scratch.sim, action)
+
+        readings = trace_readings(scratch.sim, advance, scratch._observe, tried)
+        self._sensors, self._noise = Sensors(self.size, readings), np.zeros((len(variations), len(readings.known)))
+        for index, one in enumerate(variations):
+            if isinstance(one, Noise):
+                self._noise[index] = one.scales(spaces.observations, readings.known)
+        self.randomiser = Randomiser(task.physics, self.sim)
 
     def reset(self, seeds: Sequence[int]) -> Array:
-        for row, seed in enumerate(seeds):
-            self.sim.rng = np.random.default_rng(seed)
-            self._restart(np.array([row]))
         if self.randomiser:
-            self.randomiser.rng = np.random.default_rng([0, *seeds])
-        return self._sensed(self._observe())
+            self._sensors.rng = np.random.default_rng([0, *seeds])
+        return self.restart(np.arange(self.size), np.array(seeds))
 
-    def restart(self, rows: Array) -> Array:
-        self._restart(rows)
-        return self._sensed(self._observe())
+    def restart(self, rows: Array, seeds: Array | None = None) -> Array:
+        for row in () if seeds is None else rows:
+            self.sim.rng = np.random.default_rng(np.asarray(seeds)[row])
+            self._restart(np.array([row]))
+        if seeds is None and len(rows):
+            self._restart(rows)
+        if not self.randomiser:
+            return self._observe()
+        return self._sensors.begin(self._observe(), self._errors(self._sensors.draw()), rows)
+
+    def _errors(self, draws: Array) -> Array:
+        assert self.randomiser
+        return np.asarray(self.randomiser.values @ self._noise * draws)
 
     def step(self, action: Array) -> Step:
         sim, task = self.sim, self.task
         sim.steps += 1
-        task.advance(sim, self.randomiser.delayed(action) if self.randomiser else action)
+        if self.randomiser:
+            self._latency.advance(task.advance, action, self.randomiser.values @ self._delays)
+        else:
+            task.advance(sim, action)
         terms = self._terms(task.rewards(sim, action))
         terminated = self._flags("terminated", task.terminated(sim))
         truncated, valid = sim.steps >= self.horizon, np.ones(self.size, bool)
         if is_troubled := sim.warning.any():
+            if sim.warning[:, _FULL, 1].any():
+                raise RunError(f"MuJoCo ran out of memory for contacts or constraints, and dropped some. {MORE_MEMORY}")
             valid = ~sim.warning[:, _DIVERGENCE, 1].any(axis=1)
             sim.warning[:] = 0
             terms = {name: np.where(valid, term, 0.0) for name, term in terms.items()}
             terminated, truncated = terminated & valid, truncated | ~valid
         truncated &= ~terminated
         observation = final = self._observe()
+        if self.randomiser:
+            draws = self._sensors.draw()
+            observation = final = self._sensors.step(final, self._errors(draws))
         if self.watch:
             self.watch()
         outcome: dict[str, Array] = {}
         (rows,) = (terminated | truncated).nonzero()
         if len(rows):
-            success = task.success(sim)
-            if success is not None:
-                outcome["success"] = valid & self._flags("success", success)
-            outcome |= {name: np.array(values) for name, values in task.metrics(sim).items()}
+            outcome = self.outcome()
+            if "success" in outcome:
+                outcome["success"] &= valid
             self._restart(rows)
             observation = self._observe()
+            if self.randomiser:
+                observation = self._sensors.begin(observation, self._errors(draws), rows)
             if is_troubled:
                 final[~valid] = observation[~valid]
         reward = sum(terms.values(), np.zeros(self.size))
-        return Step(self._sensed(observation, final), final, reward, terminated, truncated, valid, terms, outcome)
+        return Step(observation, final, reward, terminated, truncated, valid, terms, outcome)
+
+    def outcome(self) -> dict[str, Array]:
+        success = self.task.success(self.sim)
+        found = {} if success is None else {"success": self._flags("success", success)}
+        return found | {name: np.array(values) for name, values in self.task.metrics(self.sim).items()}
 
     def pose(self, row: int = 0) -> Array:
         sim = self.sim
         return np.concatenate([sim.qpos[row], sim.mocap_pos[row].ravel(), sim.mocap_quat[row].ravel()])
 
     def snapshot(self) -> dict[str, Any]:
-        sim = self.sim
+        sim, drawn = self.sim, None
+        if self.randomiser:
+            drawn = self.randomiser.snapshot() | self._latency.snapshot() | self._sensors.snapshot()
         return {
             "physics": sim.state.copy(),
             "level": sim.level.copy(),
@@ -96,7 +154,7 @@ class MujocoEnvironment(Environment):
             "memory": {name: values.copy() for name, values in sim.memory.items()},
             "rng": generator_state(sim.rng),
             "model": sim.changed_fields(),
-            "randomiser": self.randomiser.snapshot() if self.randomiser else None,
+            "randomiser": drawn,
         }
 
     def restore(self, snapshot: dict[str, Any]) -> None:
@@ -107,20 +165,27 @@ class MujocoEnvironment(Environment):
         sim.restore_fields(snapshot["model"])
         sim.rng = restore_generator(snapshot["rng"])
         if self.randomiser:
-            self.randomiser.restore(snapshot["randomiser"])
+            for part in (self.randomiser, self._latency, self._sensors):
+                part.restore(snapshot["randomiser"])
         sim.forward()
 
     def _restart(self, rows: Array) -> None:
         sim, (low, high) = self.sim, self.levels
+        if sim.persistent:
+            # Which bodies sleep is not in the state.
+            sim.reset(rows, self._keyframe, mujoco.mjtStage.mjSTAGE_NONE.value)
         # Whole rows, so that controls and the solver's warm start clear too.
         sim.state[rows] = self._start
         sim.steps[rows] = 0
         sim.level[rows] = low if low == high else sim.rng.uniform(low, high, len(rows))
         for values in sim.memory.values():
             values[rows] = 0
+        if self.randomiser:
+            self.randomiser.undo(rows)
         self.task.reset(sim, rows)
         if self.randomiser:
             self.randomiser.begin(rows)
+            self._latency.begin(rows)
         if sim.derived:
             sim.forward(rows)
 
@@ -142,11 +207,6 @@ class MujocoEnvironment(Environment):
         if not isinstance(seen, Mapping):
             return np.array(seen, np.float32).reshape(self.size, -1)
         return np.concatenate([values.reshape(self.size, -1) for values in seen.values()], axis=1, dtype=np.float32)
-
-    def _sensed(self, observation: Array, *others: Array) -> Array:
-        if self.randomiser:
-            self.randomiser.corrupt(observation, *others)
-        return observation
 
     def _terms(self, named: Mapping[str, Array]) -> dict[str, Array]:
         if not isinstance(named, Mapping):

@@ -14,14 +14,14 @@ from tutee.contracts import Array, Evaluation, Live, Tuned
 from tutee.errors import InputError, unknown
 from tutee.figures import Figure, Replay
 from tutee.settings import declared, setting
-from tutee.sim import mixture, robustness
+from tutee.sim import actuators, mixture, robustness
 from tutee.sim.camera import View
 from tutee.sim.control import ControlTask, Observer
 from tutee.sim.eye import Eye, Scenery
 from tutee.sim.mujoco_environment import MujocoEnvironment
 from tutee.sim.physics import Delay, Friction, Mass, Noise, Strength, Variation
 from tutee.sim.playback import Film, Scene, live
-from tutee.sim.simulation import Simulation, actuator_limits, compile_spec, load_spec, model_digests, model_path
+from tutee.sim.simulation import Simulation, compile_spec, load_spec, model_digests, model_path
 from tutee.spaces import Actions
 
 
@@ -97,7 +97,7 @@ class MujocoTask(ControlTask):
 
     def actions(self, model: mujoco.MjModel) -> Actions:
         """The limits of the actions; by default each actuator's ``ctrlrange``."""
-        return actuator_limits(model, self.action_units)
+        return actuators.limits(model, self.action_units)
 
     def advance(self, sim: Simulation, action: Array) -> None:
         """Apply physical actions for one control step."""
@@ -111,13 +111,14 @@ class MujocoTask(ControlTask):
     def joints(self, sim: Simulation) -> Array:
         """All that a camera policy is told beside its image; by default the robot's joint positions and rates.
 
-        The robot is every kinematic tree in which a joint has an actuator. Free and ball joints are left out.
+        The robot is every kinematic tree that an actuator moves. Free and ball joints are left out.
         """
-        model = sim.model
-        driven = model.actuator_trnid[model.actuator_trntype == mujoco.mjtTrn.mjTRN_JOINT, 0]
-        trees = model.body_rootid[model.jnt_bodyid]
-        own = np.isin(trees, trees[driven]) & (model.jnt_type >= int(mujoco.mjtJoint.mjJNT_SLIDE))
+        model, own = sim.model, self._robot_joints
         return np.hstack([sim.qpos[:, model.jnt_qposadr[own]], sim.qvel[:, model.jnt_dofadr[own]]])
+
+    @functools.cached_property
+    def _robot_joints(self) -> Array:
+        return actuators.robot_joints(self.compiled)
 
     def dress(self, spec: mujoco.MjSpec) -> None:
         """Add what only pictures and cameras need. It must add no joints or mocap bodies, and never slows training."""
@@ -125,16 +126,17 @@ class MujocoTask(ControlTask):
     @functools.cached_property
     def compiled(self) -> mujoco.MjModel:
         """The model that is simulated."""
-        return compile_spec(self._spec())
+        return compile_spec(self.specification())
 
     @functools.cached_property
     def scene(self) -> Scene:
         """The model that is drawn."""
-        spec = self._spec()
+        spec = self.specification()
         self.dress(spec)
         return Scene(compile_spec(spec), self.view, self.trace)
 
-    def _spec(self) -> mujoco.MjSpec:
+    def specification(self) -> mujoco.MjSpec:
+        """A fresh description of the model, with the task's edits."""
         spec = load_spec(self.model(), type(self))
         self.edit(spec)
         return spec

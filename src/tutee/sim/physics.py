@@ -5,16 +5,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+import mujoco
 import numpy as np
 
 from tutee.contracts import Array
 from tutee.errors import InputError, unknown
-from tutee.sim.environment import generator_state, restore_generator
+from tutee.sim import actuators
 from tutee.sim.simulation import Simulation
-from tutee.spaces import Spaces
+from tutee.spaces import Observations
 
 BEYOND = 0.5
-"""How far past each end of a range a report looks, as a share of that end's distance from the nominal value."""
+"""How far past each end of a range a report looks, as a share of that end's distance from the easiest value."""
 
 
 @dataclass(frozen=True)
@@ -28,16 +29,21 @@ class Variation:
     unit: ClassVar[str] = "× nominal"
 
     def __post_init__(self) -> None:
-        if not 0 <= self.low <= self.nominal <= self.high < math.inf or (self.nominal and not self.low):
-            raise InputError(f"{self} must span its nominal value, {self.nominal:g}, and a factor must stay above 0.")
+        if not 0 <= self.low <= self.high < math.inf or (self.nominal and not self.low):
+            raise InputError(f"{self} needs finite ends with 0 ≤ low ≤ high, and a factor must stay above 0.")
+
+    @property
+    def easiest(self) -> float:
+        """The value in the range that is nearest to the model's own, from which a curriculum widens it."""
+        return min(max(self.nominal, self.low), self.high)
 
     def wider(self, count: int) -> Array:
         """Evenly spaced values that reach beyond the range."""
-        low, high = (end + BEYOND * (end - self.nominal) for end in (self.low, self.high))
-        return np.linspace(max(low, self.low / 2), high, count)
+        low, high = (end + BEYOND * (end - self.easiest) for end in (self.low, self.high))
+        return np.linspace(min(max(low, self.low / 2), self.nominal), max(high, self.nominal), count)
 
-    def fields(self, model: Any) -> Mapping[str, Any]:
-        """The model fields that the parameter multiplies, each with the index of the entries concerned."""
+    def powers(self, model: mujoco.MjModel) -> Mapping[str, Array]:
+        """By model field, the power of the parameter by which each entry is multiplied."""
         return {}
 
 
@@ -47,26 +53,31 @@ class Mass(Variation):
 
     bodies: Sequence[str] = ()
 
-    def fields(self, model: Any) -> Mapping[str, Any]:
+    def powers(self, model: mujoco.MjModel) -> Mapping[str, Array]:
         names = [model.body(index).name for index in range(model.nbody)]
-        for name in set(self.bodies) - set(names):
+        bodies = [self.bodies] if isinstance(self.bodies, str) else self.bodies
+        for name in set(bodies) - set(names):
             raise unknown("body", name, filter(None, names))
-        chosen = [names.index(name) for name in self.bodies] or slice(None)
-        return {"body_mass": chosen, "body_inertia": chosen}
+        chosen = np.isin(names, bodies or names).astype(float)
+        return {"body_mass": chosen, "body_inertia": np.outer(chosen, np.ones(3))}
 
 
 class Friction(Variation):
     """A factor on all sliding friction."""
 
-    def fields(self, model: Any) -> Mapping[str, Any]:
-        return {"geom_friction": np.s_[:, 0]} | ({"pair_friction": np.s_[:, :2]} if model.npair else {})
+    def powers(self, model: mujoco.MjModel) -> Mapping[str, Array]:
+        sliding = {"geom_friction": (model.ngeom, [1, 0, 0]), "flex_friction": (model.nflex, [1, 0, 0])}
+        sliding["pair_friction"] = model.npair, [1, 1, 0, 0, 0]
+        powers = {name: np.tile(row, (count, 1)) for name, (count, row) in sliding.items() if count}
+        is_overridden = model.opt.enableflags & mujoco.mjtEnableBit.mjENBL_OVERRIDE
+        return powers | ({"opt.o_friction": np.array([1, 1, 0, 0, 0])} if is_overridden else {})
 
 
 class Strength(Variation):
-    """A factor on every actuator's force, and on its limit."""
+    """A factor on every actuator's force, and on each limit of that force."""
 
-    def fields(self, model: Any) -> Mapping[str, Any]:
-        return {"actuator_gainprm": np.s_[:, :3], "actuator_biasprm": np.s_[:, :3], "actuator_forcerange": np.s_[:]}
+    def powers(self, model: mujoco.MjModel) -> Mapping[str, Array]:
+        return actuators.strength_powers(model)
 
 
 class Delay(Variation):
@@ -78,80 +89,89 @@ class Delay(Variation):
 
 @dataclass(frozen=True)
 class Noise(Variation):
-    """The deviation of Gaussian noise on the observation, times ``scale``: one number, or one for each entry."""
+    """The deviation of Gaussian noise on what the robot senses, times ``scale``.
 
-    scale: float | Sequence[float] = 1.0
+    The scale is one number for every reading; or one for each entry of the observation; or, by a part's name, either
+    of those, and then the parts that are not named have no noise.
+    """
+
+    scale: float | Sequence[float] | Mapping[str, float | Sequence[float]] = 1.0
 
     nominal: ClassVar[float] = 0.0
     unit: ClassVar[str] = "deviation"
 
+    def scales(self, observations: Observations, known: Array) -> Array:
+        """For each entry of the flat observation. One number passes over those that are ``known`` exactly."""
+        sizes = {part.name: part.size for part in observations.parts if part.path != ("variant",)}
+        named: dict[str, Any] = {"": self.scale}
+        if isinstance(self.scale, Mapping):
+            for name in self.scale.keys() - sizes.keys():
+                raise unknown("part in Noise's scale:", name, sizes)
+            named = {name: self.scale.get(name, 0.0) for name in sizes}
+        scales: list[Array] = []
+        for name, scale in named.items():
+            size = sizes.get(name, sum(sizes.values()))
+            if np.size(scale) not in (1, size):
+                raise InputError(f"Noise's scale needs 1 or {size} numbers{f' for {name}' * bool(name)}.")
+            scales.append(np.broadcast_to(np.ravel(scale), size))
+        flat = np.concatenate([*scales, np.zeros(observations.size - sum(sizes.values()))])
+        return flat * ~known if isinstance(self.scale, int | float) else flat
+
 
 class Randomiser:
-    """Applies variations to a simulation's rows. A range shrinks towards its nominal value with the level.
+    """Draws each episode's parameters, and multiplies the model's fields by them, as the task has left those.
+
+    A range shrinks towards its easiest value with the level.
 
     Attributes:
+        values: each row's parameters.
         pinned: values that replace the draws of some parameters, one for each row.
     """
 
-    def __init__(self, variations: Mapping[str, Variation], sim: Simulation, spaces: Spaces):
-        self._variations, self._sim = list(variations.items()), sim
-        self._period = spaces.period or 1.0
-        self._nominal, self._low, self._high = np.array([(v.nominal, v.low, v.high) for v in variations.values()]).T
-        self._delays = np.array([isinstance(one, Delay) for one in variations.values()], float)
-        self._noise = np.zeros((len(variations), spaces.observations.size))
-        sensed = sum(part.size for part in spaces.observations.parts if part.path != ("variant",))
-        # For each model field, which parameters multiply which of its entries.
-        self._exponents: dict[str, Array] = {}
+    def __init__(self, variations: Mapping[str, Variation], sim: Simulation):
+        self._names, self._sim = list(variations), sim
+        ranges = [(one.easiest, one.low, one.high, one.nominal) for one in variations.values()]
+        self._easiest, self._low, self._high, self._nominal = np.reshape(ranges, (-1, 4)).T
+        self._powers: dict[str, Array] = {}
         for index, one in enumerate(variations.values()):
-            if isinstance(one, Noise):
-                if np.size(one.scale) not in (1, sensed):
-                    raise InputError(f"Noise's scale needs 1 or {sensed} numbers.")
-                self._noise[index, :sensed] = one.scale
-            for field, entries in one.fields(sim.model).items():
-                shape = (len(variations), *getattr(sim.model, field).shape)
-                self._exponents.setdefault(field, np.zeros(shape))[index][entries] = 1
-        depth = math.floor((1 + BEYOND) * self._high @ self._delays / self._period) + 2
-        self._past = np.zeros((sim.nsim, depth, spaces.actions.size))
-        self._idle = np.clip(0.0, spaces.actions.low, spaces.actions.high)
-        self._values = np.tile(self._nominal, (sim.nsim, 1))
-        self.rng = np.random.default_rng(0)
-        """For sensor noise alone, so that every policy meets the same."""
+            for field, powers in one.powers(sim.model).items():
+                self._powers.setdefault(field, np.zeros((len(variations), *powers.shape)))[index] = powers
+        self.values = np.tile(self._nominal, (sim.nsim, 1))
+        self._fields = {name: sim.scale_inputs() if name == "ctrl" else sim.expand(name) for name in self._powers}
+        self._unscaled = {name: values.copy() for name, values in self._fields.items()}
         self.pinned: Mapping[str, Array] = {}
+
+    def _scaled(self, name: str, rows: Array) -> Array:
+        logs = np.log(np.where(self._nominal > 0, self.values[rows], 1.0))
+        powers = self._powers[name]
+        factors = np.exp(logs @ powers.reshape(len(powers), -1)).reshape(len(logs), *powers.shape[1:])
+        return np.asarray(self._unscaled[name][rows] * factors)
+
+    def undo(self, rows: Array) -> None:
+        """Take the factors out, before the task resets these rows. What the task has set since then stays."""
+        for name, field in self._fields.items():
+            is_untouched = np.isclose(field[rows], self._scaled(name, rows), rtol=1e-12, atol=0)
+            field[rows] = np.where(is_untouched, self._unscaled[name][rows], field[rows])
 
     def begin(self, rows: Array) -> None:
         """Draw the parameters of new episodes."""
         sim = self._sim
         drawn = sim.rng.uniform(self._low, self._high, (len(rows), len(self._low)))
-        values = self._nominal + sim.level[rows, None] * (drawn - self._nominal)
-        for index, (name, _) in enumerate(self._variations):
+        self.values[rows] = self._easiest + sim.level[rows, None] * (drawn - self._easiest)
+        for index, name in enumerate(self._names):
             if name in self.pinned:
-                values[:, index] = self.pinned[name][rows]
-        self._values[rows] = values
-        logs = np.log(np.where(self._nominal > 0, values, 1.0))
-        for field, exponents in self._exponents.items():
-            sim.expand(field)[rows] = getattr(sim.model, field) * np.exp(np.tensordot(logs, exponents, 1))
-        if self._exponents:
+                self.values[rows, index] = self.pinned[name][rows]
+        for name, field in self._fields.items():
+            self._unscaled[name][rows] = field[rows]
+            field[rows] = self._scaled(name, rows)
+        if self._fields:
             sim.set_const(rows)
-        # Until the first action arrives, servos hold the pose that they start in.
-        self._past[rows] = sim.ctrl[rows, None] if sim.ctrl.shape[1] == len(self._idle) else self._idle
-
-    def delayed(self, action: Array) -> Array:
-        """What reaches the motors when this action is commanded."""
-        self._past[:, 1:], self._past[:, 0] = self._past[:, :-1], action
-        late = self._values @ self._delays / self._period
-        weights = np.maximum(1 - np.abs(late[:, None] - np.arange(self._past.shape[1])), 0)
-        return np.asarray(np.einsum("rt,rta->ra", weights, self._past))
-
-    def corrupt(self, *observations: Array) -> None:
-        """Add one draw of sensor noise, in place, to each distinct array."""
-        deviation = self._values @ self._noise
-        noise = deviation * self.rng.standard_normal(deviation.shape)
-        for observation in {id(one): one for one in observations}.values():
-            observation += noise
 
     def snapshot(self) -> dict[str, Array]:
-        return {"values": self._values.copy(), "past": self._past.copy(), "rng": generator_state(self.rng)}
+        return {"values": self.values.copy()} | {f"unscaled.{name}": x.copy() for name, x in self._unscaled.items()}
 
     def restore(self, snapshot: Mapping[str, Array]) -> None:
-        self._values[:], self._past[:] = snapshot["values"], snapshot["past"]
-        self.rng = restore_generator(snapshot["rng"])
+        self.values[:] = snapshot["values"]
+        self._unscaled = {name: snapshot[f"unscaled.{name}"].copy() for name in self._unscaled}
+        if "ctrl" in self._fields:
+            self._fields["ctrl"][:] = self._scaled("ctrl", np.arange(len(self.values)))

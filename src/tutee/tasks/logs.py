@@ -1,6 +1,8 @@
 """A real robot's logs as a task: there is nothing to simulate, so a policy is scored on episodes held out."""
 
+import dataclasses
 import functools
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -14,9 +16,9 @@ from tutee.policy import Policy
 from tutee.settings import setting
 from tutee.sim.control import ControlTask
 from tutee.sim.datasets import read_dataset
-from tutee.sim.demonstrations import Demonstrations, Episode, naming, numbers, require_continuous
+from tutee.sim.demonstrations import Demonstrations, Episode, conform, naming, numbers, require_continuous
 from tutee.sim.environment import Environment
-from tutee.spaces import Actions, Observations, Spaces
+from tutee.spaces import UNBOUNDED, Actions, Observations, Spaces
 
 STRETCHES = 10
 """Into how many stretches a lone episode is cut, so that some can be held out."""
@@ -43,19 +45,19 @@ class Logs(ControlTask):
         if self.data is None:
             raise InputError("Name the logs: --data PATH, a Minari dataset or an .npz file (in Python, arrays too).")
         dataset = read_dataset(self.data, "the logs")
-        name, raw, seen = dataset.name, dataset.episodes, dataset.observation_space
+        (raw, unread), name, seen = dataset.laid_out(), dataset.name, dataset.observation_space
         if not raw:
             raise InputError(f"There are no episodes in {name}.")
         observations = Observations.of(_layout(raw[0].get("observations")) if seen is None else seen)
         spaces = Spaces(observations, _limits(dataset.action_space, raw, name), dataset.period)
         require_continuous(spaces, "Cloning")
-        episodes = dataset.conform(spaces).episodes
+        episodes = conform(raw, spaces, name, dataset.is_minari).episodes
         if len(episodes) == 1:
             stretches = zip(*(np.array_split(values, STRETCHES) for values in episodes[0].pairs), strict=True)
             episodes = [Episode(seen, actions) for seen, actions in stretches if len(actions)]
         if len(episodes) == 1:
             raise InputError(f"There is only one step in {name}, so nothing can be held out.")
-        return Demonstrations(spaces, episodes, name)
+        return Demonstrations(spaces, episodes, name, unread)
 
     def demonstrations(self) -> Demonstrations:
         """The episodes to train on. Those held out are evenly spread, and the same for every seed."""
@@ -63,18 +65,27 @@ class Logs(ControlTask):
         count = min(max(round(self.held_out * len(episodes)), 1), len(episodes) - 1)
         held = {len(episodes) - 1 - index * len(episodes) // count for index in range(count)}
         kept = [episode for index, episode in enumerate(episodes) if index not in held]
-        return Demonstrations(self.whole.spaces, kept, self.whole.name)
+        return dataclasses.replace(self.whole, episodes=kept)
 
     def fingerprints(self) -> Mapping[str, str]:
         return {"dataset": self.whole.digest()}
 
     def _unseen(self, learned: Any) -> list[Episode]:
-        """The episodes that a policy was not trained on, whatever the data and the share are now."""
+        """Each episode's steps that a policy was not trained on, whatever the data and the share are now."""
         if not isinstance(learned, Policy):
             raise InputError(f"Logs score a policy, not a {type(learned).__name__}.")
         self.whole.spaces.require(learned.spaces, "The policy")
-        trained = set(learned.extras.get("episodes", np.zeros(0)).tolist())
-        unseen = [episode for episode in self.whole.episodes if episode.checksum() not in trained]
+        episodes, extras = self.whole.episodes, learned.extras
+        wholes = set(extras.get("episodes", np.zeros(0)).tolist())
+        if "rows" in extras or not wholes:
+            known = np.isin(np.concatenate([one.row_checksums() for one in episodes]), extras.get("rows", []))
+        else:
+            known = _stretches_among(episodes, wholes, float(extras["observations.samples"]))
+        unseen = []
+        ends = np.cumsum([len(episode.actions) for episode in episodes])
+        for episode, is_known in zip(episodes, np.split(known, ends[:-1]), strict=True):
+            if episode.checksum() not in wholes and not is_known.all():
+                unseen.append(Episode(episode.pairs[0][~is_known], episode.actions[~is_known]))
         if not unseen:
             raise InputError(f"The policy was trained on every episode in {self.whole.name}, or on a copy of it.")
         return unseen
@@ -93,7 +104,7 @@ class Logs(ControlTask):
             len(unseen),
             {"held-out error": error, "error of the mean action": baseline},
             {"errors": np.sqrt(errors)},
-            "Errors are root mean squares in half-ranges, on logged episodes that training never saw. They do not "
+            "Errors are root mean squares in half-ranges, on logged steps that training never saw. They do not "
             "show how the policy behaves once it is in control.",
         )
 
@@ -109,6 +120,17 @@ class Logs(ControlTask):
             lines = [Line(steps, actions[:, index], "logged"), Line(steps, cloned[:, index], "policy")]
             figures.append(Chart(f"Action {index} in a held-out episode", "step", "", lines))
         return figures
+
+
+def _stretches_among(episodes: Sequence[Episode], checksums: set[int], rows: float) -> Array:
+    """Which steps lie in the stretches of a lone episode that a policy knows only by their checksums and total rows."""
+    seen, actions = map(np.concatenate, zip(*(episode.pairs for episode in episodes), strict=True))
+    known, size = np.zeros(len(actions), bool), int(rows // len(checksums))
+    # The stretches differed in length by at most one, and the longer came first.
+    for count, longer, length in itertools.product(range(STRETCHES), range(STRETCHES), (size, size + 1)):
+        stretch = slice(count * size + longer, count * size + longer + length)
+        known[stretch] |= longer <= count and Episode(seen[stretch], actions[stretch]).checksum() in checksums
+    return known
 
 
 def _layout(observations: Any) -> Any:
@@ -133,5 +155,8 @@ def _limits(declared: Any, raw: Sequence[Mapping[str, Any]], name: str) -> Actio
     margin = (np.ptp(values, axis=0) == 0) * 1e-4 * (1 + np.abs(values[0]))
     low, high = values.min(axis=0) - margin, values.max(axis=0) + margin
     if declared is not None:
-        low, high = (np.where(np.isfinite(x), x, seen) for x, seen in ((declared.low, low), (declared.high, high)))
+        low, high = (
+            np.where(np.abs(x) < np.float64(UNBOUNDED), x, seen)
+            for x, seen in ((declared.low, low), (declared.high, high))
+        )
     return Actions.box(low, high)

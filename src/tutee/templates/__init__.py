@@ -26,15 +26,16 @@ def mujoco(path: Path, mjcf: Path | None = None) -> Template:
     import numpy as np
     from mujoco import mjtJoint, mjtTrn
 
+    from tutee.sim import actuators
     from tutee.sim.mujoco_task import MujocoTask
-    from tutee.sim.simulation import actuator_limits, compile_spec, load_spec
+    from tutee.sim.simulation import compile_spec, load_spec
 
     if mjcf is None:
         source, shown = text_of("arm.xml"), f'"""\n{text_of("arm.xml")}"""'
     else:
         source, shown = str(mjcf.absolute()), repr(Path(os.path.relpath(mjcf, path.parent)).as_posix())
     model = compile_spec(load_spec(source, MujocoTask))
-    actuator_limits(model)
+    actuators.limits(model)
     # Only joints that a motor holds can stay at a goal; with tendons, say, there is no telling which those are.
     simple = np.flatnonzero(np.isin(model.jnt_type, [int(mjtJoint.mjJNT_HINGE), int(mjtJoint.mjJNT_SLIDE)]))
     is_direct = model.actuator_trntype == mjtTrn.mjTRN_JOINT

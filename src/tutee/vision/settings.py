@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from tutee.errors import InputError
+from tutee.policy.network import require_size
 from tutee.settings import Settings, setting
 from tutee.spaces import Spaces
 from tutee.vision.convolution import he_layer, new_levels
@@ -25,6 +26,7 @@ class CameraSettings(Settings):
     def check(self) -> None:
         super().check()
         require_resolution(self.resolution)
+        require_size(self.hidden)
         if not 1 <= len(self.channels) <= 4:
             raise InputError(f"Give channels one to four widths, not {len(self.channels)}.")
 

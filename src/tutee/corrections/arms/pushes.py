@@ -74,7 +74,7 @@ class Sensor:
 
     def _move(self, previous: Array, pose: Array, wrench: Array) -> list[Push]:
         """Add a step of the hand, ending a stretch at each point where the displacement reaches the limit."""
-        found, size = [], len(self._limit)
+        found, size = list[Push](), len(self._limit)
         while True:
             self._wrench, self._wrenches, step = wrench, self._wrenches + wrench, pose - previous
             if self._size(self._gone + step) < 1:

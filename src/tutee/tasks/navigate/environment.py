@@ -68,10 +68,12 @@ class Arena(Environment):
         self._robots[:, rules.HORIZON] = self.horizon
         return self.restart(np.arange(self.size))
 
-    def restart(self, rows: Array) -> Array:
+    def restart(self, rows: Array, seeds: Array | None = None) -> Array:
         self._seen = self._seen.copy()  # The last step gave it out as its final observation.
         self._seen[rows] = 0
         for row in rows:
+            if seeds is not None:
+                self._rngs[row] = np.random.default_rng(seeds[row])
             start_afresh(self.world, self._robots[row], self._rngs[row])
             _observe(self._robots[row], self._seen[row])
         return self._seen.copy()
@@ -91,6 +93,10 @@ class Arena(Environment):
         observation = self.restart(np.flatnonzero(endings)) if endings.any() else final.copy()
         valid = np.ones(self.size, bool)
         return Step(observation, final, rewards, reached, timed_out, valid, {}, {"success": reached})
+
+    def outcome(self) -> dict[str, Array]:
+        # Reaching the goal ends an episode at once, so none that is still going has succeeded.
+        return {"success": np.zeros(self.size, bool)}
 
     def close(self) -> None:
         for helper in self._helpers:

@@ -3,7 +3,6 @@
 import atexit
 import contextlib
 import gc
-import io
 import os
 import re
 import sys
@@ -13,12 +12,13 @@ from typing import Any
 
 import platformdirs
 
+from tutee import process
+
 
 def prepare() -> None:
     """Call this before JAX is imported, since it reads its variables then."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        # Help and tables use Greek letters, which a Windows pipe cannot encode.
-        sys.stdout.reconfigure(errors="replace")
+    process.stop_on_signals()
+    process.outlive_readers()
     # As with `python -m`, module:name finds modules in the working directory.
     sys.path.append("")
     # Searching all of JAX's objects for cycles, again and again, would take a third of start-up and most of exit.
