@@ -35,7 +35,7 @@ def seen(kind, actions, size=1, **settings):
 @pytest.mark.parametrize(
     "parts",
     [
-        {"actuator": '<muscle tendon="cord" lengthrange="0.25 0.45" ctrlrange="0 1"/>'},
+        {"actuator": '<muscle tendon="cord" lengthrange="0.25 0.45" scale="1e-3" ctrlrange="0 1"/>'},
         {"actuator": '<muscle joint="hinge" force="40" ctrlrange="0 1"/>'},
         {"actuator": '<dcmotor joint="hinge" resistance="2" motorconst="0.5" ctrlrange="-12 12"/>'},
         {"actuator": '<position joint="hinge" kp="50" forcerange="-2 2" ctrlrange="-1 1"/>'},

@@ -17,7 +17,7 @@ from tutee import catalog
 from tutee.runs.loop import Loop
 
 ROOT = Path(__file__).resolve().parents[2]
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"(?:<!-- (file|not run): ([^\n]+) -->\s+)?```(\w*)\n(.*?)```", re.DOTALL)
 CUTS = {
     "train": ["--episodes", "3"],

@@ -1,7 +1,6 @@
 """Experiments hold their inputs still, and lose nothing."""
 
 import json
-import os
 import resource
 import shutil
 import signal
@@ -52,7 +51,7 @@ def test_each_variant_imports_its_own_neighbours():
 
 @pytest.mark.parametrize(("file", "old", "new"), [("params", "PAY = 1", "PAY = 2"), ("payer", "params.PAY", "2")])
 def test_an_edit_during_a_sweep_stops_it_with_the_runs_so_far(cli, file, old, new):
-    edit = f"f = pathlib.Path({os.path.abspath(f'lab/{file}.py')!r})"
+    edit = f"f = pathlib.Path({str(Path(f'lab/{file}.py').resolve())!r})"
     edit += f"; count == 10 and f.write_text(f.read_text().replace({old!r}, {new!r}, 1))"
     outcome = cli("sweep", payer("lab", 1, edit), *flags(SMALL), "--steps", 64, "--workers", 1, "--out", "sweep")
     assert outcome.status == 2 and "has changed since the sweep began" in outcome.err and "1 of 5" in outcome.out
@@ -72,13 +71,13 @@ def test_seeds_are_not_added_after_a_dataset_was_replaced(monkeypatch):
 
 
 def test_a_run_that_starts_from_another_keeps_its_settings_and_level():
-    hard = {"randomize": True, "rough": 0.05, "promotion": 0.0, "discount": 0.9}
+    hard = {"randomize": True, "object": "cube", "promotion": 0.0, "discount": 0.9}
     first = tutee.train("toss", steps=256, **hard, **SMALL_TOSS, **QUIET)
     first.folder.write_metrics([{"step": 256, "level": 0.4}])
-    second = tutee.train("toss", init=first, discount=0.8, **QUIET)
+    second = tutee.train("toss", init=first, episodes=2, discount=0.8, **QUIET)
     assert second.record.settings.items() >= (hard | {"discount": 0.8, "steps": 256}).items()
     assert second.metrics[0]["level"] == 0.4
-    assert not tutee.train("toss", init=first, randomize=False, **QUIET).record.settings["randomize"]
+    assert not tutee.train("toss", init=first, episodes=2, randomize=False, **QUIET).record.settings["randomize"]
 
 
 def test_nobodys_file_is_replaced(toss, cli):
@@ -110,7 +109,7 @@ def test_a_comparison_shows_a_failed_seed_and_only_its_own_tables(toss):
     tutee.report(*once_failed)
     assert not list(Path("comparison-tables").glob("paired*")) and Path("comparison-tables/notes.md").exists()
     table = tutee.Sweep.gather(once_failed).table()
-    headline = dict(zip(table.columns, table.rows[0], strict=True))
+    headline = dict(zip(table.header, table.rows[0], strict=True))
     assert headline["success"].low < 1 and headline["lowest seed"] == 0
 
 
@@ -130,7 +129,7 @@ def test_what_a_killed_recording_left_goes_with_the_next():
     dead.wait()
     Path(f".demos.{dead.pid}.partial/data").mkdir(parents=True)
     tutee.record("reach", episodes=1, out="demos")
-    assert os.listdir() == ["demos"]
+    assert list(Path().iterdir()) == [Path("demos")]
 
 
 def heeds_signals(process):
@@ -139,11 +138,12 @@ def heeds_signals(process):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
-@pytest.mark.parametrize("delay", [0, 0.2, 0.5, *(pytest.param(x / 20, marks=pytest.mark.slow) for x in range(1, 20))])
+@pytest.mark.parametrize("delay", [0, 0.3, *(pytest.param(x / 21, marks=pytest.mark.slow) for x in range(1, 19))])
 def test_ctrl_c_is_heeded_while_libraries_load(spawn, delay):
-    process, began = spawn("train", "toss", "--steps", 10**8), time.monotonic()
-    while not heeds_signals(process) and time.monotonic() < began + 1:
+    process = spawn("train", "toss", "--steps", 10**8)
+    while not heeds_signals(process):
         time.sleep(0.002)
+    assert "jaxlib" not in Path(f"/proc/{process.pid}/maps").read_text()
     time.sleep(delay)
     process.send_signal(signal.SIGINT)
     assert "Traceback" not in process.communicate(timeout=60)[1] and process.returncode == 130
@@ -151,7 +151,7 @@ def test_ctrl_c_is_heeded_while_libraries_load(spawn, delay):
 
 @pytest.mark.parametrize("command", ["train", "record", "sweep"])
 def test_sigterm_outside_the_training_loop_ends_with_130(spawn, command):
-    waits = f"count > 40 and (pathlib.Path({os.path.abspath('waiting')!r}).touch(), time.sleep(0.01))"
+    waits = f"count > 40 and (pathlib.Path({str(Path('waiting').resolve())!r}).touch(), time.sleep(0.01))"
     task, many = payer("lab", 1, waits), ["--episodes", 100_000, "--out", "out"]
     if command == "record":
         words = [tutee.train(task, report=False, **BRIEF).path, "--task", task]
@@ -177,7 +177,7 @@ def test_a_run_outlives_the_reader_of_its_output():
 
 def test_a_run_resumes_after_its_project_is_renamed(press_ctrl_c):
     Path("project").mkdir()
-    np.savez("project/demos.npz", observations=np.ones((9, 3)), actions=np.ones(9))
+    np.savez("project/demos.npz", observations=np.eye(9), actions=np.arange(9))
     press_ctrl_c(50)
     with pytest.raises(KeyboardInterrupt):
         tutee.train("logs", "bc", data="project/demos.npz", steps=100, out="project/runs/one", **QUIET)

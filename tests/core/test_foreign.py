@@ -1,6 +1,5 @@
 """Environments as other people write them."""
 
-import os
 import random
 import sys
 from pathlib import Path
@@ -128,7 +127,7 @@ def test_a_file_that_is_named_like_a_library_does_not_replace_it():
 def test_rewards_and_flags_may_come_in_arrays_of_one(shape):
     class Boxed(Walk):
         def step(self, action):
-            seen, reward, terminated, truncated, info = super().step(action)
+            seen, reward, terminated, _, info = super().step(action)
             # One step in three gives a plain number.
             return seen, np.full(shape, reward) if self.count % 3 else reward, np.full(shape, terminated), 0, info
 
@@ -184,7 +183,7 @@ def test_success_is_read_under_either_name_and_in_either_form(make):
 
 def test_an_id_names_the_package_that_registers_it(monkeypatch):
     Path("gym_tanks.py").write_text("import gymnasium\ngymnasium.register('gym_tanks/Tank-v0', 'toys:Endless')")
-    monkeypatch.syspath_prepend(os.getcwd())
+    monkeypatch.syspath_prepend(Path.cwd())
     assert tutee.train("gym_tanks/Tank-v0", **BRIEF).evaluation.metrics["return"].mean == 5
 
 
@@ -192,10 +191,10 @@ class Careless(toys.Endless):
     """Draws on every stream but the one that it is given."""
 
     def __init__(self):
-        self.rng, self.built = np.random.default_rng(), np.random.normal()
+        self.rng, self.built = np.random.default_rng(), np.random.normal()  # noqa: NPY002
 
     def see(self):
-        return np.float32([np.random.normal() + random.random() + self.rng.normal() + self.built])
+        return np.float32([np.random.normal() + random.random() + self.rng.normal() + self.built])  # noqa: NPY002
 
     def pay(self, action):
         return float(action[0] * self.action_space.sample()[0])
@@ -243,7 +242,7 @@ def test_our_vector_resets_only_the_masked_rows(name):
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_minari_collects_our_infos(monkeypatch):
-    monkeypatch.setenv("MINARI_DATASETS_PATH", os.path.abspath("root"))
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(Path("root").resolve()))
     collector = minari.DataCollector(gymnasium.make("tutee/Toss-v0"), record_infos=True)
     collector.reset(seed=0)
     while not any(collector.step(np.zeros(5, np.float32))[2:4]):

@@ -1,6 +1,6 @@
 """Arrays as other tools lay them out."""
 
-import os
+from pathlib import Path
 
 import gymnasium
 import minari
@@ -104,7 +104,7 @@ def test_no_training_row_is_scored_when_the_log_changes(change):
 
 @pytest.fixture
 def root(monkeypatch):
-    monkeypatch.setenv("MINARI_DATASETS_PATH", os.path.abspath("root"))
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(Path("root").resolve()))
 
 
 def test_minari_lists_whatever_is_recorded_under_its_root(root):

@@ -2,11 +2,13 @@
 
 import atexit
 import contextlib
+import functools
 import gc
 import os
 import re
 import sys
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -27,10 +29,17 @@ def prepare() -> None:
     if sys.platform == "linux" and not {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys():
         # pygame, with which Gymnasium draws, complains while it looks for a screen.
         os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
+    warnings.formatwarning = functools.partial(_one_line, warnings.formatwarning)
     cache = os.environ.get("TUTEE_CACHE") or platformdirs.user_cache_dir("tutee")
     if cache != "off":
         with contextlib.suppress(OSError):
             _keep_compiled_code(Path(cache))
+
+
+def _one_line(usual: Callable[..., str], message: Warning | str, kind: type[Warning], file: str, *more: object) -> str:
+    """tutee's own warnings are about the user's input, so a line of tutee's source would only distract."""
+    is_ours = Path(file).is_relative_to(Path(__file__).parents[1])
+    return f"tutee: warning: {message}\n" if is_ours else usual(message, kind, file, *more)
 
 
 def _keep_compiled_code(cache: Path) -> None:
