@@ -14,12 +14,12 @@ import peers
 from toss import command
 
 import tutee
-from tutee.api.recording import demonstrate
 from tutee.api.resolving import find_task
 from tutee.contracts import Job
+from tutee.data.datasets import read_dataset
+from tutee.data.performing import demonstrate
 from tutee.policy import Policy
 from tutee.rl.sac import SAC
-from tutee.sim.datasets import read_dataset
 from tutee.tasks.reach import Reach
 
 CHUNK = 1000

@@ -33,11 +33,11 @@ class Batched(vec_env.VecEnv):
 
     def __init__(self, environment, seed):
         self.environment, self.first, spaces = environment, 1000 * seed, environment.spaces
-        actions = gymnasium.spaces.Box(-1, 1, spaces.actions.shape)
+        actions = gymnasium.spaces.Box(-1, 1, (spaces.actions.width,))
         super().__init__(environment.size, spaces.observations.space, actions)
 
     def reset(self):
-        return self.environment.reset(range(self.first, self.first + self.num_envs))
+        return self.environment.reset(range(self.first, self.first + self.num_envs)).vectors
 
     def step_async(self, actions):
         self.step_taken = self.environment.step(self.environment.spaces.actions.physical(actions))
@@ -46,10 +46,12 @@ class Batched(vec_env.VecEnv):
         step = self.step_taken
         ended = step.terminated | step.truncated
         infos = [
-            {"terminal_observation": step.final[row], "TimeLimit.truncated": step.truncated[row]} if over else {}
+            {"terminal_observation": step.final.vectors[row], "TimeLimit.truncated": step.truncated[row]}
+            if over
+            else {}
             for row, over in enumerate(ended)
         ]
-        return step.observation, step.reward, ended, infos
+        return step.observation.vectors, step.reward, ended, infos
 
     def get_attr(self, *_):
         return [None] * self.num_envs
@@ -77,7 +79,7 @@ def sparse(library, settings, seed, limit, path, threads=1):
     sys.path += path  # tutee's own environment, for its simulator
     from reach import time_to_success
 
-    from tutee.api.recording import demonstrate
+    from tutee.data.performing import demonstrate
     from tutee.tasks.reach import Reach
 
     torch.set_num_threads(threads)

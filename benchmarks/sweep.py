@@ -32,7 +32,7 @@ def many_cells(scratch, _):
     source = tutee.train("toss", steps=100_000, out=f"{scratch}/source", report=False, progress=False).path
     for groups in (25, 50, 100, 200):
         out, grid = Path(scratch, str(groups)), {"epochs": list(range(1, groups + 1))}
-        with mock.patch("tutee.api.sweeping._train_missing"):
+        with mock.patch("tutee.sweeps.sweeping._train_missing"):
             sweep = tutee.sweep("toss", out=out, seeds=10, vary=grid, progress=False)
         for cell in sweep.cells:
             shutil.copytree(source, cell.path, ignore=shutil.ignore_patterns("*.safetensors"))

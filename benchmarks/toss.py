@@ -36,7 +36,7 @@ def environment_rate(run: tutee.Run) -> float:
     observation, spent = environment.reset(range(size)), 0.0
     with threadpool_limits(1, "blas"):
         for _ in range(1000):
-            action, began = policy(observation), time.perf_counter()
+            action, began = policy(observation.vectors), time.perf_counter()
             observation = environment.step(action).observation
             spent += time.perf_counter() - began
     return 1000 * size / spent

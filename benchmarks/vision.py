@@ -5,14 +5,13 @@ import time
 import numpy as np
 from mujoco.batch import Batch
 
-from tutee.policy import Normaliser
+from tutee.imitation.distill import Distill
+from tutee.policy import Actor, Dense, Normaliser
+from tutee.render.eye import Lens
+from tutee.render.lens import directions
 from tutee.tasks.reach import Reach
 from tutee.tasks.toss import Toss
-from tutee.vision.lens import directions
-from tutee.vision.policy import CameraPolicy
 from tutee.vision.rcan import RCAN
-from tutee.vision.senses import Senses
-from tutee.vision.settings import CameraSettings
 from tutee.vision.translator import TranslatedPolicy, UNet
 
 FRAMES, SIDE = 256, 64
@@ -41,17 +40,20 @@ def plain_rays(task, environment):
 def main():
     rng = np.random.default_rng(0)
     for task in (Toss(), Reach()):
-        environment = task.environment(FRAMES)
-        environment.reset(range(FRAMES))
-        senses, name = Senses(environment, SIDE), type(task).__name__.lower()
+        cameras, name = task.seen_through(Lens(SIDE), FRAMES), type(task).__name__.lower()
+        observation = cameras.reset(range(FRAMES))
         for scenery in ("canonical", "random"):
-            rate = FRAMES / seconds(senses.frames, senses.poses(), np.arange(FRAMES), scenery)
-            print(f"{name}, {scenery} scenes: {rate:,.0f} frames/s")
-        print(f"{name}, mujoco.batch's rays: {plain_rays(task, environment):,.0f} frames/s")
-    joints = senses.joints()[0]
-    weights = CameraSettings().new_weights(rng, senses.spaces)
-    policy = CameraPolicy(senses.spaces, Normaliser.identity(len(joints)), weights)
-    seen = {"image": senses.frames(senses.poses()[:1], [0], "random").image[0], "joints": joints}
+            print(
+                f"{name}, {scenery} scenes: {FRAMES / seconds(cameras.frames, observation.pose, scenery):,.0f} frames/s"
+            )
+        print(f"{name}, mujoco.batch's rays: {plain_rays(task, cameras.unwrapped):,.0f} frames/s")
+    method, layout = Distill(), cameras.spaces.observations
+    reader, body = method.reader(layout, layout.for_actor()), Dense(method.hidden, "relu", "he")
+    blueprint = method.blueprint(cameras.spaces, reader, body, Actor(), Lens(SIDE))
+    policy = blueprint.policy(
+        blueprint.init(rng, cameras.spaces.actions.size)[0], Normaliser.identity(reader.width), {}
+    )
+    seen = layout.raw(observation.at(0))
     for name, one in (
         ("policy", policy),
         ("with RCAN", TranslatedPolicy.of(policy, UNet.new(rng, RCAN.channels, SIDE))),

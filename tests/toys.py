@@ -133,3 +133,81 @@ def spoiled(field, at_step, in_copy):
             return (observation, np.nan, *rest) if field == "reward" else (observation * np.nan, reward, *rest)
 
     return Spoiled
+
+
+def without_rate():
+    """Pendulum-v1, which shows only the cosine and sine of its angle."""
+    return gymnasium.wrappers.TransformObservation(gymnasium.make("Pendulum-v1"), lambda x: x[:2], Box(-1, 1, (2,)))
+
+
+class Recall(Toy):
+    """Shows one of two cues at the start, and pays for repeating it after ``wait`` steps of nothing."""
+
+    observation_space = Box(-1, 1, (2,), np.float32)
+    action_space = Discrete(2)
+    wait = 15
+
+    def begin(self):
+        self.cue = int(self.np_random.integers(2))
+
+    def see(self):
+        return np.float32([(2 * self.cue - 1) * (self.count == 0), self.count == self.wait])
+
+    def step(self, action):
+        observation, _, ended, cut, _ = super().step(action)
+        is_right = ended and action == self.cue
+        return observation, float(is_right), ended, cut, {"is_success": is_right}
+
+    def end(self):
+        return self.count > self.wait, False
+
+
+class Dot(Toy):
+    """A picture shows a dot, and the best action says where. ``layout`` gives the picture's axes."""
+
+    action_space = Box(-1, 1, (2,), np.float32)
+
+    def __init__(self, layout="HWC", height=20, width=26):
+        self.layout, self.sides = layout, np.array([height, width])
+        self.place = np.zeros(2)
+        self.observation_space = Box(0, 255, self.see().shape, np.uint8)
+
+    def begin(self):
+        self.place = self.np_random.uniform(-0.7, 0.7, 2)
+
+    def see(self):
+        image = np.full((*self.sides, 3), 40, np.uint8)
+        (top, left), size = ((self.place + 1) / 2 * self.sides).astype(int), self.sides.min() // 10
+        image[top - size : top + size, left - size : left + size] = 250, 200, 30
+        grey = image[..., 0]
+        forms = {"HWC": image, "CHW": image.transpose(2, 0, 1), "HW": grey, "THW": np.stack([grey] * 2)}
+        return forms[self.layout]
+
+    def pay(self, action):
+        return -float(np.abs(action - self.place).mean())
+
+
+def onnx_episodes(policy, episodes):
+    """The actions of a policy's ONNX file over some episodes of raw observations, as a robot's own loop would get
+    them.
+    """
+    import onnxruntime
+
+    session, layout, actions = onnxruntime.InferenceSession(policy.to_onnx()), policy.spaces.observations, []
+    sizes = {one.name: one.shape[1] for one in session.get_inputs()}
+    for episode in episodes:
+        given = {"state": np.zeros((1, sizes["state"]), np.float32)} if "state" in sizes else {}
+        for raw in episode:
+            action, *state = session.run(None, given | {"observation": layout.flat(layout.stack([raw]))})
+            given = {"state": state[0]} if state else {}
+            actions.append(action[0])
+    return np.array(actions)
+
+
+def own_episodes(policy, episodes):
+    """The same, from the policy itself."""
+    actions = []
+    for episode in episodes:
+        policy.reset()
+        actions += [policy(raw) for raw in episode]
+    return np.array(actions)

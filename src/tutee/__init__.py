@@ -27,7 +27,7 @@ __version__ = "0.1.0"
 def __getattr__(name: str) -> Any:
     if name in catalog.entries("export"):
         return catalog.find("export", name)
-    if name in ("corrections", "figures", "foresight", "gating", "policy", "sim"):
+    if name in ("corrections", "figures", "foresight", "gating", "imitation", "policy", "sim", "spaces"):
         return importlib.import_module(f"tutee.{name}")
     raise AttributeError(f"module 'tutee' has no attribute {name!r}")
 

@@ -7,14 +7,13 @@ from pathlib import Path
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
+from tutee.arrays import Array
 from tutee.errors import InputError
 from tutee.figures import Figure, Replay
 from tutee.settings import Settings
 from tutee.statistics import Estimate, estimate
 
-Array = NDArray[Any]
 Tuned = Mapping[str, Mapping[str, Any]]
 State = TypeVar("State")
 
@@ -40,6 +39,10 @@ class Learned:
     """Whether it goes on running the method's code. ``from_model`` then takes the method too."""
     exports: ClassVar[bool] = False
     """Whether it has ``to_onnx()``."""
+
+    def figures(self, task: "Task") -> Sequence[Figure]:
+        """Pictures of its own workings on a task, for the report."""
+        return ()
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,14 @@
 """Typed, frozen settings. One field supplies the flag, its help, the config key and the run's record."""
 
+import ast
 import dataclasses
 import functools
 import inspect
 import math
 import os
+import re
 import typing
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, Self, TypeVar, dataclass_transform
 
@@ -25,14 +27,20 @@ def setting(
     high: float | None = None,
     above: float | None = None,
     path: bool = False,
-    alias: str = "",
+    alias: str | Sequence[str] = (),
+    code: bool = False,
+    yields: bool = False,
 ) -> T:
     """Declare a field with its help line and limits: ``low <= value <= high`` and ``value > above``.
 
     With ``path``, a value that names a file or folder is made absolute, and a sweep sends it to other machines.
-    An ``alias`` is a second name for the flag, the config key and ``train``'s keyword.
+    An ``alias``, or several, is another name for the flag, the config key and ``train``'s keyword.
+    With ``code``, the value names code to import, and so is never taken from a run's folder.
+    A method's setting that ``yields`` leaves its name to a task's setting of the same name.
     """
-    metadata = {"help": help, "low": low, "high": high, "above": above, "path": path, "alias": alias}
+    aliases = tuple(filter(None, [alias] if isinstance(alias, str) else alias))
+    metadata = {"help": help, "low": low, "high": high, "above": above, "path": path, "aliases": aliases}
+    metadata |= {"code": code, "yields": yields}
     return dataclasses.field(default=default, metadata=metadata)
 
 
@@ -48,17 +56,23 @@ class Declared:
     high: float | None = None
     above: float | None = None
     path: bool = False
-    alias: str = ""
+    aliases: tuple[str, ...] = ()
+    code: bool = False
+    yields: bool = False
 
     @property
     def flag(self) -> str:
-        return "--" + self.name.replace("_", "-")
+        return as_flag(self.name)
 
     @property
     def alternatives(self) -> tuple[Any, ...]:
         """The members of a union type, or else the type alone."""
         is_union = typing.get_origin(self.type) in (typing.Union, type(int | str))
         return typing.get_args(self.type) if is_union else (self.type,)
+
+    @property
+    def is_table(self) -> bool:
+        return any(typing.get_origin(kind) is dict for kind in self.alternatives)
 
     @property
     def choices(self) -> list[str]:
@@ -90,6 +104,8 @@ class Declared:
             return None
         if not isinstance(value, str) or str in self.alternatives or value in self.choices:
             return value
+        if self.is_table:
+            return _keywords(self.name, value)
         if any(typing.get_origin(kind) is tuple for kind in self.alternatives):
             return [_number(part) for part in value.replace(",", " ").split()]
         return _number(value)
@@ -103,6 +119,25 @@ class Declared:
         ):
             if broken:
                 raise InputError(f"{self.name} must be {rule}, not {number}.")
+
+
+def as_flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _keywords(name: str, text: str) -> dict[str, Any]:
+    """Read ``a=1,b=[2,3],c=text``. A value is a Python literal, true, false or none, and otherwise text."""
+    pairs: dict[str, Any] = {}
+    # Only a comma before the next KEY= separates, so that lists may hold commas.
+    for pair in filter(None, re.split(r",\s*(?=[A-Za-z_]\w*\s*=)", text.strip().removesuffix(","))):
+        key, equals, value = (part.strip() for part in pair.partition("="))
+        if not equals or not key.isidentifier() or key in pairs:
+            raise InputError(f"Write {name} as KEY=VALUE,KEY=VALUE, with each key once, unlike {text!r}.")
+        try:
+            pairs[key] = ast.literal_eval(value.capitalize() if value.lower() in ("true", "false", "none") else value)
+        except (ValueError, SyntaxError):
+            pairs[key] = value
+    return pairs
 
 
 def _absolute(value: Any) -> Any:

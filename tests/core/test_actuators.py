@@ -29,7 +29,7 @@ def seen(kind, actions, size=1, **settings):
     environment = kind(**settings).environment(size)
     environment.reset(range(size))
     shape = size, environment.spaces.actions.size
-    return np.array([environment.step(np.full(shape, action, float)).final for action in actions])
+    return np.array([environment.step(np.full(shape, action, float)).final.vectors for action in actions])
 
 
 @pytest.mark.parametrize(
@@ -148,7 +148,7 @@ def test_one_seed_gives_one_episode_where_bodies_start_asleep():
     episodes = []
     for _ in range(2):
         environment.reset([0])
-        episodes.append([environment.step(np.zeros((1, 1))).final for _ in range(12)])
+        episodes.append([environment.step(np.zeros((1, 1))).final.vectors for _ in range(12)])
     assert np.ptp(episodes[0], axis=0)[0, 1:].any()
     np.testing.assert_array_equal(*episodes)
 

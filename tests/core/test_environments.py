@@ -16,13 +16,23 @@ from toys import QUIET, SMALL
 
 import tutee
 from tutee.api.resolving import find_task
+from tutee.policy.reader import Reader
 from tutee.rl.collect import Collector
 from tutee.tasks.toss import Toss
 
 
-def collect(environment, steps):
-    collector = Collector(environment, lambda _, __, noise, xp: noise, list(range(environment.size)))
-    return collector.collect(collector.start(), None, np.zeros((steps, environment.size, 1), np.float32))
+def collector_of(environment):
+    layout = environment.spaces.observations
+    explore = lambda _, state, __, noise, xp: (state, noise)  # noqa: E731
+    return Collector(environment, [Reader(layout, layout)], explore, 0, list(range(environment.size)))
+
+
+def collect(environment, steps, collector=None, start=None):
+    """A rollout under zero actions, with plain vectors for its observations."""
+    collector = collector or collector_of(environment)
+    noise = np.zeros((steps, environment.size, environment.spaces.actions.size), np.float32)
+    state, rollout, metrics = collector.collect(start or collector.start(), None, noise)
+    return state, rollout._replace(observation=rollout.observation[0].vectors, final=rollout.final[0].vectors), metrics
 
 
 class Fresh(toys.Counter):
@@ -65,7 +75,7 @@ def test_an_endless_episode_is_named(monkeypatch):
         def end(self):
             return False, False
 
-    monkeypatch.setattr("tutee.sim.control.LONGEST_EPISODE", 50)
+    monkeypatch.setattr("tutee.sim.rollout.LONGEST_EPISODE", 50)
     with pytest.raises(tutee.RunError, match="time limit"):
         tutee.train(Forever, steps=64, **SMALL, **QUIET)
 
@@ -84,7 +94,7 @@ def test_every_episode_is_sampled_afresh():
     while min(map(len, goals)) < 20:
         step = environment.step(np.full((2, 5), 2.0))
         for row in np.flatnonzero(step.terminated | step.truncated):
-            goals[row].append(tuple(step.final[row, 16:]))
+            goals[row].append(tuple(step.final.vectors[row, 16:]))
             assert environment.sim.steps[row] == 0 == environment.sim.time[row]
             assert not environment.sim.ctrl[row].any()
     assert len({*goals[0][:20], *goals[1][:20]}) == 40
@@ -92,11 +102,11 @@ def test_every_episode_is_sampled_afresh():
 
 def test_diverged_physics_ends_one_episode_and_spares_the_rest():
     calm, wild = Toss().environment(4), Toss().environment(4)
-    collectors = [Collector(one, lambda _, __, noise, xp: noise, [0, 1, 2, 3]) for one in (calm, wild)]
+    collectors = [collector_of(one) for one in (calm, wild)]
     starts = [collector.start() for collector in collectors]
     wild.sim.qvel[2, 0] = 1e12
     (_, expected, _), (_, got, metrics) = (
-        one.collect(start, None, np.zeros((3, 4, 5), np.float32)) for one, start in zip(collectors, starts, strict=True)
+        collect(one.environment, 3, one, start) for one, start in zip(collectors, starts, strict=True)
     )
     np.testing.assert_array_equal(got.final[:, [0, 1, 3]], expected.final[:, [0, 1, 3]])
     assert np.argwhere(~got.valid).tolist() == [[0, 2]] and got.truncated[0, 2] and not got.terminated.any()
@@ -126,7 +136,7 @@ def test_derived_fields_are_never_stale(robot):
 def test_a_users_model_starts_from_its_keyframe(robot):
     task = find_task(robot).value
     environment = task.environment(1)
-    assert environment.reset([0])[0, :3].tolist() == [0, -0.5, 1]
+    assert environment.reset([0]).vectors[0, :3].tolist() == [0, -0.5, 1]
     assert environment.spaces.actions.names == ("pan", "lift", "elbow") and environment.spaces.actions.high == (2, 2, 2)
     assert {path.name for path in task.assets()} == {"scene.xml", "arm.xml", "link.obj"}
 
@@ -175,7 +185,7 @@ def test_a_jax_task_scans_to_the_same_rollout_as_its_loop(cli):
     environment = task.environment(3)
     environment.reset([0, 1, 2])
     looped = jax.tree.map(lambda *steps: np.array(steps), *(environment.step(np.zeros((3, 1))) for _ in range(10)))
-    np.testing.assert_allclose(scanned.final, looped.final, atol=1e-5)
+    np.testing.assert_allclose(scanned.final, looped.final.vectors, atol=1e-5)
     assert scanned.truncated[:, 0].nonzero()[0].tolist() == [3, 7]
     assert not np.allclose(scanned.final[3], scanned.observation[4])
 
@@ -200,7 +210,7 @@ def test_a_users_robot_learns(robot):
 def test_mujocos_profiler_is_paused_and_put_back():
     import mujoco
 
-    from tutee.sim.mujoco_globals import unprofiled
+    from tutee.sim.mujoco.callbacks import unprofiled
 
     model = Toss().compiled
     data = mujoco.MjData(model)
@@ -216,7 +226,7 @@ def test_observe_may_give_any_kind_of_array():
         def observe(self, sim):
             return jax.numpy.asarray(super().observe(sim))
 
-    np.testing.assert_array_equal(Foreign().environment(2).reset([0, 1]), Toss().environment(2).reset([0, 1]))
+    np.testing.assert_array_equal(*(one.environment(2).reset([0, 1]).vectors for one in (Foreign(), Toss())))
 
 
 def test_worker_processes_take_the_same_steps_and_end_with_the_run():

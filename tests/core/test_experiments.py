@@ -59,7 +59,7 @@ def test_an_edit_during_a_sweep_stops_it_with_the_runs_so_far(cli, file, old, ne
 
 
 def test_seeds_are_not_added_after_a_dataset_was_replaced(monkeypatch):
-    monkeypatch.setattr("tutee.api.sweeping._train_missing", lambda *_: None)
+    monkeypatch.setattr("tutee.sweeps.sweeping._train_missing", lambda *_: None)
 
     def sweep(action, seeds):
         np.savez("demos.npz", observations=np.ones((9, 3)), actions=np.full(9, action))

@@ -92,3 +92,13 @@ def test_a_git_url_installs():
     run(UV, "venv", "--quiet", "--python", sys.executable, "venv")
     install(f"git+{ROOT.as_uri()}")
     run(program("tutee"), "new", "mujoco", "mine.py")
+
+
+def test_no_files_import_each_other_in_a_circle():
+    import graphlib
+
+    import grimp
+
+    graph = grimp.build_graph("tutee", cache_dir=None)
+    imports = {name: graph.find_modules_directly_imported_by(name) - {"tutee._names"} for name in graph.modules}
+    assert len(list(graphlib.TopologicalSorter(imports).static_order())) == len(imports) > 200

@@ -41,7 +41,7 @@ def pushed(steps, size=1, **pinned):
     nominal = {"mass": 1, "friction": 1, "strength": 1, "delay": 0, "noise": 0}
     environment.randomiser.pinned = {name: np.full(size, value) for name, value in (nominal | pinned).items()}
     environment.reset(range(size))
-    return [environment.step(np.full((size, 1), 4.0)) for _ in range(steps)][-1].observation
+    return [environment.step(np.full((size, 1), 4.0)) for _ in range(steps)][-1].observation.vectors
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -82,16 +82,16 @@ def test_a_factors_range_is_ordered_positive_and_finite(ends):
 
 def test_variants_share_the_rows_and_are_told_apart():
     environment = Toss(multitask=ALL_OBJECTS).environment(7)
-    assert environment.reset(range(7))[:, 19:].argmax(axis=1).tolist() == [0, 0, 1, 1, 2, 2, 2]
+    assert environment.reset(range(7)).vectors[:, 19:].argmax(axis=1).tolist() == [0, 0, 1, 1, 2, 2, 2]
     alone = Toss(object="cube").environment(3)
     alone.reset([4, 5, 6])
     for _ in range(3):
         mixed, expected = environment.step(np.ones((7, 5))), alone.step(np.ones((3, 5)))
-    np.testing.assert_array_equal(mixed.final[4:, :19], expected.final)
+    np.testing.assert_array_equal(mixed.final.vectors[4:, :19], expected.final.vectors)
 
 
 def test_a_randomised_multitask_run_resumes_exactly_and_reports_each_part(press_ctrl_c, monkeypatch):
-    monkeypatch.setattr("tutee.sim.robustness.EPISODES", 2)
+    monkeypatch.setattr("tutee.sim.mujoco.robustness.EPISODES", 2)
     settings = SMALL_TOSS | QUIET | {"steps": 1024, "multitask": ALL_OBJECTS, "randomize": True, "curriculum": "mixed"}
     whole = tutee.train("toss", out="whole", **settings)
     press_ctrl_c(512)

@@ -18,7 +18,7 @@ from toys import QUIET, SMALL, SMALL_TOSS, flags
 import tutee
 from tutee.api.resolving import find_task
 from tutee.figures import Replay
-from tutee.sim.camera import Camera, View
+from tutee.render.camera import Camera, View
 from tutee.tasks.toss import Toss
 from tutee.views.video import Video
 
@@ -39,17 +39,19 @@ def test_a_sphere_appears_where_and_as_large_as_a_pinhole_says():
 
 def test_recasting_only_what_moves_misses_nothing(monkeypatch):
     task, environment = Toss(), Toss().environment(1)
+    environment.posed = True
     environment.reset([0])
-    for _ in range(6):
-        environment.step(np.float32([[1, -2, 1, 0, 1]]))
-    quick = task.painter(240)(environment.pose()).astype(int)
+    pose = [environment.step(np.float32([[1, -2, 1, 0, 1]])) for _ in range(6)][-1].final.pose[0]
+    quick = task.painter(240)(pose).astype(int)
     monkeypatch.setattr(Camera, "_touched", lambda self, centres: np.arange(len(self._pixels)))
-    assert (np.abs(task.painter(240)(environment.pose()) - quick).max(axis=2) > 24).sum() <= 5
+    assert (np.abs(task.painter(240)(pose) - quick).max(axis=2) > 24).sum() <= 5
 
 
 def test_meshes_wear_their_material_and_collision_shapes_are_hidden(robot):
     task = find_task(robot).value
-    red, _, blue = task.painter(160)(task.environment(1).pose()).astype(int).reshape(-1, 3).T
+    environment = task.environment(1)
+    environment.posed = True
+    red, _, blue = task.painter(160)(environment.reset([0]).pose[0]).astype(int).reshape(-1, 3).T
     assert (blue - red > 80).sum() > 20 and not (red - blue > 40).any()
 
 

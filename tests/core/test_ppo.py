@@ -8,15 +8,16 @@ from toys import QUIET, SMALL, SMALL_TOSS
 import tutee
 from tutee.api.planning import Plan
 from tutee.contracts import Job
-from tutee.policy import Layer, Moments, Normaliser, forward
-from tutee.policy.policy import stored_layers
+from tutee.policy import Dense, Layer, Moments, Normaliser, forward
+from tutee.policy.weights import nested
 from tutee.rl.collect import Rollout
-from tutee.rl.ppo_update import ActorWeights, Rates, likelihood, prepare
+from tutee.rl.ppo_update import Hyperparameters, likelihood, prepare
+from tutee.spaces import Actions, Observation
 
 
 def value_at_zero(run):
     policy = run.learned()
-    scaled = forward(stored_layers("critic", policy.extras), policy.normaliser(np.zeros(1)), "tanh")[0]
+    scaled = forward(nested("critic", policy.extras), policy.normaliser(np.zeros(1)), "tanh")[0]
     return scaled * max(np.sqrt(policy.extras["returns.variance"]), 0.01 * policy.extras["returns.mean"])
 
 
@@ -35,9 +36,18 @@ def test_advantages_match_their_definition(seed):
     rng, shape, discount, decay = np.random.default_rng(seed), (12, 3), 0.9, 0.8
     seen, final, reward = rng.normal(size=(*shape, 1)), rng.normal(size=(*shape, 1)), rng.normal(size=shape)
     terminated, truncated, broken = rng.random((3, *shape)) < 0.2
-    rollout = Rollout(seen, np.zeros((*shape, 1)), reward, terminated, truncated, final, ~broken)
+    rollout = Rollout(
+        (Observation(seen),), np.zeros((*shape, 1)), reward, terminated, truncated, (Observation(final),), ~broken
+    )
     doubling = (Layer(np.full((1, 1), 2.0), np.zeros(1)),)
-    batch = prepare(doubling, Normaliser.identity(1), rollout, Rates(0, discount, decay, 0, 0, 0))
+    batch, _ = prepare(
+        Dense(()),
+        doubling,
+        (Normaliser.identity(1),),
+        (None, None),
+        rollout,
+        Hyperparameters(0, discount, decay, 0, 0, 0),
+    )
 
     expected = np.zeros(shape)
     for start, row in np.ndindex(shape):
@@ -59,7 +69,7 @@ def test_likelihood_is_the_gaussian_one():
 
     rng = np.random.default_rng(0)
     means, actions, deviation = rng.normal(size=(6, 2)), rng.normal(size=(6, 2)), np.array([0.3, 2.0])
-    ours, *_ = likelihood(ActorWeights((Layer(np.eye(2), np.zeros(2)),), np.log(deviation)), means, actions)
+    ours, *_ = likelihood(Actions.box([-1, -1], 1), means, np.log(deviation), actions)
     np.testing.assert_allclose(ours - np.log(2 * np.pi), norm.logpdf(actions, means, deviation).sum(1), rtol=1e-5)
 
 
@@ -118,7 +128,7 @@ def test_stages_move_the_goals_without_recompiling(compilations):
     compilations.clear()
     for _ in range(14):
         state, _ = trainer.step(state)
-        spreads.append(np.abs(state.position.observation[:, 17]).max())
+        spreads.append(np.abs(state.collector.observation.vectors[:, 17]).max())
     assert spreads[3] == 0 and 0.15 < spreads[8] <= 0.3 < spreads[13] <= 0.6
     assert not compilations
 

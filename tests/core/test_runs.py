@@ -199,7 +199,7 @@ def test_a_setting_newer_than_a_run_takes_its_default_and_not_a_tuned_value(unfi
     edit_record(
         unfinished, lambda record: (record["method"]["settings"].pop("exploration"), record["options"].pop("threads"))
     )
-    plan = Plan.recall(tutee.Run(unfinished).record, None, None, unfinished)
+    plan = Plan.recall(tutee.Run(unfinished).record, None, None, unfinished, {})
     assert (
         plan.method.value.exploration == type(plan.method.value)().exploration != Toss().tuned_for("ppo")["exploration"]
     )
@@ -234,8 +234,8 @@ def test_a_broken_promise_fails_the_command_and_keeps_the_run(cli, monkeypatch):
 
 def test_a_future_format_and_a_wrong_task_are_refused(toss, cli):
     assert "The policy was made for observation (19,)" in cli("eval", toss, "--task", "Pendulum-v1").err
-    edit_record(toss, lambda record: record.update(format=2))
-    assert "has format 2" in cli("eval", toss).err
+    edit_record(toss, lambda record: record.update(format=3))
+    assert "has format 3" in cli("eval", toss).err
 
 
 @pytest.mark.parametrize("origin", ["built-in", "gymnasium", "user"])

@@ -31,18 +31,38 @@ ON_A_TASK = {
     "train": "--help",
 }
 
+POLICIES = {name for name in NAMES if name.startswith(("toss", "reach"))}
+ON_THESE_RUNS = {
+    "play": set(NAMES) - {"logs-bc"},
+    "export": POLICIES | {"logs-bc"},
+    "record": POLICIES,
+    "pairs": POLICIES,
+    "translate": {"toss-rcan"},
+}
+"""Where each command must work. Anywhere else it must refuse, and say why."""
+ON_THESE_TASKS = {
+    "record": {"reach"},
+    "pairs": {"toss", "reach"},
+    # These two are given a busy port and no seeds, since each has a test of its own in which it runs.
+    "teach": set(),
+    "sweep": set(),
+    "train": set(catalog.entries("task")),
+}
+
 
 @pytest.fixture
 def stored(monkeypatch):
     """A copy of every run, in the working folder, since some name others."""
     shutil.copytree(STORED, ".", dirs_exist_ok=True)
     Image.new("RGB", (32, 32)).save("frame.png")
-    monkeypatch.setattr("tutee.api.reporting.REPLAY_EPISODES", 1)
-    monkeypatch.setattr("tutee.api.reporting.REPLAY_WIDTH", 32)
+    monkeypatch.setattr("tutee.api.run.REPLAY_EPISODES", 1)
+    monkeypatch.setattr("tutee.api.run.REPLAY_WIDTH", 32)
 
 
-def works_or_says_why(outcome):
-    return outcome.status == 0 or (outcome.status == 2 and outcome.err.splitlines()[-1].startswith("tutee: "))
+def works_or_says_why(outcome, must_work):
+    return (
+        outcome.status == 0 if must_work else outcome.status == 2 and outcome.err.splitlines()[-1].startswith("tutee: ")
+    )
 
 
 def test_every_task_method_and_command_is_covered():
@@ -81,7 +101,7 @@ def test_a_stored_run_acts_as_it_did_and_survives_a_kill(name, stored, cli, ever
     )
     for command, words in ON_A_RUN.items():
         outcome = cli(command, name, *words.split())
-        assert works_or_says_why(outcome), (command, outcome.err)
+        assert works_or_says_why(outcome, name in ON_THESE_RUNS[command]), (command, outcome.err)
 
 
 @pytest.mark.parametrize("task", catalog.entries("task"))
@@ -89,7 +109,8 @@ def test_every_command_on_a_task_works_or_says_why(task, cli):
     with socket.create_server(("127.0.0.1", 0)) as busy:
         for command, words in ON_A_TASK.items():
             outcome = cli(command, task, *words.format(busy=busy.getsockname()[1]).split())
-            assert works_or_says_why(outcome), (command, outcome.err)
+            assert works_or_says_why(outcome, task in ON_THESE_TASKS[command]), (command, outcome.err)
+            assert command != "teach" or ("port" in outcome.err.splitlines()[-1]) == (task == "panda"), outcome.err
 
 
 @pytest.mark.parametrize("task", catalog.entries("task"))

@@ -148,7 +148,7 @@ def test_a_mistaken_grid_is_refused_before_any_run(cli, words, message):
 
 
 def test_a_sweep_goes_on_after_an_upgrade_adds_a_setting(monkeypatch):
-    monkeypatch.setattr("tutee.api.sweeping._train_missing", lambda *_: None)
+    monkeypatch.setattr("tutee.sweeps.sweeping._train_missing", lambda *_: None)
     manifest = tutee.sweep("toss", out="sweep").path / "sweep.json"
     content = json.loads(manifest.read_text())
     del content["groups"][0]["record"]["method"]["settings"]["clip"]
@@ -159,7 +159,7 @@ def test_a_sweep_goes_on_after_an_upgrade_adds_a_setting(monkeypatch):
 
 
 def test_an_absent_scheduler_is_named(cli, monkeypatch):
-    monkeypatch.setattr("tutee.api.cluster.CONNECTION_SECONDS", 0.5)
+    monkeypatch.setattr("tutee.sweeps.cluster.CONNECTION_SECONDS", 0.5)
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))
         outcome = cli("sweep", "toss", "--scheduler", f"127.0.0.1:{reserved.getsockname()[1]}", "--out", "sweep")
@@ -192,7 +192,7 @@ def cluster(tmp_path):
 def test_dask_gives_the_same_weights_without_a_shared_disk(cluster, robot, troubled, spawn, monkeypatch):
     from distributed import Client
 
-    from tutee.api import cluster as module
+    from tutee.sweeps import cluster as module
 
     Path("lab/gains.py").write_text("CALM = 0.002\n")
     Path("lab/reach.py").write_text("import gains\n" + Path("lab/reach.py").read_text().replace("0.001", "gains.CALM"))

@@ -12,7 +12,7 @@ def test_the_observation_agrees_with_mujocos_kinematics():
     environment, rng = Toss().environment(8), np.random.default_rng(0)
     environment.reset(range(8))
     for _ in range(4):
-        seen = environment.step(rng.uniform(-2, 2, (8, 5))).observation
+        seen = environment.step(rng.uniform(-2, 2, (8, 5))).observation.vectors
     sim = environment.sim
     expected = [sim.qpos[:, :5], sim.qvel[:, :5], *(sim.body(name).xpos for name in ("plate", "object", "goal"))]
     np.testing.assert_allclose(seen, np.hstack(expected), atol=1e-6)
@@ -30,7 +30,10 @@ def test_a_free_throw_lands_where_the_parabola_says(reward):
         step = environment.step(action)
     # Euler's method falls half a timestep ahead of the parabola.
     np.testing.assert_allclose(step.outcome["landing"][0], [1 + flight, 0.5 * flight], atol=0.005)
-    miss, distance = step.outcome["miss"][0], np.linalg.norm(first.final[0, 13:16] - first.final[0, 16:])
+    miss, distance = (
+        step.outcome["miss"][0],
+        np.linalg.norm(first.final.vectors[0, 13:16] - first.final.vectors[0, 16:]),
+    )
     expected = {
         "dense": (-distance - 0.1, -100 * miss - 0.1),
         "sparse": (0, 1),

@@ -284,7 +284,7 @@ def test_a_rule_is_reused_only_if_an_edit_to_its_task_would_show(monkeypatch, mo
         raise Reached
 
     paths = set()
-    monkeypatch.setattr("tutee.api.teaching.carry_out", carry_out)
+    monkeypatch.setattr("tutee.teaching.lessons.carry_out", carry_out)
     monkeypatch.setattr(Shelf, "__module__", module)
     for _ in range(2):
         with pytest.raises(Reached):
@@ -303,6 +303,6 @@ def test_a_run_and_a_lesson_bring_their_settings_to_ones_own_task(monkeypatch):
     tutee.Lesson(task=run.record.task, wish=[-1.0], guess=[0.0], **fields).save(Path("lesson"))
     reached = []
     for name in ("_hold", "_replay"):
-        monkeypatch.setattr(f"tutee.api.teaching.{name}", lambda _, learner, *__: reached.append(learner))
+        monkeypatch.setattr(f"tutee.teaching.lessons.{name}", lambda _, learner, *__: reached.append(learner))
     assert wants(Shelf, run=run) == wants(Shelf, method="gradient", replay="lesson") == -1
     assert wants(Shelf, run=run, want=0.5) == wants(Shelf(want=0.5), run=run) == 0.5

@@ -11,7 +11,7 @@ import tutee
 from tutee.corrections import Learner
 from tutee.corrections.arms.simulated import BEADS, VIEW, panda_model
 from tutee.corrections.rules import GradientRule
-from tutee.sim.camera import Camera
+from tutee.render.camera import Camera
 
 FLAGS = "--disable-background-networking --disable-component-update --disable-sync --disable-quic --no-first-run"
 # The browser draws in software, so the window is small.

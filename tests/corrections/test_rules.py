@@ -27,7 +27,7 @@ from tutee.corrections.recurrent import RecurrentRule
 from tutee.corrections.rules import GradientRule
 from tutee.corrections.strol import lyapunov
 from tutee.policy import orthogonal_layers
-from tutee.policy.policy import layer_arrays
+from tutee.policy.weights import named
 from tutee.tasks import highway
 from tutee.tasks.panda import Panda
 
@@ -174,7 +174,7 @@ def learner(request, tabletop):
         return learner_of({"gradient": Gradient(), "bayes": Bayes(directions=24)}[request.param], tabletop)
     # What is tested here must hold for any weights, so these are random.
     size = jax.eval_shape(lambda: RecurrentRule.inputs(tabletop.problem, jnp.ones(3), jnp.ones(3))).size
-    layers = layer_arrays("layer", orthogonal_layers(np.random.default_rng(0), [size + 6, 8, 12], 1.0))
+    layers = named("layer", orthogonal_layers(np.random.default_rng(0), [size + 6, 8, 12], 1.0))
     scales = {"centre": np.zeros(size, np.float32), "spread": np.ones(size, np.float32)}
     return Learner(tabletop, RecurrentRule(layers | scales))
 

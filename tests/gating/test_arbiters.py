@@ -15,11 +15,11 @@ from gymnasium.utils.env_checker import check_env
 from toys import QUIET
 
 import tutee
+from tutee.compiling import compiled
 from tutee.gating import Arbiter, Gate, GatingTask, QLearning, ReplayArbiter, Stint, memory
 from tutee.gating.arbiters import RandomPersist
 from tutee.gating.plans import Attempts
 from tutee.gating.values import Values
-from tutee.sim.compiling import compiled
 from tutee.tasks.navigate import Navigate
 
 STUDENT = """

@@ -10,7 +10,7 @@ from PIL import Image
 import tutee
 from tutee.sim import PlanarWorld
 from tutee.sim.planar.arenas import ARENAS
-from tutee.sim.planar.world import Lamp, Laser, LightSensor, Scanner
+from tutee.sim.planar.layout import Lamp, Laser, LightSensor, Scanner
 from tutee.tasks.navigate import Navigate, rules
 from tutee.tasks.navigate.course import new_robot
 

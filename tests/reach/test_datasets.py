@@ -14,7 +14,7 @@ from gymnasium.spaces import Box
 from toys import QUIET
 
 import tutee
-from tutee.sim.demonstrations import conform
+from tutee.data.episodes import conform
 from tutee.spaces import Actions, Observations, Part, Spaces
 from tutee.tasks.reach import Reach
 
@@ -76,10 +76,10 @@ def test_minari_reads_a_recording_and_its_actions_replay(recorded):
     environment = Reach().environment(4)
     seen = environment.reset(tutee.sim.environment.episode_seeds(tutee.contracts.seed_stream(0, "demonstrations"), 4))
     first = dataset[0]
-    np.testing.assert_array_equal(seen[0], first.observations[0])
+    np.testing.assert_array_equal(seen.vectors[0], first.observations[0])
     for time, action in enumerate(first.actions):
         step = environment.step(np.tile(action, (4, 1)))
-        np.testing.assert_allclose(step.final[0], first.observations[time + 1], atol=1e-6)
+        np.testing.assert_allclose(step.final.vectors[0], first.observations[time + 1], atol=1e-6)
         assert (step.reward[0], step.terminated[0]) == (first.rewards[time], first.terminations[time])
     assert first.infos["is_success"].tolist() == [False] * len(first.actions) + [True]
 
@@ -136,7 +136,7 @@ def test_a_run_is_recorded_and_a_dataset_is_never_overwritten(cli, recorded):
         assert outcome.status == 2 and said in outcome.err
     with pytest.raises(tutee.InputError, match="is a function"):
         tutee.record(toys.Toy, demonstrator=[], out="x")
-    with pytest.raises(tutee.InputError, match="The demonstrator gave"):
+    with pytest.raises(tutee.InputError, match="The function's action must fit"):
         tutee.record(toys.Toy, demonstrator=lambda _: [0, 0], out="x")
 
 
@@ -225,7 +225,9 @@ def test_flat_arrays_are_cut_where_episodes_end_with_a_flag_or_without():
         flat = {"observations": seen, "next_observations": following, "actions": np.zeros(count)}
         episodes = conform([flat | {"terminations": ended, "truncations": cut}], LINE, "flat").episodes
         lasts = sorted({*np.flatnonzero(ended | cut | reset), count - 1})
-        assert [(one.observations[-1], one.terminated) for one in episodes] == [(following[x], ended[x]) for x in lasts]
+        assert [(one.observations.vectors[-1], one.terminated) for one in episodes] == [
+            (following[x], ended[x]) for x in lasts
+        ]
         assert np.array_equal(np.concatenate([one.pairs[0] for one in episodes]), seen)
 
 
@@ -233,8 +235,8 @@ def test_a_log_needs_no_observation_after_its_last_action():
     rows = {"observations": np.arange(6)[:, None], "actions": np.zeros(6), "rewards": np.arange(6)}
     rows |= {"terminations": [0, 0, 1, 0, 0, 0], "truncations": [0, 0, 0, 1, 0, 0]}
     ended, cut = conform([rows], LINE, "log").rewarded().episodes
-    assert (ended.rewards.tolist(), ended.terminated, len(ended.observations)) == ([0, 1, 2], True, 4)
-    assert (cut.rewards.tolist(), cut.terminated, cut.observations[:, 0].tolist()) == ([4], False, [4, 5])
+    assert (ended.rewards.tolist(), ended.terminated, len(ended.observations.vectors)) == ([0, 1, 2], True, 4)
+    assert (cut.rewards.tolist(), cut.terminated, cut.observations.vectors[:, 0].tolist()) == ([4], False, [4, 5])
 
 
 def test_an_npz_file_is_read_as_numbers_only(cli):

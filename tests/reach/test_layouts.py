@@ -28,7 +28,7 @@ def read(**arrays):
 def assert_same(found, seen, acted):
     assert len(found.episodes) == len(seen)
     for episode, observations, actions in zip(found.episodes, seen, acted, strict=True):
-        np.testing.assert_array_equal(episode.pairs[0], observations)
+        np.testing.assert_array_equal(episode.pairs[0].vectors, observations)
         np.testing.assert_array_equal(episode.actions, actions)
 
 

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 
-from tutee.api.recording import demonstrate
-from tutee.sim.control import first_episodes
+from tutee.data.performing import demonstrate
+from tutee.sim.agents import Scripted
+from tutee.sim.rollout import outcomes
 from tutee.tasks.reach import Reach
 
 ROBOTS, PARTS = ("youbot", "tripod"), ("both", "base", "arm")
@@ -83,7 +84,7 @@ def test_observations_do_not_depend_on_where_the_scene_is():
         points[1] = moved.real, moved.imag
     half = (heading(sim)[0] + turn) / 2
     sim.qpos[1, [3, 6]] = np.cos(half), np.sin(half)
-    seen = environment.step(np.full((2, 8), 0.3)).observation
+    seen = environment.step(np.full((2, 8), 0.3)).observation.vectors
     np.testing.assert_allclose(seen[0], seen[1], atol=1e-4)
 
 
@@ -94,7 +95,11 @@ def test_the_demonstrator_succeeds_where_chance_does_not(robot, parts):
     assert np.mean([episode.success for episode in demonstrate(task, None, 50, 0).episodes]) >= 0.9
     environment = task.environment(20, 1)
     limits = environment.spaces.actions
-    chance = first_episodes(environment, lambda _: rng.uniform(limits.low, limits.high, (20, limits.size)), range(20))
+    chance = outcomes(
+        environment,
+        Scripted(lambda _: rng.uniform(limits.low, limits.high, (20, limits.size)), environment.spaces),
+        range(20),
+    )
     assert chance["success"].mean() <= (0.2 if parts == "base" else 0.05)
 
 

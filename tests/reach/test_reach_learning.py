@@ -9,7 +9,7 @@ from PIL import Image
 from toys import QUIET
 
 import tutee
-from tutee.api.recording import demonstrate
+from tutee.data.performing import demonstrate
 
 pytestmark = pytest.mark.slow
 

@@ -1,12 +1,15 @@
+import jax
 import numpy as np
 import pytest
 
+from tutee.data.episodes import conform
+from tutee.policy.reader import Reader
 from tutee.rl.collect import Rollout
 from tutee.rl.replay import Buffer, SumTree
-from tutee.sim.demonstrations import conform
-from tutee.spaces import Actions, Observations, Part, Spaces
+from tutee.spaces import Actions, Observation, Observations, Part, Spaces
 
 SPACES = Spaces(Observations((Part((), (1,)),)), Actions.box([0.0], [10.0]))
+READ = [Reader(SPACES.observations, SPACES.observations)], SPACES.actions
 
 
 def demos(count=5, length=20):
@@ -28,7 +31,7 @@ def rollout(first, steps=5, width=2, rng=None):
     time = np.arange(first, first + steps)[:, None] + np.zeros(width)
     seen = (time + 10_000 * np.arange(width))[..., None]
     terminated, truncated, lost = rng.random((3, steps, width)) < 0.1 if rng else np.zeros((3, steps, width), bool)
-    return Rollout(seen, 0 * seen, time, terminated, truncated, seen + 1, ~lost)
+    return Rollout((Observation(seen),), 0 * seen, time, terminated, truncated, (Observation(seen + 1),), ~lost)
 
 
 @pytest.mark.parametrize("size", [1, 7, 1024, 1025, 70_001])
@@ -44,7 +47,7 @@ def test_the_tree_agrees_with_a_running_sum(size):
 
 
 def test_rows_are_drawn_in_proportion_to_priority_and_weighted_back():
-    buffer, rng = Buffer(SPACES, demos(), 100_000), np.random.default_rng(0)
+    buffer, rng = Buffer(*READ, demos(), 100_000), np.random.default_rng(0)
     buffer.add(rollout(0, 50), True)
     priorities = rng.uniform(0.2, 3, 200)
     buffer.reprioritise(np.arange(200), priorities, buffer.added)
@@ -58,27 +61,27 @@ def test_rows_are_drawn_in_proportion_to_priority_and_weighted_back():
 
 
 def test_demonstrations_outlive_the_ring_unless_they_may_be_evicted():
-    kept, evicting = Buffer(SPACES, demos(), 1000), Buffer(SPACES, demos(), 1000, keep=False)
+    kept, evicting = Buffer(*READ, demos(), 1000), Buffer(*READ, demos(), 1000, keep=False)
     before, rng = kept.rows[:100].copy(), np.random.default_rng(0)
     for first in range(0, 2500, 5):
         for buffer in (kept, evicting):
             buffer.add(rollout(first), False)
             batch = buffer.batch(buffer.draw(rng, (64,), "half"), 0.9)
-            assert (batch.demonstrated == (batch.observation[:, 0] < 0)).all()
-            assert batch.demonstrated.mean() == 0.5 * (buffer.observations < 0).any()
+            assert (batch.demonstrated == (batch.observation[0].vectors[:, 0] < 0)).all()
+            assert batch.demonstrated.mean() == 0.5 * (buffer.observations[0] < 0).any()
     assert kept.size == 1000 and (kept.rows[:100] == before).all() and (before[:, 1] == 0.5).all()
-    assert sorted(kept.observations[100:, 0] % 10_000) == sorted(2 * list(range(2050, 2500)))
-    assert (evicting.observations >= 0).all()
+    assert sorted(kept.observations[0][100:, 0] % 10_000) == sorted(2 * list(range(2050, 2500)))
+    assert (evicting.observations[0] >= 0).all()
 
 
 def test_many_demonstrations_leave_room_to_learn():
-    buffer = Buffer(SPACES, demos(), 40)
+    buffer = Buffer(*READ, demos(), 40)
     buffer.add(rollout(0, 10), False)
-    assert buffer.size == 120 and (buffer.observations[:100] < 0).all()
+    assert buffer.size == 120 and (buffer.observations[0][:100] < 0).all()
 
 
 def test_a_replaced_row_keeps_its_own_priority():
-    buffer = Buffer(SPACES, None, 40)
+    buffer = Buffer(*READ, None, 40)
     buffer.add(rollout(0, 20), True)
     buffer.add(rollout(20), True)
     buffer.reprioritise(np.arange(40), np.full(40, 0.25), drawn_at=40)
@@ -87,12 +90,17 @@ def test_a_replaced_row_keeps_its_own_priority():
 
 @pytest.mark.parametrize("lookahead", [1, 4])
 def test_returns_stop_at_endings_gaps_and_the_newest_row(lookahead):
-    buffer, rng = Buffer(SPACES, None, 120), np.random.default_rng(1)
+    buffer, rng = Buffer(*READ, None, 120), np.random.default_rng(1)
     parts = [rollout(first, rng=rng) for first in range(0, 200, 5)]
     for part in parts:
         buffer.add(part, False)
-    whole, batch = Rollout(*map(np.concatenate, zip(*parts, strict=True))), buffer.batch(np.arange(120), 0.5, lookahead)
-    for seen, reward, discount, final in zip(*batch[:1], *batch[2:5], strict=True):
+    whole, batch = (
+        jax.tree.map(lambda *each: np.concatenate(each), *parts),
+        buffer.batch(np.arange(120), 0.5, lookahead),
+    )
+    for seen, reward, discount, final in zip(
+        batch.observation[0].vectors, *batch[2:4], batch.final[0].vectors, strict=True
+    ):
         column, start = divmod(int(seen[0]), 10_000)
         end = start
         while end - start + 1 < lookahead and end < 199 and whole.valid[end + 1, column]:

@@ -9,13 +9,13 @@ from scipy import stats
 from toys import QUIET
 
 import tutee
-from tutee.policy import Actor, Layer, Normaliser, Policy, adam, uniform_layers
+from tutee.policy import Actor, Dense, Layer, Normaliser, Policy, adam, uniform_layers
 from tutee.rl import sac_update as sac
 from tutee.rl.replay import Batch
 from tutee.spaces import Actions, Observations, Part, Spaces
 
-RATES = sac.Rates(1e-3, 0.01, True, -1.0, 0.4, True)
-PLAIN = Actor("relu", True)
+RATES = sac.Hyperparameters(1e-3, 0.01, True, -1.0, 0.4, True)
+PLAIN = sac.Networks(Dense(()), Actor("relu", True))
 TOY = QUIET | {"episodes": 2, "hidden": (16,), "batch": 32, "learning_rate": 0.01}
 REACH = QUIET | {"episodes": 2, "demo_episodes": 3, "hidden": (16,), "batch": 32}
 
@@ -26,12 +26,12 @@ def constant(inputs, outputs):
 
 def transitions(**fields):
     seen, ones = np.zeros((4, 1), np.float32), np.ones(4, np.float32)
-    return Batch(seen, seen, ones, ones, seen, ones > 0, ones)._replace(**fields)
+    return Batch((seen,), seen, ones, ones, (seen,), ones > 0, ones)._replace(**fields)
 
 
 def test_the_density_is_that_of_a_squashed_gaussian():
     noise = np.linspace(-2, 2, 9, dtype=np.float32)[:, None]
-    drawn = sac.draw(PLAIN, constant(1, [0.3, 0.5]), 0 * noise, noise)
+    drawn = sac.sample(PLAIN, constant(1, [0.3, 0.5]), 0 * noise, noise)
     action, normal = np.float64(drawn.action[:, 0]), stats.norm(0.3, np.exp(0.5 - 1))
     slope = (normal.cdf(np.arctanh(action + 1e-6)) - normal.cdf(np.arctanh(action - 1e-6))) / 2e-6
     np.testing.assert_allclose(drawn.log_density, np.log(slope), atol=1e-4)
@@ -43,16 +43,16 @@ def test_critics_normalise_their_layers():
     first, inputs = first._replace(bias=rng.normal(size=8)), rng.normal(size=(5, 3))
     hidden = inputs @ first.weight + first.bias
     expected = np.maximum(8**0.5 * hidden / np.linalg.norm(hidden, axis=1, keepdims=True), 0) @ last.weight
-    np.testing.assert_allclose(sac.worth(PLAIN, (first, last), inputs), expected[:, 0], atol=1e-4)
+    np.testing.assert_allclose(sac.value("relu", (first, last), inputs), expected[:, 0], atol=1e-4)
 
 
 def test_the_target_takes_the_lower_critic_at_the_final_observation():
     critics = ((Layer(np.float32([[2], [0]]), np.float32([1])),), (Layer(np.float32([[1], [0]]), np.float32([3])),))
-    acting = adam.start(sac.Acting(constant(1, [0, 1]), np.log(np.float32(0.5)), ()))
-    batch = transitions(final=np.float32([[0], [5], [5], [5]]), discount=np.float32([0.9, 0.9, 0, 0.81]))
+    acting = adam.start(sac.ActorWeights(constant(1, [0, 1]), np.log(np.float32(0.5)), ()))
+    batch = transitions(final=(np.float32([[0], [5], [5], [5]]),), discount=np.float32([0.9, 0.9, 0, 0.81]))
     for backup in (0, 1):
         rates = RATES._replace(entropy_backup=backup)
-        wanted = sac.target(PLAIN, sac.Agent(acting, None, critics), batch, np.zeros((4, 1)), rates)
+        wanted = sac.target(PLAIN, sac.Learner(acting, None, critics, adam.start(())), batch, np.zeros((4, 1)), rates)
         later = np.array([1, 8, 8, 8]) - backup * 0.5 * stats.norm.logpdf(0)
         np.testing.assert_allclose(wanted, 1 + batch.discount * later, rtol=1e-5)
 
@@ -70,11 +70,11 @@ def test_cloning_is_filtered_and_annealed():
 
 def test_the_gate_trades_one_group_for_the_other():
     actor, g = Actor("relu", True, (1, -1, 0)), 1 / (1 + np.exp(-0.7))
-    layers = constant(1, [1, 2, 3, 0.7, -1, -1, -1])
-    mean, log_deviation = sac.spread(actor, layers, np.zeros(1), np)
+    outputs = np.float32([1, 2, 3, 0.7, -1, -1, -1])
+    mean, log_deviation = sac.gaussian(actor, outputs, np)
     np.testing.assert_allclose(mean, [g, 2 * (1 - g), 3], rtol=1e-6)
     np.testing.assert_allclose(log_deviation, -2 * np.array([g, 1 - g, 1]), rtol=1e-6)
-    np.testing.assert_allclose(actor(constant(1, [1, 2, 3, 0.7]), np.zeros(1)), np.tanh(mean), rtol=1e-6)
+    np.testing.assert_allclose(actor(outputs[None], Actions.box([-1] * 3, 1))[0], np.tanh(mean), rtol=1e-6)
 
 
 def test_a_gated_policy_is_the_same_in_numpy_jax_and_onnx():
@@ -167,7 +167,7 @@ def test_one_run_starts_from_another():
     first = tutee.train("reach", steps=500, **REACH)
     second = tutee.train("reach", steps=50, init=first.path, learning_rate=1e-9, **REACH)
     np.testing.assert_allclose(second.learned()(seen), first.learned()(seen), atol=0.03)
-    with pytest.raises(tutee.InputError, match="hidden layers"):
+    with pytest.raises(tutee.InputError, match=r"hidden=\(16,\).* but this one has .*hidden=\(8,\)"):
         tutee.train("reach", init=first.path, **REACH | {"hidden": (8,)})
 
 

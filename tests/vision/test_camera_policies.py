@@ -6,12 +6,12 @@ import pytest
 from scipy.signal import correlate
 
 import tutee
+from tutee.imitation.distill import Distill
 from tutee.policy import Normaliser, uniform_layers
+from tutee.policy.convolution import find_keypoints, folded, neighbours, new_levels, pointwise, unfolded
+from tutee.policy.dense import he_layer
 from tutee.runs.interruption import Interrupted
-from tutee.sim.control import controller
 from tutee.tasks.toss import Toss
-from tutee.vision.convolution import find_keypoints, folded, he_layer, neighbours, new_levels, pointwise, unfolded
-from tutee.vision.distill import Distill
 
 METHODS = {"distill": 128, "ppo-camera": 256, "rcan": 512}
 """Each with a step at which to interrupt it."""
@@ -73,10 +73,11 @@ def test_onnx_agrees_with_the_policy(method, tiny):
 
 def test_a_blindfolded_student_knows_nothing_of_the_goal(tiny, puck_task):
     for scenery, is_blind in (("blank", True), ("canonical", False)):
-        environment = puck_task.replace({"scenery": scenery}).environment(2)
-        observation = environment.reset([1, 2])
-        environment.sim.qpos[1] = environment.sim.qpos[0]
-        first, second = controller(tiny("distill").learned(), environment)(np.full_like(observation, np.nan))
+        cameras, agent = puck_task.replace({"scenery": scenery}).driven_by(tiny("distill").learned(), 2)
+        observation = cameras.reset([1, 2])
+        # Both have the same joints, and the task's own parts are spoiled.
+        observation.vectors[:, :-4], observation.vectors[1, -4:] = np.nan, observation.vectors[0, -4:]
+        first, second = agent.act(agent.initial(2), observation)[1]
         assert np.allclose(first, second, rtol=0, atol=1e-7) == is_blind
 
 

@@ -6,23 +6,25 @@ from pathlib import Path
 from typing import Any
 
 from tutee.api.planning import Plan
-from tutee.api.recording import demonstrate
 from tutee.api.run import Run
 from tutee.contracts import Input
-from tutee.runs import storage
+from tutee.data.datasets import read_dataset
+from tutee.data.episodes import Demonstrations, Episode
+from tutee.data.performing import demonstrate
+from tutee.imitation.logs import LogsTask
+from tutee.runs import migrations, storage
 from tutee.runs.display import Display
 from tutee.sim.control import ControlTask
-from tutee.sim.datasets import read_dataset
-from tutee.sim.demonstrations import Demonstrations, Episode, require_continuous
 from tutee.sim.environment import Environment
-from tutee.sim.gymnasium_copies import Copies
+from tutee.sim.gymnasium.copies import Copies
+from tutee.spaces import Observation, Observations
 
 
 def supply(wanted: Input, plan: Plan, folder: Path, display: Display) -> tuple[Any, str]:
     """Checked demonstrations and their digest; None if none are named and the task has none of its own."""
     task = plan.task.value
     assert isinstance(task, ControlTask)
-    demos = task.demonstrations() if wanted.source is None else None
+    demos = task.demonstrations() if wanted.source is None and isinstance(task, LogsTask) else None
     if demos is None:
         demos = _for_simulator(wanted, plan, folder / "episodes.safetensors")
     if demos is None:
@@ -35,12 +37,14 @@ def _for_simulator(wanted: Input, plan: Plan, copy: Path) -> Demonstrations | No
     """Those that no path names are copied into the run's folder, so that it can resume without them."""
     task, source = plan.task.value, wanted.source
     assert isinstance(task, ControlTask)
-    with contextlib.closing(task.singles[0].environment(1)) as environment:
+    lens = wanted.options["lens"]
+    with contextlib.closing(task.singles[0].seen_through(lens, 1)) as environment:
         spaces, tick = environment.spaces, _tick(environment)
-        is_scripted = task.singles[0].demonstrator(environment) is not None
-    require_continuous(spaces, plan.method.name)
+        is_scripted = task.singles[0].demonstrator(environment.unwrapped) is not None
+    # A real robot's recordings have no privileged parts, and only a critic needs those.
+    spaces = spaces if wanted.options["privileged"] else spaces.seeing(spaces.observations.for_actor())
     if copy.exists() and (source is None or callable(source)):
-        return Demonstrations(spaces, _read_copy(copy))
+        return Demonstrations(spaces, _read_copy(copy, spaces.observations))
     if source is None and not is_scripted:
         return None
 
@@ -48,7 +52,9 @@ def _for_simulator(wanted: Input, plan: Plan, copy: Path) -> Demonstrations | No
         if _is_path(one) and Path(one, "run.json").exists():
             one = Run(one).learned(task)
         if one is None or callable(one):
-            return demonstrate(task, one, wanted.options["episodes"], plan.options.seed)
+            return demonstrate(task, one, wanted.options["episodes"], plan.options.seed, lens).selected(
+                spaces.observations
+            )
         return read_dataset(one, "the demonstrations").conform(spaces, tick)
 
     if isinstance(source, tuple) and source and all(map(_is_path, source)):
@@ -74,16 +80,21 @@ def _tick(environment: Environment) -> float | None:
 
 
 def _write_copy(demos: Demonstrations, path: Path) -> None:
-    arrays = {
-        f"{index}/{field}": value
-        for index, episode in enumerate(demos.episodes)
-        for field, value in episode._asdict().items()
-        if value is not None
-    }
+    arrays: dict[str, Any] = {}
+    for index, episode in enumerate(demos.episodes):
+        fields = episode._asdict() | {"observations": episode.observations.vectors}
+        fields |= {f"image {place}": frames for place, frames in enumerate(episode.observations.images)}
+        arrays |= {f"{index}/{field}": value for field, value in fields.items() if value is not None}
     storage.write_arrays(path, arrays, len(demos.episodes))
 
 
-def _read_copy(path: Path) -> list[Episode]:
+def _read_copy(path: Path, layout: Observations) -> list[Episode]:
     arrays, count = storage.read_arrays(path)
+    arrays = migrations.episodes(path, arrays, layout)
     fields: Any = {name: values if values.ndim else bool(values) for name, values in arrays.items()}
-    return [Episode._make(fields.get(f"{index}/{name}") for name in Episode._fields) for index in range(count)]
+    episodes = []
+    for index in range(count):
+        vectors, *others = (fields.get(f"{index}/{name}") for name in Episode._fields)
+        images = tuple(fields[f"{index}/image {place}"] for place in range(len(layout.images)))
+        episodes.append(Episode(Observation(vectors, images), *others))
+    return episodes

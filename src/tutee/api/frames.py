@@ -12,14 +12,17 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 
 from tutee.api.recording import find_source
 from tutee.api.run import Run
-from tutee.contracts import Array, seed_stream
+from tutee.arrays import Array
+from tutee.contracts import seed_stream
+from tutee.data.performing import scripted
 from tutee.errors import InputError
+from tutee.policy.settings import require_resolution
+from tutee.render.eye import Lens
+from tutee.render.renderer import CHUNK
 from tutee.runs import storage
 from tutee.settings import Settings, setting
-from tutee.sim.control import controller
-from tutee.vision.senses import Senses
-from tutee.vision.settings import require_resolution
-from tutee.vision.sight import CHUNK, require_sight
+from tutee.sim.agents import as_agent
+from tutee.sim.mujoco.cameras import Cameras, in_scenes, require_mujoco, wander
 
 FARTHEST = 65_535
 """Millimetres; depth beyond this, as of the sky, is written as 0."""
@@ -59,25 +62,27 @@ def pairs(
     """
     wanted = Pairing(frames=frames, resolution=resolution, seed=seed)
     found, run = find_source(source, task)
-    chosen = require_sight(found.value.replace(settings))
+    chosen = require_mujoco(found.value.replace(settings))
     if chosen.scenery == "blank":
         raise InputError("Blank images make no pairs. Choose --scenery random or unseen.")
     scenery: Literal["random", "unseen"] = "unseen" if chosen.scenery == "unseen" else "random"
     # A camera policy moves the robot as it would in its own scenes.
     chosen = chosen.replace({"scenery": None})
-    with storage.new_folder(Path(out)) as folder, contextlib.closing(chosen.environment(ENVIRONMENTS)) as environment:
-        senses, actions = Senses(environment, wanted.resolution), environment.spaces.actions
-        still = actions.physical(np.zeros((ENVIRONMENTS, actions.size)))
-        act = controller(run.learned(chosen), environment) if run else chosen.demonstrator(environment)
+    learned = run.learned(chosen) if run else None
+    # Whatever else moves it needs no images.
+    moving: Any = chosen.seen_through(getattr(learned, "lens", Lens(16, "blank")), ENVIRONMENTS)
+    cameras = Cameras(moving.unwrapped, Lens(wanted.resolution))
+    with storage.new_folder(Path(out)) as folder, contextlib.closing(moving):
+        agent = as_agent(learned, moving.spaces, teacher=True) if run else scripted(chosen, moving)
         steps = max(-(-wanted.frames * STRIDE // ENVIRONMENTS), min(chosen.horizon, 100))
-        poses, _ = senses.wander(act or (lambda _: still), steps, NOISE, seed_stream(wanted.seed, "pair poses"))
+        poses = wander(moving, agent, steps, NOISE, seed_stream(wanted.seed, "pair poses")).pose
         rng = np.random.default_rng(seed_stream(wanted.seed, "pair scenes"))
         poses, scenes = rng.permutation(poses)[: wanted.frames], rng.choice(2**32, wanted.frames, replace=False)
         for name in ("random", "canonical", "depth"):
             (folder / name).mkdir()
         for start in range(0, wanted.frames, CHUNK):
-            views = poses[start : start + CHUNK], scenes[start : start + CHUNK], scenery
-            seen, truth = senses.frames(*views), senses.frames(*views, canonical=True)
+            views = in_scenes(poses[start : start + CHUNK], scenes[start : start + CHUNK]), scenery
+            seen, truth = cameras.frames(*views), cameras.frames(*views, canonical=True)
             for name, images in (
                 ("random", seen.image),
                 ("canonical", truth.image),

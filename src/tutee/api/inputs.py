@@ -1,35 +1,27 @@
-"""Supplying what a method declares that it needs."""
+"""The suppliers of what methods declare that they need, but for demonstrations."""
 
 import hashlib
 import os
 from pathlib import Path
 from typing import Any
 
-from tutee import catalog
 from tutee.api.planning import Plan
+from tutee.api.resolving import find_network
 from tutee.api.run import revive
+from tutee.api.training import carry_out
 from tutee.contracts import Input
+from tutee.policy import Network
 from tutee.runs.display import Display
 from tutee.runs.folder import Folder
 
 
-def supply(plan: Plan, folder: Path, display: Display) -> tuple[dict[str, Any], dict[str, str]]:
-    """Each input's value, and a digest of each.
-
-    A supplier is called as ``supplier(input, plan, folder, display)`` and gives a value and its digest. The
-    folder is its own to keep things in, and is handed to it again when the run resumes.
-    """
-    values, digests = {}, {}
-    for name, wanted in plan.method.value.inputs(plan.task.value).items():
-        supplier = catalog.find("input", wanted.kind)
-        values[name], digests[name] = supplier(wanted, plan, folder / "inputs" / name, display)
-    return values, digests
+def supply_network(wanted: Input, plan: Plan, folder: Path, display: Display) -> tuple[Network, str]:
+    """The user's own network. Its code is among the plan's fingerprints, so it needs no digest."""
+    return find_network(wanted.source), ""
 
 
 def supply_run(wanted: Input, plan: Plan, folder: Path, display: Display) -> tuple[Any, str]:
     """What another run learned. With no source, a child run is trained on the same task, or ``options["task"]``."""
-    from tutee.api.training import carry_out
-
     task, kept = plan.task.value, Folder(folder)
     if isinstance(wanted.source, str | os.PathLike):
         kept = Folder.open(wanted.source)

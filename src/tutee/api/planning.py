@@ -13,13 +13,13 @@ from loky import cpu_count
 
 from tutee import catalog
 from tutee.api import sources
-from tutee.api.resolving import Found, find_method, find_task
+from tutee.api.resolving import Found, find_method, find_object, find_task
 from tutee.closures import is_library
 from tutee.contracts import Method, Task
 from tutee.errors import InputError, unknown
 from tutee.runs.folder import Folder
 from tutee.runs.record import Options, Part, Record, versions
-from tutee.settings import Settings, declared
+from tutee.settings import Declared, Settings, declared
 
 GIVEN_IN_PYTHON = "(given in Python)"
 START = "run to start from"
@@ -47,7 +47,7 @@ class Plan:
     def _sort(cls, found_task: Found[Task], found_method: Found[Method], settings: Mapping[str, Any]) -> "Plan":
         """Sort settings to their owners, and fill in the tuned ones."""
         _require_fit(found_task, found_method)
-        owners = [declared(Options), declared(type(found_task.value)), declared(type(found_method.value))]
+        owners = [declared(Options), declared(type(found_task.value)), flags_of(found_method.value, found_task.value)]
         names = [name for owner in owners for name in owner]
         settings = renamed(settings, type(found_task.value), type(found_method.value))
         for name in [*names, "method", "out", "config", "task"]:
@@ -71,12 +71,23 @@ class Plan:
         )
 
     @classmethod
-    def recall(cls, record: Record, task: Any, method: Any, folder: Path) -> "Plan":
-        """The plan of a stored run. A setting that is newer than the run takes its default, never a tuned value."""
+    def recall(cls, record: Record, task: Any, method: Any, folder: Path, code: Mapping[str, Any]) -> "Plan":
+        """The plan of a stored run. A setting that is newer than the run takes its default, never a tuned value.
+
+        ``code`` gives again the settings that name code.
+        """
         found = find_method(recorded(record.method, method, "method", folder))
         newer = {name: value for name, value in found.value.values().items() if name not in record.method.settings}
-        settings = newer | record.options | stored_settings(record.task) | stored_settings(record.method)
-        found_task = find_task(recorded(record.task, task, "task", folder))
+        found_task, own = find_task(recorded(record.task, task, "task", folder)), newer | stored_settings(record.method)
+        for name, one in declared(type(found.value)).items():
+            if one.code and (named := record.method.settings.get(name)) is not None:
+                own[name] = code.get(name) or (getattr(found.value, name) if name in found.chosen else None)
+                if own[name] is None:
+                    raise _own_code(folder, name, "FILE.py:NAME" if named == GIVEN_IN_PYTHON else named)
+        # Those that a task's setting hides can be set only on the method itself.
+        hidden = own.keys() & declared(type(found.value)).keys() - flags_of(found.value, found_task.value).keys()
+        found = replace(found, value=found.value.replace({name: own.pop(name) for name in hidden}))
+        settings = record.options | own | stored_settings(record.task)
         owners = Options, type(found_task.value), type(found.value)
         plan = cls._sort(found_task, found, sources.relocated(settings, folder, *owners))
         require_objects(record.task, plan.task.value, folder)
@@ -85,12 +96,22 @@ class Plan:
     def defaults(self) -> dict[str, Any]:
         """The task's and the method's declared defaults, as a record would hold them."""
         owners = type(self.task.value), type(self.method.value)
-        return {name: plain(one.default) for owner in owners for name, one in declared(owner).items()}
+        return {name: plain(one.default) for owner in owners[::-1] for name, one in declared(owner).items()}
 
     def paths(self) -> dict[str, Any]:
         """The settings that may name files, which differ from one machine to another."""
         owners = self.options, self.task.value, self.method.value
         return {name: getattr(one, name) for one in owners for name, field in declared(type(one)).items() if field.path}
+
+    def code(self) -> dict[str, Found[Any]]:
+        """The task, the method, and what the method's settings name, each with the user's code that defines it."""
+        method = self.method.value
+        named = [name for name, one in declared(type(method)).items() if one.code and getattr(method, name) is not None]
+        return {
+            "task": self.task,
+            "method": self.method,
+            **{name: find_object(getattr(method, name)) for name in named},
+        }
 
     def record(self) -> Record:
         """The record of a run that is about to begin."""
@@ -105,8 +126,10 @@ class Plan:
 
     def fingerprints(self) -> dict[str, str]:
         """Digests of the user's code and of all that it and the method read, by what a message calls each."""
-        task, found = self.task.value, {"task": self.task.code, "method": self.method.code}
-        code = {f"{what} {name}": one for what, part in found.items() for name, one in part.digests.items()}
+        task = self.task.value
+        code = {
+            f"{what} {name}": one for what, found in self.code().items() for name, one in found.code.digests.items()
+        }
         read = {name: wanted.source for name, wanted in self.method.value.inputs(task).items()}
         read[START] = self.options.init
         # tutee's own tasks give digests of what they have read, which a change of form alone does not alter.
@@ -139,7 +162,8 @@ def _inherited(earlier: Folder, task: Found[Task], method: Found[Method]) -> dic
             return {}
         owner = type(found.value)
         settings = sources.relocated(renamed(stored_settings(part), owner), earlier.path, owner)
-        return {name: value for name, value in settings.items() if name in declared(owner).keys() - found.chosen}
+        known = flags_of(found.value, task.value) if found is method else declared(owner)
+        return {name: x for name, x in settings.items() if name in known.keys() - found.chosen and not known[name].code}
 
     def unlike(settings: dict[str, Any], usual: Settings) -> dict[str, Any]:
         return {name: value for name, value in settings.items() if value != plain(getattr(usual, name))}
@@ -153,8 +177,14 @@ def _inherited(earlier: Folder, task: Found[Task], method: Found[Method]) -> dic
 
 def renamed(settings: Mapping[str, Any], *owners: type) -> dict[str, Any]:
     """Settings with each alias replaced by its name. Later ones outrank earlier ones, under either."""
-    aliases = {one.alias: name for owner in owners for name, one in declared(owner).items() if one.alias}
+    known = {name: one for owner in owners for name, one in declared(owner).items()}
+    aliases = {alias: name for name, one in known.items() for alias in one.aliases if alias not in known}
     return {aliases.get(name, name): value for name, value in settings.items()}
+
+
+def flags_of(method: Settings, task: Settings) -> dict[str, Declared]:
+    """A method's settings, but for those that yield their names to the task's."""
+    return {name: x for name, x in declared(type(method)).items() if not (x.yields and name in declared(type(task)))}
 
 
 def _fitting(task: Task) -> dict[str, type[Method]]:
@@ -165,7 +195,11 @@ def _fitting(task: Task) -> dict[str, type[Method]]:
 
 def require_own_setting(name: str, task: Found[Task], method: str) -> None:
     """Answer a setting that the chosen method lacks with the methods that have it, if there are any."""
-    if owners := [other for other, kind in _fitting(task.value).items() if name in declared(kind)]:
+    if owners := [
+        other
+        for other, kind in _fitting(task.value).items()
+        if renamed({name: 0}, kind).keys() <= declared(kind).keys()
+    ]:
         raise InputError(
             f"{name} is a setting of {', '.join(owners)}, but the method is {method}. "
             f"Add --method {owners[0]} (in Python, method={owners[0]!r})."
@@ -179,13 +213,21 @@ def _require_fit(task: Found[Task], method: Found[Method]) -> None:
 
 
 def _part(found: Found[Any]) -> Part:
-    return Part(name=found.name, origin=found.origin, settings={k: plain(v) for k, v in found.value.values().items()})
+    known = declared(type(found.value))
+    settings = {name: plain(value, known[name].is_table) for name, value in found.value.values().items()}
+    return Part(name=found.name, origin=found.origin, settings=settings)
 
 
-def plain(value: Any) -> Any:
-    """A setting as JSON holds it. Arrays, functions and other objects leave only a mark."""
+def plain(value: Any, is_table: bool = False) -> Any:
+    """A setting as JSON holds it. Arrays, functions and other objects leave only a mark.
+
+    So does a dictionary, which may hold a whole dataset, unless the setting is declared as a table.
+    """
     if isinstance(value, os.PathLike):
         return os.fspath(value)
+    if isinstance(value, dict) and is_table:
+        entries = {key: plain(item, True) for key, item in value.items()}
+        return GIVEN_IN_PYTHON if GIVEN_IN_PYTHON in entries.values() else entries
     if isinstance(value, list | tuple):
         items = [plain(item) for item in value]
         return GIVEN_IN_PYTHON if GIVEN_IN_PYTHON in items else items
@@ -203,9 +245,13 @@ def recorded(part: Part, given: Any, what: str, folder: Path) -> Any:
         return part.name
     if part.name in gymnasium.registry and part.origin == "gymnasium":
         return part.name
-    raise InputError(
+    raise _own_code(folder, what, part.address)
+
+
+def _own_code(folder: Path, what: str, address: str) -> InputError:
+    return InputError(
         f"{folder} was trained with your own {what}, and a run folder never chooses code to import. "
-        f"Name it again: --{what} {part.address} (in Python, {what}=...)."
+        f"Name it again: --{what} {address} (in Python, {what}=...)."
     )
 
 

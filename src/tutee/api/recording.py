@@ -1,6 +1,5 @@
 """Recording a function, a trained run or a task's own demonstrator as a Minari dataset."""
 
-import contextlib
 import dataclasses
 import os
 from collections.abc import Callable
@@ -8,22 +7,17 @@ from pathlib import Path
 from typing import Any
 
 import gymnasium
-import numpy as np
-from threadpoolctl import threadpool_limits
 
 from tutee import catalog
 from tutee.api.resolving import Found, find_task
 from tutee.api.run import Run
-from tutee.contracts import Array, Task, seed_stream
-from tutee.errors import InputError, RunError
-from tutee.policy import Policy
-from tutee.randomness import global_streams
+from tutee.contracts import Task
+from tutee.data import minari_writer
+from tutee.data.episodes import Demonstrations
+from tutee.data.performing import demonstrate
 from tutee.runs import storage
 from tutee.settings import Settings, setting
-from tutee.sim import minari_writer
-from tutee.sim.control import ControlTask, Observer, controller
-from tutee.sim.demonstrations import Demonstrations, Episode, perform
-from tutee.sim.environment import Environment, episode_seeds
+from tutee.sim.gymnasium.task import RegisteredTask
 
 
 class Recording(Settings):
@@ -76,45 +70,10 @@ def find_source(source: Any, task: Any = None) -> tuple[Found[Task], Run | None]
     return Found(run.task(), run.record.task.name, run.record.task.origin), run
 
 
-def demonstrate(task: Task, teacher: Any, episodes: int, seed: int) -> Demonstrations:
-    """Episodes of a policy, a function of one raw observation, or else the task's demonstrator."""
-    if not isinstance(task, ControlTask):
-        raise InputError(f"{type(task).__name__} has no actions to record.")
-    if teacher is not None and not callable(teacher):
-        raise InputError("A demonstrator is a function of one observation. Give episodes to train() as demos.")
-    # A function may remember earlier steps, so it is given one episode at a time.
-    is_function = teacher is not None and not isinstance(teacher, Policy | Observer)
-    made: list[Episode] = []
-    for index, single in enumerate(task.singles[:episodes]):
-        count = len(range(index, episodes, len(task.singles)))
-        environment = single.environment(1 if is_function else min(count, task.evaluation_batch))
-        with contextlib.closing(environment), threadpool_limits(1, "blas"), global_streams(seed, index):
-            if teacher is None:
-                teach = single.demonstrator(environment)
-            else:
-                teach = _row_by_row(teacher, environment) if is_function else controller(teacher, environment)
-            if teach is None:
-                raise InputError(
-                    "This task has no demonstrator. Record a trained run instead, or define demonstrate()."
-                )
-            size = environment.size
-            seeds = episode_seeds(seed_stream(seed + (index << 32), "demonstrations"), count + size)
-            batches = [perform(environment, teach, seeds[start : start + size]) for start in range(0, count, size)]
-        made += [episode for batch in batches for episode in batch][:count]
-    if not made:
-        raise RunError("The physics diverged in every demonstration. Shorten the model's timestep or lower its gains.")
-    return Demonstrations(environment.spaces, made, gymnasium_spaces=environment.gymnasium_spaces)
-
-
-def _row_by_row(function: Callable[[Any], Any], environment: Environment) -> Callable[[Array], Array]:
-    unflatten = environment.spaces.observations.unflatten
-    return lambda flat: np.array([function(unflatten(row)) for row in flat])
-
-
 def _environment_spec(found: Found[Task], task: Task) -> Any:
     """What lets Minari's users rebuild the environment, if Gymnasium knows it."""
-    if found.origin == "gymnasium":
-        return gymnasium.spec(found.name)
+    if found.origin == "gymnasium" and isinstance(task, RegisteredTask):
+        return task.spec
     if found.origin == "built-in" and (name := catalog.entries("task")[found.name].gymnasium):
         spec = gymnasium.spec(name)
         return dataclasses.replace(spec, kwargs=spec.kwargs | task.values())

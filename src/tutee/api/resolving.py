@@ -19,11 +19,13 @@ from tutee.api import loading
 from tutee.closures import code_digest, is_library
 from tutee.contracts import Method, Task
 from tutee.errors import InputError, unknown
+from tutee.policy import Network
 from tutee.randomness import global_streams
 from tutee.settings import Settings
-from tutee.sim.gymnasium_in import GymnasiumTask, Source, registered
+from tutee.sim.gymnasium.task import MadeTask, Source, registered
 
-T = TypeVar("T", bound=Settings)
+T = TypeVar("T")
+S = TypeVar("S", bound=Settings)
 
 
 @dataclass(frozen=True)
@@ -103,10 +105,33 @@ def find_method(source: Any) -> Found[Method]:
     return Found(_as_method(_member(module, name)), source, "user", Code.of(module, where.endswith(".py")))
 
 
-def _describe(section: catalog.Section, value: T, given: Any) -> Found[T]:
+def find_object(source: Any) -> Found[Any]:
+    """What ``file.py:name`` or ``module:name`` names, such as a network or a function; or the object itself."""
+    if not isinstance(source, str):
+        return _users(source, source)
+    where, _, name = source.rpartition(":")
+    if not where:
+        raise InputError(f"Name both a file and what it defines, as in mine.py:Name, unlike {source!r}.")
+    module = _import(where)
+    return Found(_member(module, name), source, "user", Code.of(module, where.endswith(".py")))
+
+
+def find_network(source: Any) -> Network:
+    found = find_object(source).value
+    made = found if isinstance(found, Network) else _call(found)
+    if not isinstance(made, Network):
+        raise InputError(f"A network must be a tutee.policy.Network, or make one; got {type(made).__name__}.")
+    return made
+
+
+def _describe(section: catalog.Section, value: S, given: Any) -> Found[S]:
     chosen = frozenset(value.values()) if given is value else frozenset()
     if name := catalog.name_of(section, type(value)):
         return Found(value, name, "built-in", chosen=chosen)
+    return _users(value, given, chosen)
+
+
+def _users(value: T, given: Any, chosen: frozenset[str] = frozenset()) -> Found[T]:
     maker = given if hasattr(given, "__name__") else type(getattr(given, "unwrapped", given))
     module = inspect.getmodule(maker)
     if module and module.__name__ != "__main__":
@@ -120,12 +145,12 @@ def _as_task(source: Any) -> Task:
     if isinstance(source, Task):
         return source
     if isinstance(source, gymnasium.Env | VectorEnv):
-        return GymnasiumTask(_source=Source(lambda: source, borrowed=True))
+        return MadeTask(_source=Source(lambda: source, borrowed=True))
     made = _call(source)
     if isinstance(made, Task):
         return made
     if isinstance(made, gymnasium.Env | VectorEnv):
-        return GymnasiumTask(_source=Source(source, first=made))
+        return MadeTask(_source=Source(source, first=made))
     raise InputError(f"A task must be a tutee task or a Gymnasium environment, or make one; got {made!r}.")
 
 

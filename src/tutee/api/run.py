@@ -1,5 +1,6 @@
 """A run on disk, and what can be done with it."""
 
+import contextlib
 import functools
 import os
 from pathlib import Path
@@ -7,12 +8,15 @@ from typing import Any
 
 from tutee import catalog
 from tutee.contracts import Evaluation, Method, Model, Task
-from tutee.errors import InputError
+from tutee.errors import InputError, RunError
+from tutee.figures import Figure, Text
 from tutee.randomness import global_streams
 from tutee.runs import storage
 from tutee.runs.folder import Folder, Row
 from tutee.runs.record import Options, Record
 from tutee.settings import declared
+
+REPLAY_EPISODES, REPLAY_WIDTH = 4, 560
 
 
 class Run(os.PathLike[str]):
@@ -66,6 +70,10 @@ class Run(os.PathLike[str]):
             read = found.value.replace(moved).fingerprints()
             if read.items() <= (dict(read) | self.record.fingerprints).items():
                 stored = moved
+        for name, one in declared(type(found.value)).items():
+            if one.is_table and name in settings:
+                # Keywords that are given add to those that the run had.
+                settings[name] = (stored.get(name) or {}) | (one.convert(settings[name]) or {})
         task = found.value.replace(stored | settings)
         require_objects(self.record.task, task, self.path)
         return task
@@ -123,9 +131,35 @@ class Run(os.PathLike[str]):
 
     def report(self, out: str | os.PathLike[str] | None = None) -> Path:
         """Write the run's page, by default into its folder."""
-        from tutee.api.reporting import report
+        from tutee.views.page import page_path, write_page, write_tables
+        from tutee.views.run_page import run_page
 
-        return report(self, out=out)
+        path, figures = page_path(out or self.folder.page), self.folder.figures()
+        page = run_page(self.record, self.metrics, self.evaluation, self._drawn() if figures is None else figures)
+        write_tables([], path)
+        return write_page(page, path)
+
+    def _drawn(self) -> list[Figure]:
+        """The task's figures and replay, which are then kept in the run's folder."""
+        from tutee.views.video import moving_picture
+
+        if self.evaluation is None:
+            return []
+        try:
+            task = self.task()
+        except InputError as error:
+            return [Text("No pictures", str(error))]
+        learned = self.learned(task)
+        figures = list(task.all_figures(learned, self.evaluation))
+        try:
+            replay = task.replay(learned, REPLAY_EPISODES, self.record.seed, REPLAY_WIDTH)
+            figures.insert(0, moving_picture("Replay", replay, "The evaluation's first episodes."))
+        except InputError as error:
+            figures.append(Text("No replay", str(error)))
+        # The folder may be somebody else's, with the page going elsewhere.
+        with contextlib.suppress(RunError):
+            self.folder.write_figures(figures)
+        return figures
 
 
 def revive(model: Model, task: Task | None, method: Method | None = None) -> Any:

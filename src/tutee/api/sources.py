@@ -8,9 +8,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from tutee.data.datasets import minari_root
 from tutee.runs import storage
 from tutee.settings import declared
-from tutee.sim.datasets import minari_root
 
 
 def digest(sources: Iterable[object]) -> str:

@@ -11,7 +11,7 @@ import jax
 from loky import cpu_count
 from threadpoolctl import threadpool_limits
 
-from tutee.api import inputs
+from tutee import catalog
 from tutee.api.planning import START, Plan, read_config
 from tutee.api.run import Run, revive
 from tutee.contracts import Evaluation, Job, Model
@@ -57,8 +57,10 @@ def train(
     return _accepted(carry_out(plan, Path(out), Display(progress), fresh=True, claimed=claimed))
 
 
-def resume(path: str | os.PathLike[str], task: Any = None, method: Any = None, *, progress: bool = True) -> Run:
-    """Finish a run from its last checkpoint. ``task`` and ``method`` are needed only if they were your own."""
+def resume(
+    path: str | os.PathLike[str], task: Any = None, method: Any = None, *, network: Any = None, progress: bool = True
+) -> Run:
+    """Finish a run from its last checkpoint. Give ``task``, ``method`` and ``network`` only if they were your own."""
     run = Run(path, task, method)
     if run.folder.is_finished():
         Display(progress).say(
@@ -68,7 +70,7 @@ def resume(path: str | os.PathLike[str], task: Any = None, method: Any = None, *
         if run.record.options["report"] and not run.folder.page.exists():
             run.report()
         return _accepted(run)
-    plan = Plan.recall(run.record, run._task, run._method, run.path)
+    plan = Plan.recall(run.record, run._task, run._method, run.path, {"network": network})
     return _accepted(carry_out(plan, run.path, Display(progress), fresh=False))
 
 
@@ -165,7 +167,7 @@ def _train(
     plan: Plan, folder: Folder, record: Record, display: Display, evaluate: Callable[[Model], Evaluation]
 ) -> None:
     task, method, options = plan.task.value, plan.method.value, plan.options
-    supplied, digests = inputs.supply(plan, folder.path, display)
+    supplied, digests = _supply(plan, folder.path, display)
     require_unchanged(record.inputs, digests, folder.path)
     # After the first checkpoint, the run that this one started from is not needed.
     start = Run(options.init).learned(task) if options.init and not folder.checkpoint.exists() else None
@@ -180,6 +182,19 @@ def _train(
     if record.total:
         seconds = record.seconds
         display.say(f"Trained in {seconds['training']:.1f} s, after {seconds['compiling']:.1f} s of compiling.")
+
+
+def _supply(plan: Plan, folder: Path, display: Display) -> tuple[dict[str, Any], dict[str, str]]:
+    """Each input's value, and a digest of each.
+
+    A supplier is called as ``supplier(input, plan, folder, display)`` and gives a value and its digest. The
+    folder is its own to keep things in, and is handed to it again when the run resumes.
+    """
+    values, digests = {}, {}
+    for name, wanted in plan.method.value.inputs(plan.task.value).items():
+        supplier = catalog.find("input", wanted.kind)
+        values[name], digests[name] = supplier(wanted, plan, folder / "inputs" / name, display)
+    return values, digests
 
 
 def _announce(record: Record, asked: int | None, folder: Folder, display: Display) -> None:

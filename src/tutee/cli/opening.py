@@ -7,13 +7,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from tutee.api.planning import Plan, read_config, require_cores, require_own_setting
+from tutee.api.planning import GIVEN_IN_PYTHON, Plan, read_config, require_cores, require_own_setting
 from tutee.api.resolving import find_task
 from tutee.api.run import Run
 from tutee.cli.parsing import Parser, command_line
 from tutee.runs.record import Options, Record
 from tutee.settings import declared
 
+OWN_POLICY = "own policy"
+"""Where --policy is kept, apart from any setting of a task."""
 OWN_TASK = "your own task again, as file.py:name; a run folder never chooses code to import"
 
 
@@ -44,7 +46,7 @@ def add_training_flags(
     # The task's settings decide which of the method's defaults are shown.
     chosen = {k: v for k, v in (from_file | parser.peek(arguments)).items() if k in declared(type(task.value))}
     found = Plan.make(task, method or given.get("method", from_file.get("method")), chosen).method
-    parser.add_settings(f"method {found.name}", found.value)
+    parser.add_settings(f"method {found.name}", found.value, task.value)
     for flag in parser.unknown_flags(arguments):
         require_own_setting(flag.removeprefix("--").replace("-", "_"), task, found.name)
     return task
@@ -53,7 +55,7 @@ def add_training_flags(
 def limit_threads(threads: int | None) -> None:
     """XLA fixes its number of threads when it starts, so this must come before any computation."""
     if threads is not None:
-        from tutee.api.workers import thread_limits
+        from tutee.sweeps.workers import thread_limits
 
         os.environ.update(thread_limits(threads))
 
@@ -71,6 +73,10 @@ def open_run(parser: Parser, arguments: Sequence[str]) -> tuple[Run, dict[str, A
         parser.add_settings("the task, to test another condition", run.task())
     given = parser.read(arguments, "run")
     return run, {name: value for name, value in given.items() if name not in ("run", "task", "method")}
+
+
+def add_policy_flag(parser: Parser) -> None:
+    parser.add_argument("--policy", dest=OWN_POLICY, metavar="FILE.py:NAME", help="your own function acts instead")
 
 
 def add_source_flags(parser: Parser, arguments: Sequence[str], help: str) -> Any:
@@ -94,6 +100,9 @@ def command_for(command: str, path: Path, record: Record, *more: str) -> str:
     # An id with a namespace is registered by its own package, which is code too.
     foreign = {flag: part for flag, part in parts.items() if part.origin == "user" or "/" in part.name}
     own = [word for flag, part in foreign.items() for word in (flag, part.address)]
+    network = record.method.settings.get("network")
+    if command == "resume" and isinstance(network, str):
+        own += ["--network", "FILE.py:NAME" if network == GIVEN_IN_PYTHON else network]
     return command_line("tutee", command, f"./{path}" if str(path).startswith("-") else path, *own, *more)
 
 

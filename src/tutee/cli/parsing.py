@@ -14,7 +14,7 @@ import msgspec
 
 from tutee import catalog
 from tutee.errors import InputError, unknown
-from tutee.settings import Settings, declared
+from tutee.settings import Settings, as_flag, declared
 
 
 class Parser(argparse.ArgumentParser):
@@ -36,19 +36,24 @@ class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message[0].upper()}{message[1:]}. See `{self.prog} --help`.")
 
-    def add_settings(self, title: str, settings: Settings) -> None:
-        """A flag for each setting, with the object's values shown as defaults."""
+    def add_settings(self, title: str, settings: Settings, task: Settings | None = None) -> None:
+        """A flag for each setting, with the object's values shown as defaults. Names that a task has stay its own."""
         group = self.add_argument_group(title)
+        taken = declared(type(task)) if task else {}
         for name, one in declared(type(settings)).items():
+            if name in taken:
+                continue
             value = getattr(settings, name)
             shown = ",".join(map(str, value)) if isinstance(value, tuple) else value
+            shown = ",".join(f"{key}={x}" for key, x in value.items()) if isinstance(value, dict) else shown
             line = f"{one.help} (default: {shown})" if shown not in (None, "") else one.help
             line = line.replace("%", "%%").strip()
             if bool in one.alternatives:
                 group.add_argument(one.flag, action=argparse.BooleanOptionalAction, help=line)
             else:
                 kind = "PATH" if one.path else {int: "N", float: "X"}.get(one.alternatives[0], "VALUE")
-                flags = [one.flag, f"--{one.alias}"] if one.alias else [one.flag]
+                kind = "K=V,…" if one.is_table else "FILE.py:NAME" if one.code else kind
+                flags = [one.flag, *(as_flag(alias) for alias in one.aliases if alias not in taken)]
                 group.add_argument(*flags, metavar="|".join(one.choices) or kind, help=line)
 
     def peek(self, arguments: Sequence[str]) -> dict[str, Any]:

@@ -25,6 +25,6 @@ def run(arguments: Sequence[str]) -> None:
     from tutee.views.page import write_page, write_tables
     from tutee.views.tables import as_text
 
-    write_tables(page, folder / "report-tables")
+    write_tables(page.tables, folder / "report.html")
     print(*(as_text(table) for table in page.tables if not table.folded), sep="\n\n")
     show_page(write_page(page, folder / "report.html"), given.get("open", False))

@@ -13,6 +13,7 @@ def run(arguments: Sequence[str]) -> None:
     parser.add_argument("run", nargs="?", metavar="RUN", help="a run's folder")
     parser.add_argument("--task", metavar="TASK", help=OWN_TASK)
     parser.add_argument("--method", help="likewise, your own method")
+    parser.add_argument("--network", metavar="FILE.py:NAME", help="likewise, your own network")
     given = parser.read(arguments, "run")
     limit_threads(tutee.Run(given["run"]).record.options["threads"])
     with resumable():

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import tutee
-from tutee.api.sweeping import Spread
-from tutee.api.workers import Halt
 from tutee.cli.opening import add_training_flags, show_page
 from tutee.cli.parsing import Parser
 from tutee.errors import InputError, RunError
 from tutee.runs.record import Options
+from tutee.sweeps.sweeping import Spread
+from tutee.sweeps.workers import Halt
 from tutee.views.tables import as_text
 
 

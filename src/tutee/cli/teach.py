@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from tutee.api.resolving import find_task
-from tutee.api.teaching import Teaching, teach
 from tutee.cli.parsing import Parser
+from tutee.teaching.lessons import Teaching, teach
 from tutee.views.live import Viewer
 
 

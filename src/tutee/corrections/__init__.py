@@ -6,13 +6,17 @@ from tutee.corrections.arms.guard import Limits
 from tutee.corrections.arms.interface import Arm, Reading
 from tutee.corrections.bayes import Bayes
 from tutee.corrections.calibration import Calibration, calibrate
-from tutee.corrections.humans import Episodes
+from tutee.corrections.humans import Episodes, push, push_once
 from tutee.corrections.learner import Learner
-from tutee.corrections.prior import Prior
+from tutee.corrections.person import Person
+from tutee.corrections.pictures import draw_weights
+from tutee.corrections.planner import shortfall
+from tutee.corrections.prior import Prior, direction
+from tutee.corrections.problem import Problem, compiled
 from tutee.corrections.recurrent import Recurrent
 from tutee.corrections.rules import Gradient, Mof, One, Rule
 from tutee.corrections.strol import EndToEnd, Strol
-from tutee.corrections.task import CorrectionTask
+from tutee.corrections.task import CorrectionTask, require_learner
 
 __all__ = [
     "Arm",
@@ -28,10 +32,19 @@ __all__ = [
     "Limits",
     "Mof",
     "One",
+    "Person",
     "Prior",
+    "Problem",
     "Reading",
     "Recurrent",
     "Rule",
     "Strol",
     "calibrate",
+    "compiled",
+    "direction",
+    "draw_weights",
+    "push",
+    "push_once",
+    "require_learner",
+    "shortfall",
 ]

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from tutee.contracts import Array
+from tutee.arrays import Array
 from tutee.corrections.bayes import greedy_pushes
 from tutee.corrections.humans import fixed_menus
 from tutee.corrections.problem import Problem, compiled, in_chunks
-from tutee.corrections.task import CorrectionTask
+from tutee.corrections.simulation import SimulatedTask
 from tutee.errors import InputError
 
 FEWEST = 3
@@ -29,7 +29,7 @@ def _expected(problem: Problem, states: Array, wishes: Array) -> Any:
     return jax.lax.map(lambda row: greedy_pushes(problem, row[0], row[1][None], menus), (states, wishes))
 
 
-def calibrate(task: CorrectionTask, states: Any, corrections: Any, wish: Any) -> Calibration:
+def calibrate(task: SimulatedTask, states: Any, corrections: Any, wish: Any) -> Calibration:
     """Compare each correction with a greedy person's. ``wish`` is one row of weights, or one for each correction."""
     problem, (states, corrections) = task.problem, (np.array(rows, np.float32) for rows in (states, corrections))
     count, wishes = len(corrections), np.array(wish, np.float32)

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from tutee.contracts import Array, Evaluation
+from tutee.arrays import Array
+from tutee.contracts import Evaluation
 from tutee.corrections.humans import Episodes
 from tutee.corrections.learner import Learner
 from tutee.corrections.prior import direction

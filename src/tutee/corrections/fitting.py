@@ -9,12 +9,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tutee.contracts import Array, Job, Model, Progress, Trainer
+from tutee.arrays import Array
+from tutee.contracts import Job, Model, Progress, Trainer
 from tutee.corrections.problem import Problem, compiled, in_chunks, stream
 from tutee.corrections.rules import Rule, problem_of
 from tutee.errors import InputError
-from tutee.policy import Network, adam, xla
-from tutee.policy.policy import layer_arrays, stored_layers
+from tutee.policy import Moments, Normaliser, adam, xla
+from tutee.policy.dense import Layers
+from tutee.policy.weights import named, nested
 
 FURTHEST = 8.0
 """Inputs are clipped at so many deviations, which bounds every network's output."""
@@ -31,8 +33,9 @@ class TrainedRule(Rule):
         return problem.seen(state, action)
 
     @property
-    def layers(self) -> Network:
-        return stored_layers("layer", self.arrays)
+    def layers(self) -> Layers:
+        layers: Layers = nested("layer", self.arrays)
+        return layers
 
     def strangeness(self, problem: Problem, state: jax.Array, action: jax.Array) -> jax.Array:
         seen = problem.seen(state, action)
@@ -40,7 +43,7 @@ class TrainedRule(Rule):
 
 
 def standardise(arrays: Mapping[str, Any], inputs: jax.Array) -> jax.Array:
-    return jnp.clip((inputs - arrays["centre"]) / arrays["spread"], -FURTHEST, FURTHEST)
+    return jnp.asarray(Normaliser(arrays["centre"], 1 / arrays["spread"])(inputs, jnp, FURTHEST))
 
 
 @compiled
@@ -82,7 +85,7 @@ class RuleTrainer(Trainer[Fit]):
         """The data of one round."""
 
     @abstractmethod
-    def begin(self, rng: np.random.Generator, inputs: int) -> tuple[Network, dict[str, Array]]:
+    def begin(self, rng: np.random.Generator, inputs: int) -> tuple[Layers, dict[str, Array]]:
         """A new network for so many inputs, and the rule's other numbers."""
 
     @abstractmethod
@@ -113,7 +116,7 @@ class RuleTrainer(Trainer[Fit]):
         return Fit(network, state.constants, done), Progress(done, jax.device_get(metrics))
 
     def model(self, state: Fit) -> Model:
-        return self.kind(layer_arrays("layer", state.network.weights) | state.constants).to_model(self.problem)
+        return self.kind(named("layer", state.network.weights) | state.constants).to_model(self.problem)
 
     def read(self, states: Array, actions: Array) -> tuple[Array, Array]:
         """The network's inputs and g, for corrections along any leading axes."""
@@ -130,12 +133,12 @@ class RuleTrainer(Trainer[Fit]):
 
 
 def _scales(inputs: Array) -> dict[str, Array]:
-    rows = np.asarray(inputs, np.float64).reshape(-1, inputs.shape[-1])
-    centre, spread = rows.mean(axis=0), rows.std(axis=0)
+    _, centre, variance = Moments.empty(inputs.shape[-1:]).add(inputs.reshape(-1, inputs.shape[-1]))
+    spread = np.sqrt(variance)
     # An input that never varied in training teaches nothing, and must not be magnified later.
     spread = np.where(spread > 1e-5 * np.abs(centre) + 1e-12, spread, 1e30)
     return {"centre": centre.astype(np.float32), "spread": spread.astype(np.float32)}
 
 
-def _shapes(layers: Network) -> list[tuple[int, ...]]:
+def _shapes(layers: Layers) -> list[tuple[int, ...]]:
     return [layer.weight.shape for layer in layers]

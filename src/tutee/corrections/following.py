@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.interpolate import PchipInterpolator
 
-from tutee.contracts import Array
-from tutee.corrections.arm_task import ArmTask
+from tutee.arrays import Array
+from tutee.corrections.arm_definition import ArmDefinition
 from tutee.corrections.arms.guard import Guard
 from tutee.corrections.arms.pushes import ENDS, LEVER, Sensor
 from tutee.corrections.arms.tare import STILL, Tare
@@ -38,7 +38,7 @@ class Follower:
     """
 
     def __init__(self, learner: Learner, guard: Guard, pace: float, learns: bool = True):
-        assert isinstance(learner.task, ArmTask)
+        assert isinstance(learner.task, ArmDefinition)
         self.learner, self.guard, self._pace, self._learns = learner, guard, pace, learns
         self.sensor, self._size = Sensor(learner.problem.limit), learner.problem.size
         first, home = guard.read(), np.array(learner.task.home())

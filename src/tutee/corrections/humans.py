@@ -3,46 +3,21 @@
 Their random numbers are drawn by NumPy, since each of JAX's draws adds a fifth of a second to compiling.
 """
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tutee.contracts import Array
+from tutee.arrays import Array
+from tutee.corrections.definition import Definition
+from tutee.corrections.person import Person
 from tutee.corrections.problem import CHUNK, Problem, compiled, in_chunks
-
-if TYPE_CHECKING:
-    from tutee.corrections.task import CorrectionTask
 
 SMALL = 4000
 """Numbers in an array. Past this, XLA hands a feature's norm or sum to kernels that are slow on short rows."""
 WHIMS = 4096
 """How many different windows there are in a table of whims."""
-
-
-class Person(NamedTuple):
-    """With no trait set, a greedy person: each push is the one that gains most under their wish θ*.
-
-    Attributes:
-        noise: the deviation of each push, in action limits.
-        bias: added to each push, in action limits; one number or one for each axis.
-        strength: scales the intended push; one number or one for each axis.
-        teaching: 1 for someone who pushes so that the gradient rule's estimate nears θ*.
-        temperature: of a softmax choice, as a share of the best push's gain.
-        effort: the cost of a push of full size on every axis, as a share of the best push's gain.
-    """
-
-    noise: Any = 0.0
-    bias: Any = 0.0
-    strength: Any = 1.0
-    teaching: Any = 0.0
-    temperature: Any = 0.0
-    effort: Any = 0.0
-
-    def repeated(self, count: int) -> "Person":
-        """So many people who are all alike."""
-        return Person(*(np.repeat([trait], count, axis=0) for trait in self))
 
 
 class Episodes(NamedTuple):
@@ -159,7 +134,7 @@ def correct(
     return states, actions
 
 
-def intentions(task: "CorrectionTask", count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+def intentions(task: Definition, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
     """In each of ``count`` episodes, the wish at each correction and the robot's first guess."""
     prior, is_uniform = task.expected, task.prior == "uniform"
     wishing, changing, guessing = rng.spawn(3)

@@ -7,7 +7,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tutee.contracts import Array, Learned, Model, Task
+from tutee.arrays import Array
+from tutee.contracts import Learned, Model, Task
 from tutee.corrections import planner
 from tutee.corrections.bayes import BayesRule
 from tutee.corrections.fitting import FURTHEST
@@ -15,8 +16,8 @@ from tutee.corrections.humans import Episodes
 from tutee.corrections.problem import Problem, compiled, in_chunks
 from tutee.corrections.recurrent import RecurrentRule
 from tutee.corrections.rules import GradientRule, MofRule, OneRule, Rule
+from tutee.corrections.simulation import SimulatedTask
 from tutee.corrections.strol import EndToEndRule, StrolRule
-from tutee.corrections.task import CorrectionTask
 from tutee.errors import InputError, unknown
 
 RULES = {
@@ -65,7 +66,7 @@ class Learner(Learned):
 
     needs_task: ClassVar[bool] = True
 
-    def __init__(self, task: CorrectionTask, rule: Rule):
+    def __init__(self, task: SimulatedTask, rule: Rule):
         self.task, self.problem, self.rule = task, task.problem, jax.device_put(rule)
         self.reset()
         # Compile now, so that the first real correction is as quick as the rest.
@@ -73,7 +74,7 @@ class Learner(Learned):
 
     @classmethod
     def from_model(cls, model: Model, task: Task | None) -> "Learner":
-        if not isinstance(task, CorrectionTask):
+        if not isinstance(task, SimulatedTask):
             raise InputError(
                 f"This run holds a rule for learning from corrections, which {type(task).__name__} is not."
             )

@@ -4,64 +4,40 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
 
-from tutee.contracts import Array
+from tutee.arrays import Array
 from tutee.corrections import planner
 from tutee.corrections.humans import Episodes
 from tutee.corrections.learner import Learner
 from tutee.corrections.prior import direction
 from tutee.figures import BLUE, GREEN, INK, ORANGE, Replay
+from tutee.render.canvas import Canvas
 
-PAPER, PALE = "#f4f6f9", "#c9cfd9"
+PALE = "#c9cfd9"
 ROBOT, PERSON, WISH = BLUE, ORANGE, GREEN
-FINE = 2
-"""Pictures are drawn so many times larger and then reduced, since Pillow does not smooth edges."""
 FRAMES_IN_A_PUSH = 4
 
 
-class Canvas:
-    """A picture whose coordinates are in thousandths of its width."""
+def draw_arrow(canvas: Canvas, tail: Array, tip: Array, colour: str) -> None:
+    along = 24 * direction(tip - tail)
+    across = 0.55 * along[::-1] * [1, -1]
+    canvas.line([tail, tip], colour, 8)
+    canvas.polygon([tip + along, tip + across, tip - across], colour)
 
-    def __init__(self, width: int, backdrop: Array | None = None):
-        size = FINE * width, FINE * 2 * round(width * 5 / 16)
-        self.image = Image.new("RGB", size, PAPER) if backdrop is None else Image.fromarray(backdrop).resize(size, 0)
-        self.pen, self.unit = ImageDraw.Draw(self.image, "RGBA"), size[0] / 1000
 
-    def line(self, points: Any, colour: str, width: float = 3) -> None:
-        self.pen.line((self.unit * np.asarray(points)).ravel().tolist(), colour, round(width * self.unit), "curve")
-
-    def dots(self, points: Any, colour: str, radius: float) -> None:
-        for x, y in self.unit * np.atleast_2d(points):
-            self.pen.circle((x, y), radius * self.unit, colour)
-
-    def arrow(self, tail: Array, tip: Array, colour: str) -> None:
-        along = 24 * direction(tip - tail)
-        across = 0.55 * along[::-1] * [1, -1]
-        self.line([tail, tip], colour, 8)
-        self.polygon([tip + along, tip + across, tip - across], colour)
-
-    def polygon(self, points: Any, colour: str) -> None:
-        self.pen.polygon((self.unit * np.asarray(points)).ravel().tolist(), colour)
-
-    def text(self, at: Any, words: str, colour: str = INK, anchor: str = "lm") -> None:
-        font = ImageFont.load_default(max(21 * self.unit, 1))
-        self.pen.text((self.unit * at[0], self.unit * at[1]), words, colour, font, anchor)
-
-    def weights(self, names: Sequence[str], theta: Array, wish: Array, left: float = 760, top: float = 40) -> None:
-        """A bar for each weight of the estimate, and a mark for the wish, both at unit length."""
-        rows = list(zip(names, direction(theta), direction(wish), strict=True))[:8]
-        for row, (name, weight, wanted) in enumerate(rows):
-            y, middle = top + 58 * row, left + 105
-            self.text((middle, y), name, anchor="mm")
-            self.line([(left, y + 24), (left + 210, y + 24)], PALE, 2)
-            self.line([(middle, y + 24), (middle + 105 * weight, y + 24)], ROBOT, 14)
-            self.line([(middle + 105 * wanted, y + 12), (middle + 105 * wanted, y + 36)], WISH, 4)
-        self.text((left, top + 58 * len(rows)), "estimate", ROBOT)
-        self.text((left + 210, top + 58 * len(rows)), "wish", WISH, "rm")
-
-    def pixels(self) -> Array:
-        return np.asarray(self.image.reduce(FINE))
+def draw_weights(
+    canvas: Canvas, names: Sequence[str], theta: Array, wish: Array, left: float = 760, top: float = 40
+) -> None:
+    """A bar for each weight of the estimate, and a mark for the wish, both at unit length."""
+    rows = list(zip(names, direction(theta), direction(wish), strict=True))[:8]
+    for row, (name, weight, wanted) in enumerate(rows):
+        y, middle = top + 58 * row, left + 105
+        canvas.text((middle, y), name, anchor="mm")
+        canvas.line([(left, y + 24), (left + 210, y + 24)], PALE, 2)
+        canvas.line([(middle, y + 24), (middle + 105 * weight, y + 24)], ROBOT, 14)
+        canvas.line([(middle + 105 * wanted, y + 12), (middle + 105 * wanted, y + 36)], WISH, 4)
+    canvas.text((left, top + 58 * len(rows)), "estimate", ROBOT)
+    canvas.text((left + 210, top + 58 * len(rows)), "wish", WISH, "rm")
 
 
 def from_above(learner: Learner, episodes: Episodes, width: int) -> Replay:
@@ -104,7 +80,7 @@ def from_above(learner: Learner, episodes: Episodes, width: int) -> Replay:
         canvas.line([*trail[: now[1] + 1], here], PERSON, 4)
         canvas.dots(trail[: now[1] + 1], PERSON, 5)
         canvas.dots(here, INK, 11)
-        canvas.weights(problem.names, thetas[now], wishes[now])
+        draw_weights(canvas, problem.names, thetas[now], wishes[now])
         canvas.text((20, 600), f"{now[1]} of {length} pushes by a simulated human", PERSON)
         return canvas.pixels()
 

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tutee.contracts import Array
+from tutee.arrays import Array
 from tutee.corrections.prior import direction
 from tutee.corrections.problem import Problem, compiled, in_chunks, slopes
 

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tutee.contracts import Array
-from tutee.corrections.humans import Person
+from tutee.arrays import Array
+from tutee.corrections.person import Person
 from tutee.corrections.problem import Problem
 
 NOISIEST = 0.6

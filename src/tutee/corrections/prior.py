@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tutee.contracts import Array
+from tutee.arrays import Array
 from tutee.errors import InputError
 
 

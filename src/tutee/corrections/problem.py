@@ -3,19 +3,18 @@
 import functools
 import operator
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tutee.contracts import Array, seed_stream
+from tutee.arrays import Array
+from tutee.contracts import seed_stream
+from tutee.corrections.definition import Definition
 from tutee.corrections.prior import Prior
 from tutee.errors import InputError
 from tutee.policy import xla
-
-if TYPE_CHECKING:
-    from tutee.corrections.task import CorrectionTask
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -35,7 +34,7 @@ class Problem:
         choices: how many pushes a simulated human considers.
     """
 
-    def __init__(self, task: "CorrectionTask"):
+    def __init__(self, task: Definition):
         self.task, owner = task, type(task).__name__
         for name in ("limit", "expected"):
             if not hasattr(task, name):

@@ -14,15 +14,18 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tutee.contracts import Array, Job
+from tutee.arrays import Array
+from tutee.contracts import Job
 from tutee.corrections import humans
 from tutee.corrections.fitting import RuleTrainer, Samples, TrainedRule, standardise
+from tutee.corrections.person import Person
 from tutee.corrections.population import Population
 from tutee.corrections.prior import direction
 from tutee.corrections.problem import Problem, places, slopes
 from tutee.corrections.rules import RuleMethod, problem_of
-from tutee.policy import Network, adam, forward, orthogonal_layers
-from tutee.policy.product import product
+from tutee.policy import adam, forward, orthogonal_layers
+from tutee.policy.dense import Layers
+from tutee.policy.product import FOR_LOSSES
 from tutee.settings import setting
 
 STINT = 10
@@ -34,9 +37,9 @@ SMOOTHING = 0.03
 """Below this squared error, the loss is in effect the square."""
 
 
-def _remember(layers: Network, count: int, memory: jax.Array, seen: jax.Array) -> jax.Array:
+def _remember(layers: Layers, count: int, memory: jax.Array, seen: jax.Array) -> jax.Array:
     """The next memory, whose first ``count`` numbers are the estimate."""
-    outputs = forward(layers, jnp.concatenate([seen, memory], axis=-1), "relu", jnp, product)
+    outputs = forward(layers, jnp.concatenate([seen, memory], axis=-1), "relu", FOR_LOSSES)
     gate, proposed = jax.nn.sigmoid(outputs[..., : memory.shape[-1]]), outputs[..., memory.shape[-1] :]
     proposed = jnp.where(np.arange(memory.shape[-1]) < count, proposed, gate * jnp.tanh(proposed))
     return jnp.asarray(jnp.clip((1 - gate) * memory + proposed, -2.0, 2.0))
@@ -98,7 +101,7 @@ class RecurrentTrainer(RuleTrainer):
         stays = lane < int(STAYING * lanes)
         served = stays * (batch % STINT)
         who = np.arange(count) - served * lanes
-        people = humans.Person(*(trait[who] for trait in self._population.people(problem, rng, count)))
+        people = Person(*(trait[who] for trait in self._population.people(problem, rng, count)))
         minds = self._population.wishes(problem, rng, length * np.where(stays, STINT, 1))
         first, later, change = (part[who, None] for part in minds)
         has_changed = length * served[:, None] + np.arange(length) >= change
@@ -113,7 +116,7 @@ class RecurrentTrainer(RuleTrainer):
         goes_on = (served > 0).reshape(-1, lanes, 1)
         return Samples(batched(inputs), (batched(direction(wishes)), goes_on))
 
-    def begin(self, rng: np.random.Generator, inputs: int) -> tuple[Network, dict[str, Array]]:
+    def begin(self, rng: np.random.Generator, inputs: int) -> tuple[Layers, dict[str, Array]]:
         width = len(self.problem.names) + self.settings.memory
         return orthogonal_layers(rng, [inputs + width, *self.settings.hidden, 2 * width], 0.1), {}
 
@@ -125,7 +128,7 @@ class RecurrentTrainer(RuleTrainer):
         # Later corrections count for more.
         emphasis = np.arange(1, self._length + 1, dtype=np.float32) ** 2
 
-        def loss(layers: Network, memory: jax.Array, inputs: jax.Array, wishes: jax.Array) -> Any:
+        def loss(layers: Layers, memory: jax.Array, inputs: jax.Array, wishes: jax.Array) -> Any:
             def observe(memory: jax.Array, one: jax.Array) -> Any:
                 memory = _remember(layers, count, memory, one)
                 return memory, memory[:, :count]

@@ -11,7 +11,7 @@ import numpy as np
 from tutee.contracts import Job, Method, Model, Progress, Trainer
 from tutee.corrections.humans import best, fixed_menus
 from tutee.corrections.problem import Problem
-from tutee.corrections.task import CorrectionTask
+from tutee.corrections.simulation import SimulatedTask
 from tutee.errors import InputError
 from tutee.settings import setting
 
@@ -79,7 +79,7 @@ class RuleMethod(Method):
     """A method whose result is a rule."""
 
     unit = "gradient steps"
-    task_type = CorrectionTask
+    task_type = SimulatedTask
 
 
 class Formula(RuleMethod):
@@ -97,7 +97,7 @@ class Formula(RuleMethod):
 
 
 def problem_of(job: Job) -> Problem:
-    assert isinstance(job.task, CorrectionTask)
+    assert isinstance(job.task, SimulatedTask)
     return job.task.problem
 
 

@@ -7,17 +7,18 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
-from tutee.contracts import Array
+from tutee.arrays import Array
 from tutee.corrections import humans
-from tutee.corrections.arm_task import PUSH_SECONDS, ArmTask
+from tutee.corrections.arm_definition import PUSH_SECONDS, ArmDefinition
 from tutee.corrections.arms.guard import Guard
 from tutee.corrections.arms.simulated import DAMPING, SPRING, VIEW, SimulatedPanda, panda_model
 from tutee.corrections.following import PERIOD, Follower, full_pose
 from tutee.corrections.learner import Learner
-from tutee.corrections.pictures import PERSON, Canvas
+from tutee.corrections.pictures import PERSON, draw_arrow, draw_weights
 from tutee.corrections.problem import stream
 from tutee.figures import Replay
-from tutee.sim.playback import Scene
+from tutee.render.canvas import Canvas
+from tutee.render.scene import Scene
 
 WATCHING = 0.6
 """Seconds between pushes."""
@@ -29,7 +30,7 @@ FRAMES, TICKS_IN_A_FRAME = 75, 10
 class ScriptedHuman:
     """The task's simulated human, who stops pushing when content with the plan, or after the task's corrections."""
 
-    def __init__(self, task: ArmTask, seed: int):
+    def __init__(self, task: ArmDefinition, seed: int):
         self._task, self._rng = task, stream(seed, "pushes")
         (self.wishes,), (self.guess,) = humans.intentions(task, 1, stream(seed, "wishes"))
 
@@ -63,7 +64,7 @@ class Moment(NamedTuple):
 def rehearse(learner: Learner, model: mujoco.MjModel, seed: int) -> Iterator[Moment]:
     """One scripted lesson, tick by tick. The learner that is given stays as it was."""
     task = learner.task
-    assert isinstance(task, ArmTask)
+    assert isinstance(task, ArmDefinition)
     learner, human = Learner(task, learner.rule), ScriptedHuman(task, seed)
     learner.reset(human.guess)
     arm = SimulatedPanda(model, full_pose(np.array(task.home())))
@@ -79,7 +80,7 @@ def rehearse(learner: Learner, model: mujoco.MjModel, seed: int) -> Iterator[Mom
 
 
 def replay(learner: Learner, episodes: int, seed: int, width: int) -> Replay:
-    assert isinstance(learner.task, ArmTask)
+    assert isinstance(learner.task, ArmDefinition)
     model = panda_model(learner.task.dress)
     camera, data = Scene(model, VIEW).camera(width), mujoco.MjData(model)
 
@@ -98,12 +99,12 @@ def replay(learner: Learner, episodes: int, seed: int, width: int) -> Replay:
         moment = moments(episode)[number]
         data.qpos[:], data.mocap_pos[:] = moment.joints, moment.beads
         mujoco.mj_kinematics(model, data)
-        canvas = Canvas(width, camera.picture(data))
+        canvas = Canvas(width, backdrop=camera.picture(data))
         if moment.force.any():
             tail, tip = camera.project(moment.hand + np.outer([0, 0.008], moment.force)) * 1000 / width
-            canvas.arrow(tail, tip, PERSON)
+            draw_arrow(canvas, tail, tip, PERSON)
             canvas.text((20, 600), "A simulated human pushes", PERSON)
-        canvas.weights(learner.problem.names, moment.theta, moment.wish, left=20, top=30)
+        draw_weights(canvas, learner.problem.names, moment.theta, moment.wish, left=20, top=30)
         return canvas.pixels()
 
     return Replay(episodes * FRAMES, 0.12, draw)

@@ -9,13 +9,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tutee.contracts import Array, Job
+from tutee.arrays import Array
+from tutee.contracts import Job
 from tutee.corrections import humans
 from tutee.corrections.fitting import RuleTrainer, Samples, TrainedRule, standardise
 from tutee.corrections.problem import Problem, compiled, in_chunks, places
 from tutee.corrections.rules import RuleMethod
-from tutee.policy import Layer, Network, adam, forward, uniform_layers
-from tutee.policy.product import product
+from tutee.policy import Layer, adam, forward, uniform_layers
+from tutee.policy.dense import Layers
+from tutee.policy.product import FOR_LOSSES
 from tutee.settings import setting
 
 
@@ -24,9 +26,9 @@ def lyapunov(error: Any, change: Any) -> Any:
     return (change * (change - 2 * error)).sum(axis=-1)
 
 
-def _term(problem: Problem, layers: Network, arrays: Any, seen: jax.Array) -> Any:
+def _term(problem: Problem, layers: Layers, arrays: Any, seen: jax.Array) -> Any:
     inputs = jnp.where(arrays["raw"], seen, standardise(arrays, seen))
-    return problem.prior.span * jnp.tanh(forward(layers, inputs, "relu", jnp, product))
+    return problem.prior.span * jnp.tanh(forward(layers, inputs, "relu", FOR_LOSSES))
 
 
 class StrolRule(TrainedRule):
@@ -105,7 +107,7 @@ class StrolTrainer(RuleTrainer):
         samples = Samples(inputs, (gradients, errors.astype(np.float32)))
         return jax.tree.map(lambda rows: rows.reshape(self.steps_in_round, -1, rows.shape[1]), samples)  # type: ignore[no-any-return]
 
-    def begin(self, rng: np.random.Generator, inputs: int) -> tuple[Network, dict[str, Array]]:
+    def begin(self, rng: np.random.Generator, inputs: int) -> tuple[Layers, dict[str, Array]]:
         _, base, weight, cap = self.settings.mixture()
         constants = {"base": base, "weight": weight, "cap": cap, "raw": not self.settings.standardise}
         layers = uniform_layers(rng, [inputs, *self.settings.hidden, len(self.problem.names)])
@@ -117,7 +119,7 @@ class StrolTrainer(RuleTrainer):
         return self.settings.learning_rate / 2.0 ** int(5 * progress)
 
     def round(self, network: adam.Adam, constants: Any, samples: Samples, learning_rate: Any) -> tuple[adam.Adam, Any]:
-        def loss(layers: Network, batch: Samples) -> Any:
+        def loss(layers: Layers, batch: Samples) -> Any:
             seen, (gradient, error) = batch
             change = constants["base"] * gradient + constants["weight"] * _term(self.problem, layers, constants, seen)
             growth = lyapunov(error, change)

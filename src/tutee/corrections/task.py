@@ -1,174 +1,36 @@
 """A problem in which a person's corrections reveal the weights θ* that they put on its features."""
 
-import functools
-from abc import abstractmethod
-from collections import OrderedDict
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from collections.abc import Sequence
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
-from tutee import catalog
-from tutee.contracts import Array, Evaluation, Task
-from tutee.corrections import humans, planner
-from tutee.corrections.humans import Episodes, Person
-from tutee.corrections.prior import Prior, direction
-from tutee.corrections.problem import Problem, places, stream
+from tutee.arrays import Array
+from tutee.contracts import Evaluation
+from tutee.corrections import diagnostics, pictures, planner
+from tutee.corrections.humans import Episodes
+from tutee.corrections.learner import Learner
+from tutee.corrections.prior import direction
+from tutee.corrections.simulation import SimulatedTask
 from tutee.errors import InputError
 from tutee.figures import Figure, Replay
-from tutee.settings import setting
-
-if TYPE_CHECKING:
-    from tutee.corrections.learner import Learner
-
-Named = Mapping[str, Any]
-_shared = functools.lru_cache(maxsize=16)(Problem)
 
 
-def require_learner(learned: object) -> "Learner":
-    from tutee.corrections.learner import Learner
-
+def require_learner(learned: object) -> Learner:
     if not isinstance(learned, Learner):
         raise InputError(f"This task needs a rule that learns from corrections, not a {type(learned).__name__}.")
     return learned
 
 
-class CorrectionTask(Task):
+class CorrectionTask(SimulatedTask):
     """Declare ``limit`` and ``expected``, and write ``features`` and ``start`` with ``jax.numpy``.
 
     Each function describes one state, a flat vector. The settings describe the simulated human.
     """
 
-    noise: float = setting(0.25, "deviation of the simulated human's pushes, in action limits", low=0, high=10)
-    bias: tuple[float, ...] = setting(
-        (0.0,), "added to every push, in action limits: one number, or one for each axis", low=-10, high=10
-    )
-    prior: Literal["task", "uniform"] = setting("task", "where the human's wish comes from")
-    human: Literal["greedy", "teaching", "softmax"] = setting(
-        "greedy", "takes the best push; the one that best teaches the gradient rule; or a good one at random"
-    )
-    temperature: float = setting(0.13, "of the softmax human, as a share of the best push's gain", low=0)
-    strength: float = setting(1.0, "scales the push that the human intends", above=0, high=10)
-    corrections: int = setting(5, "in each episode", low=1, high=1000)
-    change_after: int | None = setting(None, "the human's wish changes after so many corrections", low=1)
-
-    default_method = "recurrent"
-    default_episodes = 2000
-
-    if TYPE_CHECKING:
-
-        @property
-        def limit(self) -> Sequence[float]:
-            """The largest correction on each axis."""
-
-        @property
-        def expected(self) -> Prior:
-            """What people are expected to want."""
-
-    waypoints: ClassVar[int] = 10
-    """In a plan, counting the state that it starts from."""
-    stride: ClassVar[float] = 0.5
-    """The largest step of a plan, in action limits."""
-    candidates: ClassVar[int] = 500
-    """How many random pushes a simulated human chooses among."""
-
-    def __post_init__(self) -> None:
-        if np.ndim(self.bias) == 0 and not isinstance(self.bias, str):
-            object.__setattr__(self, "bias", (self.bias,))
-        super().__post_init__()
-        if self.change_after is not None and self.change_after >= self.corrections:
-            raise InputError(f"change_after must be less than the {self.corrections} corrections of an episode.")
-
-    def features(self, state: jax.Array) -> Named:
-        """φ: one number for each feature, by name. The person values a state by θ*·φ."""
-        return {}
-
-    @abstractmethod
-    def start(self, key: jax.Array) -> Any:
-        """The state in which an episode begins."""
-
-    def anywhere(self, key: jax.Array) -> Any:
-        """A state from the whole region in which corrections may come, for training."""
-        return self.start(key)
-
-    def dynamics(self, state: jax.Array, action: jax.Array) -> Any:
-        """Where a correction, or a step of a plan, leads."""
-        if state.shape != action.shape:
-            raise InputError(
-                f"A state has {len(state)} numbers and `limit` has {len(action)}. Make them equal, or define dynamics."
-            )
-        return state + action
-
-    def confine(self, state: jax.Array) -> Any:
-        """The nearest allowed state. Plans keep to it, and the robot returns to it after a push."""
-        return state
-
-    def gains(self, state: jax.Array, action: jax.Array) -> Named:
-        """How much a correction improves each feature. Define it instead of ``features`` if they read the action."""
-        before, after = self.features(state), self.features(jnp.asarray(self.dynamics(state, action)))
-        if not isinstance(before, Mapping):
-            raise InputError(f"{type(self).__name__}.features must give a dictionary from names to numbers.")
-        return {name: after[name] - before[name] for name in before}
-
-    def gradient(self, state: jax.Array, action: jax.Array) -> Named:
-        """g, the hand-written learning rule."""
-        return self.gains(state, action)
-
-    def observe(self, state: jax.Array) -> Any:
-        """The state as networks read it."""
-        return state
-
-    def choices(self, state: jax.Array, menu: jax.Array) -> tuple[jax.Array, Named]:
-        """The pushes that a simulated human considers, given a menu of random ones, and each feature's gains."""
-        # JAX would sort a plain dictionary's names.
-        return menu, jax.vmap(lambda action: OrderedDict(self.gains(state, action)))(menu)
-
-    def disturbance(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
-        """A simulated human's noise, before it is scaled."""
-        return rng.standard_normal(shape)
-
-    def wishes(self, rng: np.random.Generator, count: int) -> Array:
-        """θ* of so many simulated humans in an evaluation."""
-        return self.expected.sample(rng, count)
-
-    def first_guesses(self, rng: np.random.Generator, count: int) -> Array:
-        """The robot's estimates before any correction."""
-        return np.zeros((count, self.expected.modes.shape[1]))
-
-    def any_guesses(self, rng: np.random.Generator, count: int) -> Array:
-        """Estimates that the robot might hold, for StROL's training."""
-        return self.expected.uniform(rng, count)
-
-    @functools.cached_property
-    def problem(self) -> Problem:
-        # A user's functions may read globals that have changed, so only built-in tasks share what they compiled.
-        return _shared(self) if catalog.name_of("task", type(self)) else Problem(self)
-
-    def person(self) -> Person:
-        """The simulated human that the settings describe."""
-        axes = len(np.atleast_1d(self.limit))
-        if len(self.bias) not in (1, axes):
-            raise InputError(f"bias needs one number, or one for each of the {axes} axes, not {len(self.bias)}.")
-        bias, strength = (np.broadcast_to(trait, axes) for trait in (self.bias, self.strength))
-        temperature = self.temperature * (self.human == "softmax")
-        return Person(*map(np.float32, Person(self.noise, bias, strength, self.human == "teaching", temperature)))
-
-    def episodes(self, count: int, seed: int, **condition: Any) -> Episodes:
-        """Simulated corrections, which depend on the seed alone. Keywords change the human's settings."""
-        problem, asked = self.problem, self.replace(condition)
-        wishes, guesses = humans.intentions(asked, count, stream(seed, "wishes"))
-        starts, people = places(problem, stream(seed, "starts"), count)[0], asked.person().repeated(count)
-        episodes = Episodes(*humans.correct(problem, people, starts, wishes, stream(seed, "pushes")), wishes, guesses)
-        if not np.isfinite(episodes.states).all():
-            raise InputError(f"{type(self).__name__}.start or .dynamics gives a state that is not finite.")
-        return episodes
-
-    def evaluate(self, learned: "Learner", episodes: int, seed: int) -> Evaluation:
+    def evaluate(self, learned: Learner, episodes: int, seed: int) -> Evaluation:
         return self.score(require_learner(learned), self.episodes(episodes, seed))
 
-    def score(self, learned: "Learner", episodes: Episodes) -> Evaluation:
+    def score(self, learned: Learner, episodes: Episodes) -> Evaluation:
         """How well a rule learns from the given episodes, each of which starts it afresh."""
         estimates = learned.estimates(episodes)
         shown = {"estimates": estimates[:200], "wishes": episodes.wishes[:200]}
@@ -191,16 +53,8 @@ class CorrectionTask(Task):
         # The planner finds local optima, so the plan for an estimate is now and then the better one.
         return {"regret": np.maximum(planner.shortfall(self.problem, ideal, planned, wishes), 0)}
 
-    def landmarks(self) -> Mapping[str, Sequence[float]]:
-        """Named points to draw, in the state's first coordinates."""
-        return {}
-
-    def figures(self, learned: "Learner", evaluation: Evaluation) -> Sequence[Figure]:
-        from tutee.corrections import diagnostics
-
+    def figures(self, learned: Learner, evaluation: Evaluation) -> Sequence[Figure]:
         return diagnostics.figures(learned, evaluation)
 
-    def replay(self, learned: "Learner", episodes: int, seed: int, width: int) -> Replay:
-        from tutee.corrections import pictures
-
+    def replay(self, learned: Learner, episodes: int, seed: int, width: int) -> Replay:
         return pictures.from_above(require_learner(learned), self.episodes(episodes, seed), width)

@@ -2,26 +2,25 @@
 
 import functools
 from collections.abc import Iterable
-from typing import Any
 
 import jax
 import numpy as np
-from PIL import Image, ImageColor, ImageDraw, ImageFont
 
-from tutee.contracts import Array
-from tutee.figures import BLUE, GREEN, GREY, RED, Area, Line, Points, Replay
+from tutee.arrays import Array
+from tutee.figures import BLUE, GREEN, GREY, RED, Line, Points, Replay
 from tutee.foresight.compiled import Situation
 from tutee.foresight.controller import Controller
+from tutee.foresight.definition import Definition, Shape
 from tutee.foresight.episodes import Episodes, episode_seeds, simulator
 from tutee.foresight.plane import ellipses, plane
-from tutee.foresight.task import ForesightTask, Shape
+from tutee.render.canvas import Canvas
 
 View = tuple[float, float, float, float]
 TUBE = "#c3d7f5ff"
 """Opaque, so that overlapping ellipses merge into one tube."""
 
 
-def replay(task: ForesightTask, controller: Controller, episodes: int, seed: int, width: int) -> Replay:
+def replay(task: Definition, controller: Controller, episodes: int, seed: int, width: int) -> Replay:
     period, horizon, view = controller.problem.period, controller.problem.horizon, plane(task.position)
     seeds = episode_seeds(seed, "evaluation", episodes)
     times = period / task.substeps * np.arange(task.length * task.substeps + 1)
@@ -59,7 +58,10 @@ def replay(task: ForesightTask, controller: Controller, episodes: int, seed: int
         is_infeasible = one.margins[0, step : step + task.substeps].min() < 0
         caption = f"episode {index}   t = {now:.2f}" + "   QP infeasible" * bool(is_infeasible)
         window = _following(_following(limits, centres[-1]), path[step])
-        return paint(shapes, window, (width, height), caption, RED if is_infeasible else GREY, len(task.states) > 1)
+        canvas = Canvas(width, height, "#fbfcfd", window, equal=len(task.states) > 1)
+        canvas.shapes(shapes)
+        canvas.title(caption, RED if is_infeasible else GREY)
+        return canvas.pixels()
 
     return Replay(episodes * task.length, min(max(period, 0.02), 0.2), draw)
 
@@ -77,26 +79,3 @@ def _following(limits: View, point: Array) -> View:
     inner = ends + np.ptp(ends, axis=1)[:, None] * [0.08, -0.08]
     left, right, bottom, top = (ends + (point - np.clip(point, *inner.T))[:, None]).ravel()
     return left, right, bottom, top
-
-
-def paint(shapes: Iterable[Shape], view: View, size: tuple[int, int], caption: str, ink: str, equal: bool) -> Array:
-    """RGB pixels, drawn at twice the size and reduced, since Pillow does not smooth edges."""
-    image = Image.new("RGB", (2 * size[0], 2 * size[1]), "#fbfcfd")
-    pen, ends, unit = ImageDraw.Draw(image, "RGBA"), np.reshape(view, (2, 2)), size[0] / 280
-    scale = np.array(image.size) / np.ptp(ends, axis=1)
-    scale = (np.full(2, scale.min()) if equal else scale) * [1, -1]
-    for shape in shapes:
-        placed = (np.column_stack([shape.x, shape.y]) - ends.mean(1)) * scale + size
-        pixels: Any = np.clip(placed, -1e4, 1e4).ravel().tolist()
-        colour = ImageColor.getrgb(shape.colour or GREY)
-        if isinstance(shape, Area):
-            pen.polygon(pixels, (*colour, 48)[:4])
-        elif isinstance(shape, Points):
-            for centre in np.reshape(pixels, (-1, 2)).tolist():
-                pen.circle(centre, 0.6 * shape.size * unit, colour)
-        elif len(placed) > 1:
-            pen.line(
-                pixels, (*colour, 170 if shape.faint else 255)[:4], max(round((1.2 if shape.faint else 3) * unit), 1)
-            )
-    pen.text((8 * unit, 6 * unit), caption, ink, ImageFont.load_default(max(12 * unit, 6)))
-    return np.asarray(image.reduce(2))

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 import jax
 import numpy as np
 
-from tutee.contracts import Array
+from tutee.arrays import Array
 from tutee.errors import RunError
 from tutee.foresight.compiled import Compiled, Particles, Situation, as_state, flat
 from tutee.foresight.model_check import ModelCheck, check_model

@@ -11,11 +11,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from tutee.arrays import Array, Raw, Tensor
 from tutee.closures import Watch
 from tutee.errors import InputError, RunError
 from tutee.foresight import programs
 from tutee.foresight.parameters import Positive, unmarked
 from tutee.policy import xla
+from tutee.sim.agents import Remembers
 
 Field = Callable[[Any, Any], Any]
 """A function of the state and the time."""
@@ -163,27 +165,14 @@ class BarrierQP:
         margin = jnp.where(failed, jnp.nan, jnp.minimum(margin, programs.FAR))
         return Decision(jnp.where(failed, jnp.nan, chosen), status, margin, change[-1] * self.slack_weight**-0.5)
 
-    def guard(self, policy: Callable[[Any], Any]) -> Callable[..., Any]:
-        """A NumPy policy kept safe: ``guarded(observation, state=observation, time=0)`` gives the filtered action.
+    def guard(self, policy: Callable[[Raw], Raw], state: Callable[[Raw], Tensor] | None = None) -> "Guarded":
+        """A NumPy policy kept safe: ``guarded(observation, state=None, time=0)`` gives the filtered action.
 
-        ``policy`` is any function of an observation, such as a trained tutee policy. When no safe action exists
-        the result raises :class:`RunError`; :meth:`filter` gives the nearest one instead, with its status.
+        ``policy`` is any function of an observation, such as a trained tutee policy. ``state`` gives the barrier's
+        state from an observation; by default they are the same. When no safe action exists the result raises
+        :class:`RunError`; :meth:`filter` gives the nearest one instead, with its status.
         """
-        watch = Watch(self)
-        # A new function each time, since JAX would reuse its trace of an old one.
-        compiled = functools.cache(lambda: xla.jit(lambda *arguments: self.filter(*arguments)))
-
-        def guarded(observation: Any, state: Any = None, time: float = 0.0) -> Any:
-            wanted = np.asarray(policy(observation), float)
-            if watch.has_changed():
-                warnings.warn(RECOMPILING, RuntimeWarning, stacklevel=2)
-                compiled.cache_clear()
-            with jax.enable_x64(True):
-                decision = compiled()(np.asarray(observation if state is None else state, float), wanted, float(time))
-            watch.settle()
-            return Decision(*map(np.asarray, decision)).check().action.reshape(wanted.shape)
-
-        return guarded
+        return Guarded(self, policy, state)
 
     def _barrier_rows(self, rates: Any, gain: jax.Array, state: jax.Array, time: jax.Array) -> tuple[Any, Any]:
         count = jax.eval_shape(lambda x, t: jnp.ravel(jnp.asarray(self.barriers(x, t))), state, time).size
@@ -218,6 +207,38 @@ class BarrierQP:
             lambda x, t: jnp.ravel(jnp.asarray(function(x, t), x.dtype)), (state, time), (drift, jnp.ones_like(time))
         )
         return value, change
+
+
+class Guarded:
+    """A policy behind a barrier's filter. It is evaluated, filmed and recorded like any function."""
+
+    def __init__(self, barrier: BarrierQP, policy: Callable[[Raw], Raw], state: Callable[[Raw], Tensor] | None):
+        self._policy, self._state_of, self._watch = policy, state or (lambda seen: seen), Watch(barrier)
+        # A new function each time, since JAX would reuse its trace of an old one.
+        self._compiled = functools.cache(lambda: xla.jit(lambda *arguments: barrier.filter(*arguments)))
+        self.lens = getattr(policy, "lens", None)
+
+    def reset(self) -> None:
+        """Begin an episode, for a policy that has a memory."""
+        if isinstance(self._policy, Remembers):
+            self._policy.reset()
+
+    def __call__(self, observation: Raw, state: Tensor = None, time: float = 0.0) -> Array:
+        wanted, state = (
+            np.asarray(self._policy(observation), float),
+            self._state_of(observation) if state is None else state,
+        )
+        if isinstance(state, Mapping):
+            raise InputError("This observation has named parts. Say where the state is: guard(policy, state=function).")
+        if self._watch.has_changed():
+            warnings.warn(RECOMPILING, RuntimeWarning, stacklevel=2)
+            self._compiled.cache_clear()
+        with jax.enable_x64(True):
+            decision = Decision(*map(np.asarray, self._compiled()(np.asarray(state, float), wanted, float(time))))
+        self._watch.settle()
+        if decision.status == Status.FAILED and np.isnan(time):
+            raise InputError("The barrier may depend on the time, which is unknown: this task declares no period.")
+        return np.reshape(decision.check().action, wanted.shape)
 
 
 def _each(given: Any, count: int, name: str, things: str) -> jax.Array:

@@ -4,15 +4,16 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from tutee.contracts import Array, Evaluation
+from tutee.arrays import Array
+from tutee.contracts import Evaluation
 from tutee.figures import BLUE, GREEN, GREY, ORANGE, RED, Chart, Figure, Line
+from tutee.foresight.definition import Definition, Shape
 from tutee.foresight.plane import ellipses, plane
-from tutee.foresight.task import ForesightTask, Shape
 
 MOST_DRAWN_STATES = 6
 
 
-def figures(task: ForesightTask, evaluation: Evaluation) -> list[Figure]:
+def figures(task: Definition, evaluation: Evaluation) -> list[Figure]:
     details = evaluation.details
     charts: list[Figure] = [paths(task, details), tube(task, details), *risks(task, details)]
     if np.isfinite(details["margins"]).any():
@@ -20,7 +21,7 @@ def figures(task: ForesightTask, evaluation: Evaluation) -> list[Figure]:
     return charts + [component(task, details, index) for index in range(min(len(task.states), MOST_DRAWN_STATES))]
 
 
-def paths(task: ForesightTask, details: Mapping[str, Array]) -> Chart:
+def paths(task: Definition, details: Mapping[str, Array]) -> Chart:
     """Where the first episodes went."""
     states = details["states"]
     points = plane(task.position).points(states, _executed_times(task, states))
@@ -29,7 +30,7 @@ def paths(task: ForesightTask, details: Mapping[str, Array]) -> Chart:
     return Chart("Executed paths", *_axes(task), [*task.scenery(), *lines], caption, equal=states.shape[2] > 1)
 
 
-def tube(task: ForesightTask, details: Mapping[str, Array]) -> Chart:
+def tube(task: Definition, details: Mapping[str, Array]) -> Chart:
     """The audited prediction in the task's plane, over some of its particles."""
     times, view = _predicted_times(task, details), plane(task.position)
     centres, covariances = view.tube(details["mean"], details["covariance"], times)
@@ -42,7 +43,7 @@ def tube(task: ForesightTask, details: Mapping[str, Array]) -> Chart:
     return Chart("Prediction tube", *_axes(task), layers, caption, equal=len(task.states) > 1)
 
 
-def component(task: ForesightTask, details: Mapping[str, Array], index: int) -> Chart:
+def component(task: Definition, details: Mapping[str, Array], index: int) -> Chart:
     """One state's predicted band against the particles'."""
     times, name = _predicted_times(task, details), task.states[index]
     mean, sampled = details["mean"][:, index], details["sampled mean"][:, index]
@@ -52,7 +53,7 @@ def component(task: ForesightTask, details: Mapping[str, Array], index: int) -> 
     return Chart(f"Predicted {name}", "time", name, layers)
 
 
-def risks(task: ForesightTask, details: Mapping[str, Array]) -> list[Chart]:
+def risks(task: Definition, details: Mapping[str, Array]) -> list[Chart]:
     """The share of particles that break each constraint at each step."""
     times, layers = _predicted_times(task, details), []
     for key in (key for key in details if key.startswith("risk ")):
@@ -64,7 +65,7 @@ def risks(task: ForesightTask, details: Mapping[str, Array]) -> list[Chart]:
     return [Chart("Risk under the model", "time", "risk at each step", layers, caption)] if layers else []
 
 
-def margins(task: ForesightTask, details: Mapping[str, Array]) -> Chart:
+def margins(task: Definition, details: Mapping[str, Array]) -> Chart:
     """The margin of the policy's QP along the first episodes."""
     times = _executed_times(task, details["states"])[:-1]
     layers = [Line(times, row, colour=GREEN, faint=index > 0) for index, row in enumerate(details["margins"][:4])]
@@ -73,16 +74,16 @@ def margins(task: ForesightTask, details: Mapping[str, Array]) -> Chart:
     return Chart("Feasibility of the QP", "time", "margin", layers, caption)
 
 
-def _axes(task: ForesightTask) -> tuple[str, str]:
+def _axes(task: Definition) -> tuple[str, str]:
     """Their names, unless the task has a plane of its own."""
-    if type(task).position is not ForesightTask.position:
+    if type(task).position is not Definition.position:
         return "", ""
     return (task.states[0], task.states[1]) if len(task.states) > 1 else ("time", task.states[0])
 
 
-def _executed_times(task: ForesightTask, states: Array) -> Array:
+def _executed_times(task: Definition, states: Array) -> Array:
     return task.built.period / task.substeps * np.arange(states.shape[1])
 
 
-def _predicted_times(task: ForesightTask, details: Mapping[str, Array]) -> Array:
+def _predicted_times(task: Definition, details: Mapping[str, Array]) -> Array:
     return np.asarray(task.built.period * (details["audited"][1] + np.arange(len(details["mean"]))))

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tutee.contracts import Array
+from tutee.arrays import Array
 from tutee.errors import InputError
 from tutee.foresight.gaussian_process import GaussianProcess
 from tutee.foresight.parameters import Layout

@@ -8,12 +8,14 @@ from typing import Any, ClassVar, NamedTuple
 import jax
 import numpy as np
 
+from tutee.arrays import Array
 from tutee.closures import Watch
-from tutee.contracts import Array, Learned, Model, Task
+from tutee.contracts import Learned, Model, Task
 from tutee.errors import InputError, RunError
 from tutee.foresight import auditing
 from tutee.foresight.barrier import RECOMPILING
 from tutee.foresight.compiled import Compiled, Situation, as_state, draw_seeds, flat
+from tutee.foresight.definition import Definition
 from tutee.foresight.gaussian_process import GaussianProcess
 from tutee.foresight.gaussian_sum import GaussianSum
 from tutee.foresight.predictors import Generalised, Linearised, Predictor, Unscented
@@ -213,9 +215,7 @@ class Controller(Learned):
     @classmethod
     def from_model(cls, model: Model, task: Task | None) -> "Controller":
         """The controller of a run. Its arrays are named ``start.vector``, ``model.*`` and ``data.*``."""
-        from tutee.foresight.task import ForesightTask
-
-        if not isinstance(task, ForesightTask):
+        if not isinstance(task, Definition):
             raise InputError(f"This run holds a controller for a ForesightTask, which {type(task).__name__} is not.")
         task, described = task.shared(), model.description
         start, fitted, data = (

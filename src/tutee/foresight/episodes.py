@@ -11,12 +11,13 @@ import jax.numpy as jnp
 import numpy as np
 from loky import cpu_count
 
-from tutee.contracts import Array, seed_stream
+from tutee.arrays import Array
+from tutee.contracts import seed_stream
 from tutee.errors import InputError, RunError
 from tutee.foresight.compiled import draw_seeds
 from tutee.foresight.controller import Controller
+from tutee.foresight.definition import Definition
 from tutee.foresight.problem import Paths, constraint_values, expected_cost
-from tutee.foresight.task import ForesightTask
 from tutee.foresight.transitions import Transitions
 from tutee.policy import xla
 
@@ -69,7 +70,7 @@ def episode_seeds(seed: int, purpose: str, count: int) -> Array:
 class Simulator:
     """A task's plant under a problem's policy, compiled. Use it in float64."""
 
-    def __init__(self, task: ForesightTask, controller: Controller):
+    def __init__(self, task: Definition, controller: Controller):
         self.task, self.problem, self.layout = task, controller.problem, controller.code.layout
         self.interval = self.problem.period / task.substeps
         self.starts, self._scores = xla.jit(jax.vmap(self._start)), xla.jit(jax.vmap(self._score))
@@ -188,7 +189,7 @@ def _named(given: Any, names: Any, source: str) -> jax.Array:
     return values
 
 
-def simulator(task: ForesightTask, controller: Any) -> Simulator:
+def simulator(task: Definition, controller: Any) -> Simulator:
     """The simulator for a task and what a run learned, compiled once for equal tasks."""
     if not isinstance(controller, Controller):
         raise InputError(

@@ -9,14 +9,15 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from tutee.contracts import Array, Evaluation, seed_stream
+from tutee.arrays import Array
+from tutee.contracts import Evaluation, seed_stream
 from tutee.foresight.auditing import Audit, Risk, judge, risk
 from tutee.foresight.compiled import Situation
 from tutee.foresight.controller import Controller
+from tutee.foresight.definition import Definition
 from tutee.foresight.episodes import Episodes, simulator
 from tutee.foresight.model_check import ModelCheck, check_model
 from tutee.foresight.problem import Constraint
-from tutee.foresight.task import ForesightTask
 
 AUDITED_EPISODES, DRAWN_EPISODES = 5, 12
 HELD_OUT = slice(4, None, 5)
@@ -39,7 +40,7 @@ class Audited(NamedTuple):
         return any((one.label, one.on) == (constraint.label, constraint.on) for one in missed)
 
 
-def evaluate(task: ForesightTask, controller: Controller, episodes: int, seed: int) -> Evaluation:
+def evaluate(task: Definition, controller: Controller, episodes: int, seed: int) -> Evaluation:
     with jax.enable_x64(True):
         plant, scored, kept = simulator(task, controller), [], list[Episodes]()
         # Closing cancels the episodes that have not begun, so that Ctrl-C is prompt.
@@ -86,7 +87,7 @@ def _safety(executed: Sequence[tuple[Constraint, Array]]) -> dict[str, Any]:
     return {"safe_step": held[:, held.mean(0).argmin()], "safe_path": held.all(1), "violation": ~held.all(1)}
 
 
-def _audits(task: ForesightTask, controller: Controller, first: Episodes, seed: int) -> list[Audited]:
+def _audits(task: Definition, controller: Controller, first: Episodes, seed: int) -> list[Audited]:
     """Each episode's start, its middle, and the moment of its smallest predicted margin."""
     problem, code, random = controller.problem, controller.code, np.random.default_rng(seed_stream(seed, "audit"))
     last = max(task.length - problem.horizon, 0)
@@ -143,12 +144,12 @@ def _notes(controller: Controller, audits: Sequence[Audited], observed: Sequence
     return notes + [f"In the episodes, {one}." for one in observed if one.verdict != "undecided"]
 
 
-def _check(task: ForesightTask, controller: Controller, first: Episodes) -> ModelCheck | None:
+def _check(task: Definition, controller: Controller, first: Episodes) -> ModelCheck | None:
     model: Any = controller.model or controller.problem.model
     if recorded := task.recorded():
         return check_model(model, recorded.take(HELD_OUT) if controller.model else recorded)
     # A plant that is the model would only agree with itself, and substeps change the action within a period.
-    is_other = controller.model is not None or type(task).plant is not ForesightTask.plant
+    is_other = controller.model is not None or type(task).plant is not Definition.plant
     if is_other and task.substeps == 1:
         return check_model(model, first.transitions(controller.problem.period, 1))
     return None

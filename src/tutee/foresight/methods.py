@@ -5,7 +5,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from tutee.contracts import Array, Job, Method, Model, Progress, Trainer
+from tutee.arrays import Array
+from tutee.contracts import Job, Method, Model, Progress, Trainer
 from tutee.errors import InputError, RunError
 from tutee.foresight import planning
 from tutee.foresight.controller import Controller

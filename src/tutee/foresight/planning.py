@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tutee.contracts import Array
+from tutee.arrays import Array
 from tutee.errors import InputError, RunError
 from tutee.foresight import auditing
 from tutee.foresight.auditing import Audit

@@ -5,12 +5,13 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from enum import IntEnum
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from typing import Any, NamedTuple
 
 import gymnasium
 
-from tutee.contracts import Array
+from tutee.arrays import Array, Raw
 from tutee.errors import RunError
+from tutee.sim.agents import Remembers
 from tutee.sim.environment import LONGEST_EPISODE
 
 Strategy = Callable[[Any], Any]
@@ -116,7 +117,7 @@ class EnvironmentCourse(Course):
                 f"A trial was still going after {self.longest:,} steps. "
                 "Give the environment a time limit, such as gymnasium.wrappers.TimeLimit."
             )
-        action = self._strategies[choice](self._observation)
+        action = act(self._strategies, choice, self._observation)
         self.actions.append(copy.copy(action))
         self._observation, reward, terminated, truncated, self._info = self.environment.step(action)
         self._state, self._return = self._state_of(self._observation), self._return + float(reward)
@@ -134,11 +135,12 @@ class EnvironmentCourse(Course):
         self.environment.close()
 
 
-@runtime_checkable
-class Remembers(Protocol):
-    """A strategy with a memory, such as an integrator, which is cleared before each trial."""
-
-    def reset(self) -> None: ...
+def act(strategies: Sequence[Strategy], choice: int, observation: Raw) -> Raw:
+    """The chosen strategy's action. Policies with a memory are shown each observation, so that it has no gaps."""
+    for index, strategy in enumerate(strategies):
+        if index != choice and getattr(strategy, "state_size", False):
+            strategy(observation)
+    return strategies[choice](observation)
 
 
 def reset_all(strategies: Sequence[Strategy]) -> None:

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from tutee.contracts import Array, Job, Model, Progress, Trainer, seed_stream
+from tutee.arrays import Array
+from tutee.contracts import Job, Model, Progress, Trainer, seed_stream
 from tutee.errors import InputError
 from tutee.gating import memory, results
-from tutee.gating.arbiter import Arbiter
+from tutee.gating.chooser import Chooser
+from tutee.gating.definition import Definition
 from tutee.gating.gate import Gate, name_of
-from tutee.gating.task import GatingTask
 from tutee.sim.environment import episode_seeds, generator_state, restore_generator
 
 
@@ -21,8 +22,8 @@ class Experiment(Trainer[Any]):
     An arbiter may keep all that it has seen, so packing it after every trial would take quadratic time.
     """
 
-    def __init__(self, arbiter: Arbiter, job: Job):
-        assert isinstance(job.task, GatingTask)
+    def __init__(self, arbiter: Chooser, job: Job):
+        assert isinstance(job.task, Definition)
         self._arbiter, self._job, self._task, self.total = arbiter, job, job.task, arbiter.steps
         self.gate = self._new_gate()
         self._seeds = episode_seeds(seed_stream(job.seed, "episodes"), self.total)

@@ -7,13 +7,14 @@ from typing import Any, ClassVar
 import numpy as np
 
 from tutee import catalog
-from tutee.contracts import Array, Learned, Method, Model, Task
+from tutee.arrays import Array
+from tutee.contracts import Learned, Method, Model, Task
 from tutee.errors import InputError
 from tutee.gating import memory
-from tutee.gating.arbiter import Arbiter
-from tutee.gating.course import Course, Ending, Stint, Strategy, reset_all
+from tutee.gating.chooser import Chooser
+from tutee.gating.course import Course, Ending, Stint, Strategy, act, reset_all
+from tutee.gating.definition import Definition
 from tutee.gating.results import History
-from tutee.gating.task import GatingTask
 from tutee.policy import Policy
 from tutee.settings import declared
 
@@ -30,7 +31,7 @@ class Gate(Learned):
     needs_task: ClassVar[bool] = True
     needs_method: ClassVar[bool] = True
 
-    def __init__(self, task: GatingTask, arbiter: Arbiter | None, runs: Mapping[str, Any], seed: Any = 0):
+    def __init__(self, task: Definition, arbiter: Chooser | None, runs: Mapping[str, Any], seed: Any = 0):
         """``runs`` holds what the task's trained strategies learned, as :meth:`Arbiter.inputs` names them."""
         sources = task.strategies()
         self.task, self.names, self.history = task, list(map(str, sources)), History()
@@ -48,7 +49,7 @@ class Gate(Learned):
         self._held, self._reward = 0, 0.0
 
     @property
-    def arbiter(self) -> Arbiter:
+    def arbiter(self) -> Chooser:
         """The arbiter, with all that it remembers."""
         if self._arbiter is None:
             assert self.stored
@@ -74,7 +75,7 @@ class Gate(Learned):
         else:
             self._observe(state, reward, 1, Ending.NOT_YET, False)
         assert self.choice is not None
-        return self.strategies[self.choice](observation)
+        return act(self.strategies, self.choice, observation)
 
     def finish(self, observation: Any, reward: float = 0.0, terminated: bool = True) -> None:
         """End a trial with its last observation and reward; ``terminated`` is False if it was cut short."""
@@ -187,7 +188,7 @@ class Gate(Learned):
         description = model.description
         if method is None and description["built_in"]:
             method = catalog.find("method", description["arbiter"])()
-        if not isinstance(task, GatingTask) or not isinstance(method, Arbiter | None):
+        if not isinstance(task, Definition) or not isinstance(method, Chooser | None):
             raise InputError("This run holds a gate, which needs a gating task and an arbiter.")
         if method:
             known = declared(type(method))
@@ -208,7 +209,7 @@ class Gate(Learned):
 _WHOLE = (int, np.integer, np.bool_)
 
 
-def name_of(arbiter: Arbiter) -> str:
+def name_of(arbiter: Chooser) -> str:
     return catalog.name_of("method", type(arbiter)) or type(arbiter).__name__
 
 

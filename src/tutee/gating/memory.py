@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from tutee.contracts import Array
+from tutee.arrays import Array
 from tutee.errors import InputError
 from tutee.gating.course import Stint
 

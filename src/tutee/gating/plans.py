@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tutee.contracts import Array
+from tutee.arrays import Array
 from tutee.gating.values import Values, chances
 
 REMEMBERED = 100

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from tutee.contracts import Array
+from tutee.arrays import Array
 from tutee.gating.arbiter import Arbiter
 from tutee.gating.course import Stint
 from tutee.gating.plans import Attempts, Champion, propose

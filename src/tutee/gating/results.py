@@ -1,23 +1,18 @@
-"""An experiment's trials: what is kept of them, their files and their figures."""
+"""An experiment's trials: what is kept of them, and their files."""
 
 import csv
 import io
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from tutee.contracts import Array
-from tutee.figures import RED, Chart, Figure, Line, Points, Table
-
-if TYPE_CHECKING:
-    from tutee.gating.gate import Gate
+from tutee.arrays import Array
 
 ENDS = 10
 """How many trials at each end of an experiment are compared."""
 LONGEST_PATH = 2000
-MOST_SHOWN_STATES = 500
 
 
 @dataclass(repr=False)
@@ -87,44 +82,3 @@ def _csv(header: Sequence[str], rows: Iterable[Iterable[Any]]) -> bytes:
     csv.writer(out).writerows([header, *rows])
     # Excel reads UTF-8 only after a byte-order mark, which plain ASCII is better without.
     return out.getvalue().encode("ascii" if out.getvalue().isascii() else "utf-8-sig")
-
-
-def figures(gate: "Gate", metric: str = "return") -> list[Figure]:
-    """The course of one metric over the experiment, its quartiles, and what was chosen in each state."""
-    metrics = columns(gate.history.outcomes)
-    if not metrics:
-        return []
-    values, trials = metrics[metric], np.arange(1, len(metrics[metric]) + 1)
-    failed = ~metrics["success"] if "success" in metrics else np.zeros(len(values), bool)
-    word = "unfinished" if metric == "length" else "failed"
-    layers: list[Line | Points] = [Line(trials, values, "trial" if failed.any() else "")]
-    layers += [Points(trials[failed], values[failed], word, colour=RED, size=6)] if failed.any() else []
-    caption = "An unfinished trial counts at the horizon." if failed.any() and metric == "length" else ""
-    title = "Trial durations" if metric == "length" else "Return of each trial"
-    parts = {"first ten": slice(ENDS), "last ten": slice(-ENDS, None)} if len(values) > ENDS else {}
-    rows = [
-        [name, *quartiles(values[part]), f"{failed[part].sum()} of {len(values[part])}"]
-        for name, part in (parts | {"all": slice(None)}).items()
-    ]
-    header = ["trials", "median", "first quartile", "third quartile", word]
-    return [
-        Chart(title, "trial", "ticks" if metric == "length" else metric, layers, caption),
-        Table(f"Quartiles of the trials' {metric}", header, rows, caption),
-        _choices(gate),
-    ]
-
-
-def _choices(gate: "Gate") -> Table:
-    usage, table = gate.history.usage, gate.table
-    states = sorted({*usage, *table}, key=lambda state: (-int(np.sum(usage.get(state, 0))), label(state)))
-    rows = []
-    for state in sorted(states[:MOST_SHOWN_STATES], key=label):
-        ticks = usage.get(state, np.zeros(len(gate.names), int))
-        most = f"{gate.names[ticks.argmax()]} ({ticks.max() / ticks.sum():.0%})" if ticks.any() else ""
-        values = [float(value) for value in table[state]] if state in table else [None] * len(gate.names) * bool(table)
-        rows.append([label(state)[1:-1], int(ticks.sum()), most, *values])
-    header = ["state", "ticks", "mostly chosen", *(f"Q of {name}" for name in gate.names if table)]
-    caption = "Ticks and choices are those of the last ten trials."
-    if len(states) > MOST_SHOWN_STATES:
-        caption += f" These are the {MOST_SHOWN_STATES} most visited of {len(states):,} states."
-    return Table("Every state", header, rows, caption, folded=len(rows) > 16)

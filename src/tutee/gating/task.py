@@ -1,101 +1,34 @@
-"""A task in which a gate chooses between strategies."""
+"""A task in which a gate chooses between strategies, and how a gate is scored on it."""
 
 import contextlib
-import os
-from abc import abstractmethod
-from collections.abc import Hashable, Iterator, Mapping, Sequence
-from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any, ClassVar
+from collections.abc import Iterator, Sequence
+from typing import Any
 
-import gymnasium
-import numpy as np
 from threadpoolctl import threadpool_limits
 
-from tutee.contracts import Evaluation, Input, Task
+from tutee.contracts import Evaluation
 from tutee.errors import InputError
 from tutee.figures import Figure, Replay
 from tutee.gating import results
-from tutee.gating.course import Course, EnvironmentCourse, Stint, Strategy
-from tutee.sim.control import ControlTask, evaluation_seeds
-from tutee.sim.gymnasium_copies import Copies
-from tutee.sim.gymnasium_in import registered
-
-if TYPE_CHECKING:
-    from tutee.gating.gate import Gate
-
-
-def trained(task: Any, **settings: Any) -> Input:
-    """A strategy that is trained first, as a child run. The arguments are those of :func:`tutee.train`."""
-    return Input("run", None, {"task": task, **settings})
+from tutee.gating.charts import learning_figures
+from tutee.gating.course import Course
+from tutee.gating.definition import Definition
+from tutee.gating.gate import Gate
+from tutee.sim.agents import Function
+from tutee.sim.environment import evaluation_seeds
+from tutee.sim.gymnasium.copies import Copies
 
 
-class GatingTask(Task):
+class GatingTask(Definition):
     """Define ``make_environment``, ``strategies`` and ``state``; any arbiter then learns to choose."""
 
-    default_method = "replay"
-    default_episodes = 100
-    period: ClassVar[float | None] = None
-    """Seconds in a tick, for the log of durations; without it the log counts ticks."""
-    patience: ClassVar[int] = 20
-    """The most ticks between two choices, unless the arbiter says: about a fifth of the time that a choice matters."""
-    seeks_goal: ClassVar[bool] = False
-    """Whether the aim is to terminate soon, at a goal, so that a long trial is a stuck one."""
-
-    @abstractmethod
-    def make_environment(self) -> gymnasium.Env[Any, Any] | ControlTask | str:
-        """A new Gymnasium environment, the id of one, or a tutee task."""
-
-    @abstractmethod
-    def strategies(self) -> Mapping[str, Strategy | str | os.PathLike[str] | Input]:
-        """By name: a function from observation to action, a run's folder, or :func:`trained`."""
-
-    @abstractmethod
-    def state(self, observation: Any) -> Hashable:
-        """What the arbiter sees: a string, a number or a tuple of those, with few enough values to visit."""
-
-    def features(self, state: Any) -> Sequence[Hashable]:
-        """What a state shares with others in which the same strategy is likely best. By default, a tuple's parts."""
-        return (*state, state) if isinstance(state, tuple) and len(state) > 1 else (state,)
-
-    def symmetries(self, state: Any) -> Sequence[Hashable]:
-        """The other states that are this one in a mirror, so that each strategy does exactly as well in them."""
-        return ()
-
-    def worth(self, stint: Stint) -> float:
-        """What the ``replay`` arbiter maximises the sum of, over a trial. With ``seeks_goal``, count it in ticks."""
-        return -stint.ticks if self.seeks_goal else stint.reward
-
-    @property
-    def continuing(self) -> bool:
-        """Whether each trial runs on into the next, with the choice in hand."""
-        return False
-
-    def course(self, strategies: Sequence[Strategy]) -> Course:
-        """Where trials run. A task with a faster way to follow a strategy gives its own."""
-        return EnvironmentCourse(self._environment(), strategies, self.state, self.seeks_goal)
-
-    def _environment(self, render_mode: str | None = None) -> gymnasium.Env[Any, Any]:
-        made: Any = self.make_environment()
-        if isinstance(made, str):
-            copies = registered(made).environment(1)
-            made = copies.copies[0] if isinstance(copies, Copies) else copies
-        if isinstance(made, ControlTask):
-            if render_mode:
-                made.painter(32)  # A task that draws no pictures says so here.
-            made = made.to_gymnasium(render_mode)
-        if not isinstance(made, gymnasium.Env):
-            raise InputError(f"make_environment must give one Gymnasium environment, its id or a task; got {made!r}.")
-        return made
-
-    def evaluate(self, learned: "Gate", episodes: int, seed: int) -> Evaluation:
+    def evaluate(self, learned: Gate, episodes: int, seed: int) -> Evaluation:
         outcomes = [course.outcome() for course in self.fresh_trials(learned, episodes, seed)]
         note = "Each trial starts from the gate as it was saved, which goes on learning within the trial."
         return Evaluation(episodes, results.columns(outcomes), note=note)
 
-    def fresh_trials(self, gate: "Gate", episodes: int, seed: int) -> Iterator[Course]:
+    def fresh_trials(self, gate: Gate, episodes: int, seed: int) -> Iterator[Course]:
         """The course at the end of each of the evaluation's trials."""
-        from tutee.gating.gate import Gate
-
         if not isinstance(gate, Gate):
             raise InputError(f"This task is run by a gate, not by a {type(gate).__name__}. Train an arbiter on it.")
         with contextlib.closing(self.course(gate.strategies)) as course, threadpool_limits(1, "blas"):
@@ -103,15 +36,14 @@ class GatingTask(Task):
                 gate.copy(trial_seed).run_trial(course, trial_seed, fresh=True)
                 yield course
 
-    def figures(self, learned: "Gate", evaluation: Evaluation) -> Sequence[Figure]:
-        return results.figures(learned)
+    def figures(self, learned: Gate, evaluation: Evaluation) -> Sequence[Figure]:
+        return learning_figures(learned)
 
-    def replay(self, learned: "Gate", episodes: int, seed: int, width: int) -> Replay:
+    def replay(self, learned: Gate, episodes: int, seed: int, width: int) -> Replay:
         """The environment's own pictures of the gate's actions, which are played again from the same seeds."""
-        from tutee.sim.gymnasium_pictures import replay
+        from tutee.sim.gymnasium.pictures import replay
 
         trials: Any = self.fresh_trials(learned, episodes, seed)
         actions = iter([action for course in trials for action in course.actions])
         environment = Copies([self._environment("rgb_array")], borrowed=False)
-        recording = SimpleNamespace(spaces=environment.spaces, act=lambda _: np.asarray(next(actions))[None])
-        return replay(environment, recording, episodes, seed, width)
+        return replay(environment, Function(lambda _: next(actions), environment.spaces), episodes, seed, width)

@@ -14,9 +14,9 @@ import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.special import ndtr
 
-from tutee.contracts import Array
+from tutee.arrays import Array
 from tutee.errors import InputError
-from tutee.gating.task import GatingTask
+from tutee.gating.definition import Definition
 
 MOST_STATES = 1000
 NOISE, SHARED, OWN, ADVANTAGE = 0.07, 0.3, 0.15, 0.06
@@ -59,7 +59,7 @@ class Values:
         """The strategy that seems best in each row."""
         return np.asarray(self.leads.argmax(axis=1))
 
-    def add(self, state: Any, task: GatingTask) -> int | None:
+    def add(self, state: Any, task: Definition) -> int | None:
         """Give a new state its row. Gives the known row most like it, which stands in for it until the next fit."""
         row, images = len(self.features), (state, *task.symmetries(state))
         if row >= MOST_STATES:

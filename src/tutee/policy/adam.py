@@ -1,27 +1,29 @@
 """Adam, as every method uses it. The rate is an argument of each step, so that a schedule compiles nothing."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
 import optax
 
+from tutee.arrays import Tensor, Tree
+
 
 class Adam(NamedTuple):
     """Weights with their optimiser's state."""
 
-    weights: Any
-    moments: Any
+    weights: Tree
+    moments: Tree
 
 
-def start(weights: Any) -> Adam:
+def start(weights: Tree) -> Adam:
     """In NumPy, so that nothing is compiled to make it."""
     first, second = (jax.tree.map(np.zeros_like, weights) for _ in range(2))
     return Adam(weights, optax.ScaleByAdamState(np.zeros((), np.int32), first, second))
 
 
-def descend(state: Adam, gradient: Any, rate: Any, norm: Any = None, **options: float) -> Adam:
+def descend(state: Adam, gradient: Tree, rate: Tensor, norm: Tensor = None, **options: float) -> Adam:
     """One step, with the gradient's length held to ``norm``. ``options`` go to ``optax.scale_by_adam``."""
     if norm is not None:
         gradient, _ = optax.clip_by_global_norm(norm).update(gradient, optax.EmptyState())
@@ -30,11 +32,16 @@ def descend(state: Adam, gradient: Any, rate: Any, norm: Any = None, **options: 
 
 
 def minimise(
-    loss: Callable[[Any, Any], Any], state: Adam, batches: Any, rate: Any, norm: Any = None, **options: float
-) -> tuple[Adam, Any]:
+    loss: Callable[[Tree, Tree], tuple[Tensor, Tree]],
+    state: Adam,
+    batches: Tree,
+    rate: Tensor,
+    norm: Tensor = None,
+    **options: float,
+) -> tuple[Adam, Tree]:
     """One step for each of the stacked batches. ``loss(weights, batch)`` gives its value, and measures to average."""
 
-    def once(current: Adam, batch: Any) -> tuple[Adam, Any]:
+    def once(current: Adam, batch: Tree) -> tuple[Adam, Tree]:
         gradient, measures = jax.grad(loss, has_aux=True)(current.weights, batch)
         return descend(current, gradient, rate, norm, **options), measures
 
@@ -42,6 +49,6 @@ def minimise(
     return end, jax.tree.map(lambda values: values.mean(), measures)
 
 
-def follow(average: Any, weights: Any, rate: Any) -> Any:
+def follow(average: Tree, weights: Tree, rate: Tensor) -> Tree:
     """Move a running average of weights towards the newest."""
     return jax.tree.map(lambda old, new: old + rate * (new - old), average, weights)

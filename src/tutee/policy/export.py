@@ -1,7 +1,6 @@
 """ONNX export, by tracing the very function that a policy runs on NumPy."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import msgspec
@@ -10,147 +9,132 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
+from tutee.arrays import Array, Namespace, Tensor
 from tutee.errors import RunError
-from tutee.policy.normaliser import Normaliser
-from tutee.spaces import Spaces
+from tutee.policy.program import ELEMENTWISE, REDUCTIONS, Operation, Program
+from tutee.policy.tracing import trace
+from tutee.spaces import Part, Spaces
 
 # The onnx package defaults to its newest versions, which runtimes refuse for a while. These are from 2022.
 OPSET, IR_VERSION = 17, 8
 
-
-@dataclass(frozen=True)
-class Symbol:
-    """A value in the graph. Arithmetic on it adds nodes."""
-
-    graph: "Tracer"
-    name: str
-    dtype: Any = np.float32
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        """For a batch of one."""
-        return tuple(self.graph.examples[self.name].shape)
-
-    def astype(self, dtype: Any) -> "Symbol":
-        assert dtype == self.dtype
-        return self
-
-    def reshape(self, *shape: int) -> "Symbol":
-        """The batch must lie in the axis that is given as −1."""
-        return self.graph.node("Reshape", self, self.graph.constant(shape, np.int64))
-
-    def transpose(self, *axes: int) -> "Symbol":
-        return self.graph.node("Transpose", self, perm=axes)
-
-    def __add__(self, other: Any) -> "Symbol":
-        return self.graph.node("Add", self, other)
-
-    def __sub__(self, other: Any) -> "Symbol":
-        return self.graph.node("Sub", self, other)
-
-    def __mul__(self, other: Any) -> "Symbol":
-        return self.graph.node("Mul", self, other)
-
-    def __matmul__(self, other: Any) -> "Symbol":
-        return self.graph.node("MatMul", self, other)
-
-    def __getitem__(self, index: tuple[Any, ...]) -> "Symbol":
-        """Only ``[..., start:stop]``, with one slice or more."""
-        cuts = index[1:]
-        limits = [cut.start or 0 for cut in cuts], [cut.stop for cut in cuts], range(-len(cuts), 0)
-        return self.graph.node("Slice", self, *(self.graph.constant(limit, np.int64) for limit in limits))
+Act = Callable[[Tensor, Tensor, Namespace], tuple[Tensor, Tensor]]
+"""From a state and flat observations to the next state and physical actions."""
 
 
-class Tracer:
-    """The few NumPy functions that policies use, as ONNX nodes."""
+class _Graph:
+    """The ONNX nodes of a program. What no result needs is left out."""
 
-    def __init__(self) -> None:
+    def __init__(self, program: Program, constants: Sequence[Array], inputs: Sequence[str]):
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[onnx.TensorProto] = []
-        self.examples: dict[str, Any] = {}
-        """A value for each symbol, which gives its shape."""
+        needed, names = set(program.results), dict(enumerate(inputs))
+        placed = list(enumerate(program.operations, start=len(inputs)))
+        for place, operation in reversed(placed):
+            needed.update(operation.sources if place in needed else ())
+        for place, operation in placed:
+            if place in needed:
+                given = [names[i] if i >= 0 else self.constant(constants[~i], np.float32) for i in operation.sources]
+                names[place] = self._convert(operation, given)
+        self.results = [names[place] for place in program.results]
 
-    def input(self, name: str, size: int) -> Symbol:
-        self.examples[name] = np.zeros((1, size), np.float32)
-        return Symbol(self, name)
+    def node(self, operator: str, *inputs: str, name: str = "", **attributes: Any) -> str:
+        self.nodes.append(helper.make_node(operator, inputs, [name or f"{operator}_{len(self.nodes)}"], **attributes))
+        return str(self.nodes[-1].output[0])
 
-    def node(self, operator: str, first: Symbol, *others: Any, dtype: Any = None, **attributes: Any) -> Symbol:
-        names = [(x if isinstance(x, Symbol) else self.constant(x, first.dtype)).name for x in (first, *others)]
-        result = Symbol(self, f"{operator}_{len(self.nodes)}", dtype or first.dtype)
-        self.nodes.append(helper.make_node(operator, names, [result.name], **attributes))
-        self.examples[result.name] = ReferenceEvaluator(self.nodes[-1]).run(None, self.examples)[0]  # type: ignore[index]
-        return result
-
-    def constant(self, value: Any, dtype: Any) -> Symbol:
+    def constant(self, value: object, dtype: type = np.int64) -> str:
         self.constants.append(numpy_helper.from_array(np.asarray(value, dtype), f"constant_{len(self.constants)}"))
-        self.examples[self.constants[-1].name] = np.asarray(value, dtype)
-        return Symbol(self, self.constants[-1].name, dtype)
+        return str(self.constants[-1].name)
 
-    def matmul(self, weight: Any, value: Symbol) -> Symbol:
-        return self.constant(weight, value.dtype) @ value
-
-    def concatenate(self, values: Sequence[Symbol], axis: int) -> Symbol:
-        return self.node("Concat", *values, axis=axis)
-
-    def pad(self, value: Symbol, widths: Any) -> Symbol:
-        return self.node("Pad", value, self.constant(np.transpose(widths).ravel(), np.int64))
-
-    def exp(self, value: Symbol) -> Symbol:
-        return self.node("Exp", value)
-
-    def log(self, value: Symbol) -> Symbol:
-        return self.node("Log", value)
-
-    def tanh(self, value: Symbol) -> Symbol:
-        return self.node("Tanh", value)
-
-    def minimum(self, value: Symbol, other: Any) -> Symbol:
-        return self.node("Min", value, other)
-
-    def maximum(self, value: Symbol, other: Any) -> Symbol:
-        return self.node("Max", value, other)
-
-    def argmax(self, value: Symbol, axis: int) -> Symbol:
-        return self.node("ArgMax", value, dtype=np.int64, axis=axis, keepdims=0)
+    def _convert(self, operation: Operation, given: Sequence[str]) -> str:
+        (name, _, options), node, constant = operation, self.node, self.constant
+        match name:
+            case "greater":
+                return node("Cast", node("Greater", *given), to=TensorProto.FLOAT)
+            case "where":
+                return node("Where", node("Greater", given[0], constant(0, np.float32)), *given[1:])
+            case "argmax":
+                return node("Cast", node("ArgMax", *given, axis=options[0]), to=TensorProto.FLOAT)
+            case "reshape":
+                return node("Reshape", *given, constant(options))
+            case "transpose":
+                return node("Transpose", *given, perm=options)
+            case "concatenate":
+                return node("Concat", *given, axis=options[0])
+            case "pad":
+                return node("Pad", *given, constant(options[::2] + options[1::2]))
+            case "slice":
+                limits = options[::3], options[1::3], range(len(options) // 3), options[2::3]
+                return node("Slice", *given, *map(constant, limits))
+            case "take":
+                return node("Gather", *given, constant(options[1:]), axis=options[0])
+            case "sum":
+                return node("ReduceSum", *given, constant(options))
+        return node(REDUCTIONS[name], *given, axes=options) if name in REDUCTIONS else node(ELEMENTWISE[name], *given)
 
 
-def _metadata(spaces: Spaces) -> dict[str, Any]:
-    """Where each part of the observation lies in the input, and what the output means."""
-    parts, start = [], 0
-    for part in spaces.observations.parts:
+def _layout(parts: Sequence[Part]) -> list[dict[str, object]]:
+    described, start = [], 0
+    for part in parts:
         kind = {"choices": part.choices, "first": part.first} if part.choices else {"shape": part.shape}
-        parts.append({"path": part.path, "start": start, "size": part.size} | kind)
+        described.append({"path": part.path, "start": start, "size": part.size} | kind)
         start += part.size
-    actions = spaces.actions
-    fields = ("choices", "first") if actions.choices else ("low", "high", "shape")
+    return described
+
+
+def _metadata(spaces: Spaces) -> dict[str, object]:
+    """Where each part of the observation lies in the input, and what the output means."""
+    actions, (first, *_) = spaces.actions, spaces.actions.parts
+    action: dict[str, object] = {"low": actions.low, "high": actions.high}
+    action |= {"parts": _layout(actions.parts)} if first.path else {"shape": first.shape}
+    action |= {} if actions.is_continuous else {"choices": actions.choices}
+    if _is_one_choice(spaces):
+        action = {"choices": actions.choices[0], "first": int(actions.low[0])}
     labels = {name: value for name, value in (("names", actions.names), ("units", actions.units)) if value}
-    action = {name: getattr(actions, name) for name in fields} | labels
-    return {"observation": parts, "action": action, "control_period": spaces.period}
+    return {
+        "observation": _layout(spaces.observations.parts),
+        "action": action | labels,
+        "control_period": spaces.period,
+    }
 
 
-def to_onnx(act: Callable[..., Any], spaces: Spaces, normaliser: Normaliser) -> bytes:
-    """Trace ``act(flat, xp)`` into a model whose metadata describes its input and output."""
-    tracer, size, actions = Tracer(), spaces.observations.size, spaces.actions
-    result = act(tracer.input("observation", size), tracer)
-    tracer.nodes.append(helper.make_node("Identity", [result.name], ["action"]))
-    kind, shape = (TensorProto.INT64, []) if actions.choices else (TensorProto.FLOAT, [actions.size])
-    graph = helper.make_graph(
-        tracer.nodes,
-        "policy",
-        [helper.make_tensor_value_info("observation", TensorProto.FLOAT, ["batch", size])],
-        [helper.make_tensor_value_info("action", kind, ["batch", *shape])],
-        tracer.constants,
-    )
+def _is_one_choice(spaces: Spaces) -> bool:
+    return spaces.actions.parts == (Part(()),) and not spaces.actions.is_continuous
+
+
+def to_onnx(act: Act, spaces: Spaces, state_size: int, probes: Array) -> bytes:
+    """Trace ``act`` into a model that describes itself, and check it on some steps of observations, ``probes``."""
+    size, actions, declare = spaces.observations.size, spaces.actions, helper.make_tensor_value_info
+    graph = _Graph(*trace(act, [(state_size,), (size,)]), ["state", "observation"])
+    later, action = graph.results
+    kind, shape = TensorProto.INT64 if all(actions.choices) else TensorProto.FLOAT, ["batch", actions.width]
+    if _is_one_choice(spaces):
+        action, shape = graph.node("Reshape", action, graph.constant([-1])), ["batch"]
+    inputs = [declare("observation", TensorProto.FLOAT, ["batch", size])]
+    outputs = [declare(graph.node("Cast", action, name="action", to=kind), kind, shape)]  # type: ignore[arg-type]
+    if state_size:
+        inputs.append(declare("state", TensorProto.FLOAT, ["batch", state_size]))
+        outputs.append(
+            declare(graph.node("Identity", later, name="next_state"), TensorProto.FLOAT, ["batch", state_size])
+        )
     model = helper.make_model(
-        graph, producer_name="tutee", ir_version=IR_VERSION, opset_imports=[helper.make_opsetid("", OPSET)]
+        helper.make_graph(graph.nodes, "policy", inputs, outputs, graph.constants),
+        producer_name="tutee",
+        ir_version=IR_VERSION,
+        opset_imports=[helper.make_opsetid("", OPSET)],
     )
     helper.set_model_props(model, {key: msgspec.json.encode(x).decode() for key, x in _metadata(spaces).items() if x})
     onnx.checker.check_model(model, full_check=True)
 
-    spread = np.random.default_rng(0).standard_normal((16, size), np.float32)
-    probe = normaliser.mean + spread / normaliser.scale
-    (exported,) = ReferenceEvaluator(model).run(None, {"observation": probe})
-    if not np.allclose(actions.unit(exported), actions.unit(act(probe)), atol=1e-4):
-        raise RunError("The ONNX model disagrees with the policy, so it was not written. Please report this.")
+    evaluator, state = ReferenceEvaluator(model), np.zeros((probes.shape[1], state_size), np.float32)
+    for probe in probes:
+        exported: Any = evaluator.run(None, {"observation": probe, "state": state})
+        state, ours = act(state, probe, np)
+        pairs = [
+            (actions.unit(exported[0].reshape(ours.shape)), actions.unit(ours)),
+            *((x, state) for x in exported[1:]),
+        ]
+        if not all(np.allclose(*pair, rtol=1e-4, atol=1e-4) for pair in pairs):
+            raise RunError("The ONNX model disagrees with the policy, so it was not written. Please report this.")
     encoded: bytes = model.SerializeToString()
     return encoded

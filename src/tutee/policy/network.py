@@ -1,66 +1,68 @@
-"""Dense networks, written once over an array namespace ``xp``: NumPy, ``jax.numpy`` or the ONNX tracer."""
+"""What a network is: a value that holds its shapes, and two functions over weights that it does not hold."""
 
-import itertools
-import operator
-from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple
+import dataclasses
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any, ClassVar
 
+import msgspec
 import numpy as np
 
+from tutee.arrays import Namespace, Tensor, Tree
 from tutee.errors import InputError
 
-Activation = Literal["tanh", "relu"]
+_BUILT_IN: dict[str, type["Network"]] = {}
 
 
-MOST_WEIGHTS, MOST_LAYERS = 40_000_000, 32
+class Network(ABC):
+    """Subclass this with ``init`` and ``apply``.
+
+    ``apply`` is written once, over an array namespace ``xp``. That is NumPy when a policy acts, ``jax.numpy`` when
+    it learns, and a tracer when it is stored or exported.
+    """
+
+    sees_images: ClassVar[bool] = False
+    """Whether it reads images itself. Otherwise it is given their keypoints among its inputs."""
+
+    def __init_subclass__(cls) -> None:
+        if cls.__module__.startswith("tutee."):
+            _BUILT_IN[cls.__name__] = cls
+
+    @property
+    def state_size(self) -> int:
+        """How many numbers it remembers from one step to the next. They are zeros at an episode's start."""
+        return 0
+
+    @abstractmethod
+    def init(self, rng: np.random.Generator, inputs: int, outputs: int) -> Tree:
+        """New weights for so many inputs and outputs: arrays, in any nest of tuples and dictionaries."""
+
+    @abstractmethod
+    def apply(self, weights: Tree, state: Tensor, inputs: Any, xp: Namespace) -> tuple[Tensor, Tensor]:
+        """The next state, (rows, state_size), and the outputs, (rows, outputs).
+
+        ``inputs`` is standardised, (rows, inputs). For a network that ``sees_images`` it has that array as
+        ``vectors``, and ``images``, each (rows, frames, height, width, channels) from 0 to 255.
+        """
+
+    def outputs(self, weights: Tree, inputs: Any, xp: Namespace) -> Tensor:
+        """The outputs of a network that has no memory."""
+        return self.apply(weights, None, inputs, xp)[1]
 
 
-class Layer(NamedTuple):
-    """An affine map: weight (inputs, outputs) and bias (outputs,)."""
-
-    weight: Any
-    bias: Any
-
-
-Network = tuple[Layer, ...]
+def describe(network: Any) -> dict[str, Any]:
+    """A built-in network as JSON. Each is a dataclass, and one that wraps another holds it as ``then``."""
+    values = {one.name: getattr(network, one.name) for one in dataclasses.fields(network) if one.compare}
+    inner = {"then": describe(values.pop("then"))} if "then" in values else {}
+    return {"kind": type(network).__name__, **msgspec.to_builtins(values), **inner}
 
 
-def require_size(sizes: Sequence[int]) -> None:
-    """Refuse a network that would take hours to make or to compile."""
-    weights = sum(inputs * outputs for inputs, outputs in itertools.pairwise(sizes))
-    if weights > MOST_WEIGHTS or len(sizes) > MOST_LAYERS:
-        raise InputError(
-            f"A network of {len(sizes)} layers and {weights:,} weights is too large; the limits are {MOST_LAYERS} and "
-            f"{MOST_WEIGHTS:,}. Give hidden fewer or narrower layers."
-        )
-
-
-def orthogonal_layers(rng: np.random.Generator, sizes: Sequence[int], last_gain: float) -> tuple[Layer, ...]:
-    """Orthogonal weights with gain √2, or ``last_gain`` in the output layer, and zero biases."""
-    require_size(sizes)
-    layers = []
-    for index, (inputs, outputs) in enumerate(itertools.pairwise(sizes), start=2):
-        basis, triangle = np.linalg.qr(rng.standard_normal((max(inputs, outputs), min(inputs, outputs))))
-        basis = basis * np.sign(np.diag(triangle)) * (last_gain if index == len(sizes) else np.sqrt(2))
-        weight = np.asarray(basis if inputs >= outputs else basis.T, np.float32, order="C")
-        layers.append(Layer(weight, np.zeros(outputs, np.float32)))
-    return tuple(layers)
-
-
-def uniform_layers(rng: np.random.Generator, sizes: Sequence[int]) -> tuple[Layer, ...]:
-    """Weights uniform within ±1/√inputs, and zero biases."""
-    require_size(sizes)
-    return tuple(
-        Layer(rng.uniform(-1, 1, (inputs, outputs)).astype(np.float32) / inputs**0.5, np.zeros(outputs, np.float32))
-        for inputs, outputs in itertools.pairwise(sizes)
-    )
-
-
-def forward(
-    layers: Sequence[Layer], inputs: Any, activation: Activation, xp: Any = np, product: Any = operator.matmul
-) -> Any:
-    """Apply the layers, with no activation after the last. A loss passes the faster ``policy.product.product``."""
-    for weight, bias in layers[:-1]:
-        inputs = product(inputs, weight) + bias
-        inputs = xp.tanh(inputs) if activation == "tanh" else xp.maximum(inputs, 0.0)
-    return product(inputs, layers[-1].weight) + layers[-1].bias
+def described(description: Mapping[str, Any]) -> Network:
+    """The network that :func:`describe` gave."""
+    kind: Any = _BUILT_IN.get(description["kind"])
+    if kind is None:
+        raise InputError(f"This tutee has no network of the kind {description['kind']!r}. Upgrade tutee.")
+    given = [one for one in dataclasses.fields(kind) if one.name in description]
+    values = {x.name: msgspec.convert(description[x.name], x.type) for x in given if x.name != "then"}
+    network: Network = kind(**values, **({"then": described(description["then"])} if "then" in description else {}))
+    return network

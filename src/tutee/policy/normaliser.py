@@ -1,10 +1,11 @@
 """Running moments, and the frozen standardisation that a policy carries."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from tutee.contracts import Array
+from tutee.arrays import Array, Namespace, Tensor
+from tutee.spaces import Observation
 
 LIMIT = 10.0
 """Standardised observations are clipped to this many deviations."""
@@ -13,15 +14,20 @@ LIMIT = 10.0
 class Normaliser(NamedTuple):
     """clip((observation − mean) · scale), in float32."""
 
-    mean: Any
-    scale: Any
+    mean: Tensor
+    scale: Tensor
 
     @classmethod
     def identity(cls, size: int) -> "Normaliser":
         return cls(np.zeros(size, np.float32), np.ones(size, np.float32))
 
-    def __call__(self, observation: Any, xp: Any = np) -> Any:
-        return xp.minimum(xp.maximum((observation - self.mean) * self.scale, -LIMIT), LIMIT)
+    def __call__(self, observation: Tensor, xp: Namespace = np, limit: float = LIMIT) -> Tensor:
+        return xp.minimum(xp.maximum((observation - self.mean) * self.scale, -limit), limit)
+
+    def inputs(self, observation: Observation, xp: Namespace = np) -> Tensor:
+        """What a network is given: the standardised vectors, with any images beside them."""
+        vectors = self(observation.vectors, xp)
+        return Observation(vectors, observation.images) if observation.images else vectors
 
 
 class Moments(NamedTuple):

@@ -1,18 +1,19 @@
 """A layer's matrix product, with a gradient that is arranged for the CPU."""
 
-from typing import Any
-
 import jax
+import jax.numpy as jnp
 from jax.lax import optimization_barrier
+
+from tutee.arrays import Tensor
 
 
 @jax.custom_vjp
-def product(inputs: Any, weight: Any) -> Any:
+def product(inputs: Tensor, weight: Tensor) -> Tensor:
     """``inputs @ weight``, for reverse-mode differentiation only."""
     return inputs @ weight
 
 
-def _backward(kept: tuple[Any, Any], change: Any) -> tuple[Any, Any]:
+def _backward(kept: tuple[Tensor, Tensor], change: Tensor) -> tuple[Tensor, Tensor]:
     # XLA multiplies by a transposed left side at a third of its usual speed, so the narrower side is copied first.
     inputs, weight = kept
     left, right = inputs.reshape(-1, weight.shape[0]), change.reshape(-1, weight.shape[1])
@@ -22,3 +23,16 @@ def _backward(kept: tuple[Any, Any], change: Any) -> tuple[Any, Any]:
 
 
 product.defvjp(lambda inputs, weight: (inputs @ weight, (inputs, weight)), _backward)
+
+
+class _ForLosses:
+    """``jax.numpy``, whose dense layers multiply by :func:`product`."""
+
+    dense_product = staticmethod(product)
+
+    def __getattr__(self, name: str) -> Tensor:
+        return getattr(jnp, name)
+
+
+FOR_LOSSES = _ForLosses()
+"""The namespace ``xp`` in which to apply a network that is being differentiated."""

@@ -1,124 +1,182 @@
-"""Gathering rollouts: a Python loop for simulators, one compiled scan for JAX environments."""
+"""Gathering rollouts: by the one rollout loop for simulators, and by its compiled form for JAX environments."""
 
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tutee.contracts import Array
+from tutee.arrays import Array, Namespace, Tensor, Tree
 from tutee.errors import RunError
+from tutee.policy.reader import Reader
 from tutee.sim.environment import Environment, Step, require_finite
 from tutee.sim.jax_task import JaxEnvironment
+from tutee.sim.rollout import carried, rollout
+from tutee.spaces import Actions, Observation
 
-Explore = Callable[[Any, Any, Any, Any], Any]
-"""(parameters, flat observations, noise, array namespace) to unit actions, which may lie outside [−1, 1]."""
+Explore = Callable[[Tree, Tensor, Observation, Tensor, Namespace], tuple[Tensor, Tensor]]
+"""From (parameters, state, observation, noise, xp) to the next state and unit actions, which may lie outside [−1,
+1].
+"""
 
 TOLERATED_DIVERGENCE = 0.05
 """The share of episodes that may end in diverged physics, once there are more than a few."""
 
 
 class Rollout(NamedTuple):
-    """Time-major arrays, (steps, environments, ...). The fields are those of :class:`Step`."""
+    """Time-major arrays, (steps, environments, ...), named as in :class:`Step`. Actions are unit actions.
 
-    observation: Array
+    ``observation`` and ``final`` hold the inputs that each reader made: the actor's first, and the critic's last.
+    """
+
+    observation: tuple[Observation, ...]
     action: Array
     reward: Array
     terminated: Array
     truncated: Array
-    final: Array
+    final: tuple[Observation, ...]
     valid: Array
 
+    @property
+    def continues(self) -> Tensor:
+        return self.valid & ~(self.terminated | self.truncated)
 
-class Position(NamedTuple):
-    """Where collection stands: all that a checkpoint needs in order to go on."""
 
-    observation: Array
-    environment: Any
-    steps: int
-    """Steps taken by each environment."""
-    totals: Mapping[str, Array]
-    """Each running episode's return, length and reward terms so far."""
+class Counts(NamedTuple):
+    """What a collector has done so far.
+
+    Attributes:
+        steps: taken by each environment.
+        totals: each running episode's return, length and reward terms so far.
+    """
+
+    steps: int = 0
+    totals: Mapping[str, Array] = {}
     episodes: int = 0
     diverged: int = 0
+
+
+class CollectorState(NamedTuple):
+    """Where collection stands: all that a checkpoint needs in order to go on.
+
+    Attributes:
+        memory: the actor's state.
+        histories: each reader's state.
+        environment: a snapshot; None if it cannot be saved.
+    """
+
+    observation: Observation
+    memory: Array
+    histories: tuple[Array, ...]
+    environment: Tree
+    counts: Counts
+
+
+class _Explorer:
+    """The agent of one rollout. It takes a row of noise at each step, and keeps its unit actions."""
+
+    def __init__(self, explore: Explore, parameters: Tree, noise: Array, actions: Actions, state_size: int):
+        self._explore, self._parameters, self._noise, self._physical = explore, parameters, noise, actions.physical
+        self._state_size, self.chosen = state_size, list[Array]()
+
+    def initial(self, rows: int) -> Array:
+        return np.zeros((rows, self._state_size), np.float32)
+
+    def act(self, state: Array, observation: Observation) -> tuple[Array, Array]:
+        state, unit = self._explore(self._parameters, state, observation, self._noise[len(self.chosen)], np)
+        self.chosen.append(unit)
+        return state, self._physical(unit)
 
 
 class Collector:
     """Steps one environment with an exploring policy, and measures the episodes that end."""
 
-    def __init__(self, environment: Environment, explore: Explore, seeds: list[int]):
-        self.environment, self._explore, self._seeds = environment, explore, seeds
-        self._scan = jax.jit(self._scanned)
+    def __init__(
+        self, environment: Environment, readers: Sequence[Reader], explore: Explore, state_size: int, seeds: list[int]
+    ):
+        self.environment, self._readers, self._explore, self._seeds = environment, readers, explore, seeds
+        self._state_size, self._scan = state_size, jax.jit(self._scanned)
 
-    def start(self) -> Position:
-        observation = self.environment.reset(self._seeds)
-        return Position(observation, self.environment.snapshot(), 0, {})
+    def start(self, counts: Counts = Counts()) -> CollectorState:  # noqa: B008
+        """New episodes. After some steps they are unlike the first ones."""
+        observation = self.environment.reset([(seed + counts.steps) % 2**32 for seed in self._seeds])
+        sizes = self._state_size, *(reader.state_size for reader in self._readers)
+        memory, *histories = (np.zeros((self.environment.size, size), np.float32) for size in sizes)
+        return CollectorState(
+            observation, memory, tuple(histories), self.environment.snapshot(), counts._replace(totals={})
+        )
 
-    def restore(self, position: Position) -> Position:
-        """Put the environment back; or, if it cannot be saved, start new episodes unlike the first ones."""
-        if position.environment is not None:
-            self.environment.restore(position.environment)
-            return position
-        observation = self.environment.reset([(seed + position.steps) % 2**32 for seed in self._seeds])
-        return position._replace(observation=observation, totals={})
+    def restore(self, state: CollectorState) -> CollectorState:
+        """Put the environment back; or, if it cannot be saved, start new episodes."""
+        if state.environment is None:
+            return self.start(state.counts)
+        self.environment.restore(state.environment)
+        return state
 
-    def collect(self, position: Position, parameters: Any, noise: Array) -> tuple[Position, Rollout, dict[str, float]]:
+    def collect(
+        self, state: CollectorState, parameters: Tree, noise: Array
+    ) -> tuple[CollectorState, Rollout, dict[str, float]]:
         """Take one step for each row of ``noise``. Also gives the means over the episodes that ended."""
-        environment, spaces = self.environment, self.environment.spaces
-        require_finite("observation", position.observation[None], position.steps, spaces)
+        environment, spaces, done = self.environment, self.environment.spaces, state.counts.steps
         if isinstance(environment, JaxEnvironment):
-            arguments = environment.rows, position.observation, parameters, noise, environment.levels
+            arguments = environment.rows, state.observation, state.memory, parameters, noise, environment.levels
             environment.rows, scanned = self._scan(*arguments)
-            action, steps = jax.device_get(scanned)
+            observation, memory, (seen, action, steps) = jax.device_get(scanned)
+            require_finite("observation", seen.vectors, done, spaces)
         else:
-            action, steps = self._looped(position, jax.device_get(parameters), noise)
-        require_finite("observation", steps.final, position.steps + 1, spaces)
-        require_finite("observation", steps.observation, position.steps + 1, spaces)
-        require_finite("reward", steps.reward, position.steps + 1)
-        seen = np.concatenate([position.observation[None], steps.observation[:-1]])
-        rollout = Rollout(seen, action, steps.reward, steps.terminated, steps.truncated, steps.final, steps.valid)
-        position, metrics = _measure(position, steps)
-        return position._replace(environment=environment.snapshot()), rollout, metrics
+            observation, memory, (seen, action, steps) = self._looped(state, jax.device_get(parameters), noise)
+        require_finite("observation", steps.final.vectors, done + 1, spaces)
+        require_finite("reward", steps.reward, done + 1)
+        pairs = zip(self._readers, state.histories, strict=True)
+        histories, before, after = zip(
+            *(one.along(x, seen, steps.final, steps.continues) for one, x in pairs), strict=True
+        )
+        counts, metrics = _measure(state.counts, steps)
+        gathered = Rollout(before, action, steps.reward, steps.terminated, steps.truncated, after, steps.valid)
+        return CollectorState(observation, memory, histories, environment.snapshot(), counts), gathered, metrics
 
-    def _looped(self, position: Position, parameters: Any, noise: Array) -> tuple[Array, Step]:
-        physical, observation = self.environment.spaces.actions.physical, position.observation
-        actions, steps = [], []
-        for draw in noise:
-            actions.append(self._explore(parameters, observation, draw, np))
-            steps.append(self.environment.step(physical(actions[-1])))
-            observation = steps[-1].observation
-            if not np.isfinite(observation).all():
-                break  # The caller names it; the task must not be given actions made from it.
-        arrays = [np.array(field) for field in list(zip(*steps, strict=True))[:6]]
-        named = [_stacked([step.terms for step in steps]), _stacked([step.outcome for step in steps])]
-        return np.array(actions), Step._make([*arrays, *named])
+    def _looped(self, state: CollectorState, parameters: Tree, noise: Array) -> Tree:
+        agent = _Explorer(self._explore, parameters, noise, self.environment.spaces.actions, self._state_size)
+        endless = rollout(self.environment, agent, state.observation, state.memory, state.counts.steps)
+        observations, _, steps, memories = zip(*itertools.islice(endless, len(noise)), strict=True)
+        _, finals, *arrays, terms, outcomes = zip(*steps, strict=True)
+        seen, final = (Observation.combine(np.array, series) for series in (observations, finals))
+        stacked = Step._make([None, final, *map(np.array, arrays), _stacked(terms), _stacked(outcomes)])
+        return steps[-1].observation, memories[-1], (seen, np.array(agent.chosen), stacked)
 
-    def _scanned(self, rows: Any, observation: Any, parameters: Any, noise: Any, levels: Any) -> Any:
-        environment: Any = self.environment
+    def _scanned(
+        self, rows: Tree, observation: Observation, memory: Tensor, parameters: Tree, noise: Tensor, levels: Tree
+    ) -> Tree:
+        """The same loop, compiled."""
+        environment = self.environment
+        assert isinstance(environment, JaxEnvironment)
 
-        def once(carry: Any, draw: Any) -> Any:
-            action = self._explore(parameters, carry[1], draw, jnp)
-            rows, step = environment.transition(carry[0], environment.spaces.actions.physical(action, jnp), levels)
-            return (rows, step.observation), (action, step)
+        def once(carry: Tree, draw: Tensor) -> Tree:
+            rows, seen, memory = carry
+            memory, action = self._explore(parameters, memory, seen, draw, jnp)
+            rows, step = environment.transition(rows, environment.spaces.actions.physical(action, jnp), levels)
+            later = rows, step.observation, carried(memory, step.continues, xp=jnp)
+            return later, (seen, action, step._replace(observation=None))
 
-        (rows, _), record = jax.lax.scan(once, (rows, observation), noise)
-        return rows, record
+        (rows, *last), record = jax.lax.scan(once, (rows, observation, memory), noise)
+        return rows, (*last, record)
 
 
-def _stacked(named: list[Mapping[str, Array]]) -> dict[str, Array]:
+def _stacked(named: Sequence[Mapping[str, Array]]) -> dict[str, Array]:
     """Stack over time, with zeros where a step did not give a name."""
     blanks = {name: values for one in named for name, values in one.items() if values.ndim == 1}
     blanks = {name: np.zeros_like(values) for name, values in blanks.items()}
     return {name: np.array([one.get(name, blank) for one in named]) for name, blank in blanks.items()}
 
 
-def _measure(position: Position, steps: Step) -> tuple[Position, dict[str, float]]:
+def _measure(counts: Counts, steps: Step) -> tuple[Counts, dict[str, float]]:
     ended = steps.terminated | steps.truncated
     series = {"return": steps.reward * steps.valid, "length": steps.valid}
     series |= {f"reward/{name}": values for name, values in steps.terms.items() if len(steps.terms) > 1}
     gains = np.array(list(series.values()), float)
-    running = np.array([position.totals.get(name, np.zeros(ended.shape[1])) for name in series])
+    running = np.array([counts.totals.get(name, np.zeros(ended.shape[1])) for name in series])
     finished = np.zeros(len(series))
     for time, ending in enumerate(ended):
         running += gains[:, time]
@@ -126,7 +184,7 @@ def _measure(position: Position, steps: Step) -> tuple[Position, dict[str, float
             finished += running[:, ending].sum(axis=1)
             running[:, ending] = 0.0
     count = int(ended.sum())
-    episodes, diverged = position.episodes + count, position.diverged + int((ended & ~steps.valid).sum())
+    episodes, diverged = counts.episodes + count, counts.diverged + int((ended & ~steps.valid).sum())
     if diverged > 10 + TOLERATED_DIVERGENCE * episodes:
         raise RunError(
             f"The physics diverged in {diverged} of {episodes} episodes. "
@@ -140,4 +198,4 @@ def _measure(position: Position, steps: Step) -> tuple[Position, dict[str, float
     if diverged:
         metrics["diverged"] = diverged
     totals = dict(zip(series, running, strict=True))
-    return Position(steps.observation[-1], None, position.steps + len(ended), totals, episodes, diverged), metrics
+    return Counts(counts.steps + len(ended), totals, episodes, diverged), metrics

@@ -1,229 +1,225 @@
-"""Proximal policy optimisation: its settings, its state, and one round of collecting and improving."""
+"""Proximal policy optimisation: its state, and one round of collecting and improving."""
 
-from collections.abc import Mapping, Sequence
+import math
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from tutee.contracts import Array, Job, Method, Model, Progress, Trainer, seed_stream
+from tutee.arrays import Array, Namespace, Tensor, Tree
+from tutee.contracts import Job, Model, Progress, Trainer, seed_stream
 from tutee.errors import InputError
-from tutee.policy import Actor, Moments, Normaliser, Policy, adam, orthogonal_layers
-from tutee.policy.network import require_size
-from tutee.policy.policy import layer_arrays, stored_layers
+from tutee.policy import GRU, Actor, Dense, Moments, Network, Normaliser, adam
+from tutee.policy.reader import Reader
+from tutee.policy.settings import require_room
+from tutee.policy.weights import named, nested, recalled
 from tutee.rl import curriculum as curricula
-from tutee.rl.collect import Collector, Position, Rollout
-from tutee.rl.inheritance import inherit, moment_arrays, stored_moments
-from tutee.rl.ppo_update import ActorWeights, Batch, Rates, improve_actor, improve_critic, prepare
-from tutee.settings import setting
+from tutee.rl.collect import Collector, CollectorState, Rollout
+from tutee.rl.ppo_settings import PPOSettings
+from tutee.rl.ppo_update import ActorWeights, Hyperparameters, improve_actor, improve_critic, prepare
 from tutee.sim.control import ControlTask
 from tutee.sim.environment import episode_seeds
+from tutee.spaces import Observation
 
-LARGEST_ROLLOUT = 2**22
+FEWEST_SEQUENCES = 4
+"""In a minibatch of a network with a memory. The steps of one sequence are too much alike to learn from alone."""
 
 
-class PPO(Method):
-    """Separate tanh networks for actor and critic, with standardised observations and scaled rewards."""
-
-    steps: int = setting(200_000, "environment steps, rounded up to whole rollouts", low=1)
-    environments: int = setting(16, "environments stepped together", low=1, high=65_536)
-    rollout: int = setting(32, "steps of each environment between updates", low=1)
-    batch: int = setting(64, "rows in each gradient step; it must divide environments × rollout", low=2)
-    epochs: int = setting(10, "passes over each rollout", low=1, high=1000)
-    learning_rate: float = setting(1e-3, "Adam's first rate, which falls linearly to zero", above=0)
-    discount: float = setting(0.99, "γ, the weight of the next step's value", low=0, high=1)
-    trace_decay: float = setting(0.95, "λ of generalised advantage estimation", low=0, high=1)
-    clip: float = setting(0.2, "how far the probability ratio may move from 1", above=0)
-    entropy: float = setting(0.0, "weight of the entropy bonus", low=0)
-    gradient_norm: float = setting(0.5, "largest norm of each network's gradient", above=0)
-    hidden: tuple[int, ...] = setting((64, 64), "widths of the hidden layers", low=1, high=4096)
-    exploration: float = setting(0.7, "first deviation of continuous actions, in half-ranges", above=0)
-    deviation_floor: float = setting(0.01, "least deviation by which an observation is divided", above=0)
-    curriculum: curricula.Curriculum | None = setting(
-        None,
-        "full difficulty; three fixed stages; harder with success; or all levels at once "
-        "(default: none, or automatic with --randomize)",
-    )
-    first_level: float = setting(0.0, "a rising curriculum's start (with --init: that run's last level)", low=0, high=1)
-    promotion: float = setting(0.5, "success rate above which the automatic curriculum advances", low=0, high=1)
-
-    unit = "environment steps"
-    task_type = ControlTask
-
-    def check(self) -> None:
-        require_size(self.hidden)
-        rows = self.environments * self.rollout
-        if rows > LARGEST_ROLLOUT:
-            raise InputError(f"environments × rollout is {rows:,}; the limit is {LARGEST_ROLLOUT:,}.")
-        if rows % self.batch:
-            raise InputError(
-                f"batch {self.batch} does not divide a rollout of {self.environments} environments × "
-                f"{self.rollout} steps = {rows}. Change batch, environments or rollout so that it does."
-            )
-
-    def resumed_from(self, rows: Sequence[Mapping[str, float]]) -> Mapping[str, Any]:
-        return {"first_level": rows[-1]["level"]} if rows and "level" in rows[-1] else {}
-
+class PPO(PPOSettings):
     def trainer(self, job: Job) -> "PPOTrainer":
         return PPOTrainer(self, job)
 
 
+class CameraPPO(PPO):
+    """The actor sees only the cameras and its joints. The critic, which no robot will run, is given the state."""
+
+    camera: bool = True
+    resolution: int = 32
+    steps: int = 400_000
+    environments: int = 128
+    rollout: int = 16
+    learning_rate: float = 1.5e-3
+    batch: int = 256
+    epochs: int = 4
+    exploration: float = 0.5
+    deviation_floor: float = 0.1
+
+
 class State(NamedTuple):
+    """All that changes.
+
+    Attributes:
+        observations: the moments of each reader's inputs.
+        returns: the moments of the discounted return, whose deviation scales the rewards.
+        discounted: each running episode's discounted return so far.
+        memory: the critic's state.
+        level: the difficulty that the automatic curriculum has reached.
+    """
+
     actor: adam.Adam
     critic: adam.Adam
-    observations: Moments
+    observations: tuple[Moments, ...]
     returns: Moments
-    """Of the discounted return, whose deviation scales the rewards."""
     discounted: Array
-    position: Position
+    memory: Array
+    collector: CollectorState
     level: float
     rounds: int
-    senses: Any = None
-    """For a subclass whose actor has other inputs than the critic: their moments."""
 
 
 class PPOTrainer(Trainer[State]):
-    def __init__(self, settings: PPO, job: Job):
+    def __init__(self, settings: PPOSettings, job: Job):
         assert isinstance(job.task, ControlTask)
-        self.settings, self.job = settings, job
-        self.environment = environment = job.task.environment(settings.environments, job.threads)
-        self.spaces = environment.spaces
+        self.settings, self.job, lens = settings, job, settings.lens(job.task)
+        self.environment = environment = job.task.seen_through(lens, settings.environments, job.threads)
+        self.actions, self._readers = environment.spaces.actions, settings.readers(environment)
+        body = self._body(self._readers[0], 0.01)
+        self.blueprint = settings.blueprint(environment.spaces, self._readers[0], body, Actor(), lens)
+        self._critic = settings.seeing(self._readers[-1], self._body(self._readers[-1], 1.0))
         self._curriculum: Any = settings.curriculum or job.task.default_curriculum
         # A ready-made VectorEnv has its own size; the number of rows is kept where it can be.
         self._length = max(settings.environments * settings.rollout // environment.size, 1)
         self._rows = self._length * environment.size
         self.total = -(-settings.steps // self._rows) * self._rows
+        given = sum(part.size for part in environment.spaces.observations.images)
+        read = sum(math.prod(shape) for reader in self._readers for shape in reader.images)
+        require_room("environments × rollout", self._rows * (3 * given + 13 * read))
         if self._curriculum != "none" and not environment.graded:
             raise InputError(
                 "This task declares no difficulty level, so it has no curriculum. Set graded = True and read "
                 "the level in reset(); a Gymnasium environment needs a float attribute named level."
             )
         seeds = episode_seeds(seed_stream(job.seed, "episodes"), environment.size)
-        self._collector = Collector(environment, self._explore, seeds)
+        self._collector = Collector(environment, self._readers, self._explore, self.blueprint.state_size, seeds)
+        self._is_number = np.repeat(np.array(self.actions.choices) == 0, np.maximum(self.actions.choices, 1))
         # The critic learns on a second core while the actor learns on the first.
         self._helper = ThreadPoolExecutor(1) if job.threads > 1 else None
 
+    def _body(self, reader: Reader, last_gain: float) -> Network:
+        hidden = self.settings.hidden
+        usual = Dense(hidden, "relu", "he", last_gain) if reader.images else Dense(hidden, last_gain=last_gain)
+        body = self.settings.body(self.job, usual)
+        if self.settings.recurrent and body.sees_images:
+            raise InputError("A network that reads images itself must also keep its own memory. Leave out recurrent.")
+        return GRU(self.settings.recurrent, body) if self.settings.recurrent else body
+
     def init(self) -> State:
-        settings, rng = self.settings, np.random.default_rng(seed_stream(self.job.seed, "weights"))
-        inputs, outputs = self.spaces.observations.size, self.spaces.actions.size
-        deviation = np.full(outputs, np.log(settings.exploration), np.float32)
-        start, actor = self.job.start, self._first_actor(rng)
-        critic = orthogonal_layers(rng, [inputs, *settings.hidden, 1], 1.0)
-        observations, returns = Moments.empty((inputs,)), Moments.empty()
-        if start is not None and "returns.mean" in start.extras:
-            critic = stored_layers("critic", start.extras)
-            observations, returns = (stored_moments(name, start.extras) for name in ("observations", "returns"))
+        settings, start = self.settings, self.job.start
+        rng = np.random.default_rng(seed_stream(self.job.seed, "weights"))
+        actor, seen = self.blueprint.init(rng, self.actions.size, start)
+        deviation = np.full(self.actions.size, np.log(settings.exploration), np.float32)
+        critic = self._critic.init(rng, self._readers[-1].width, 1)
+        own, returns, extras = Moments.empty((self._readers[-1].width,)), Moments.empty(), start.extras if start else {}
+        if "log_deviation" in extras:
             # A finished run has almost stopped exploring, which a changed task needs again.
-            deviation = np.maximum(start.extras["log_deviation"], deviation - np.float32(1))
+            deviation = np.maximum(extras["log_deviation"], deviation - np.float32(1))
+        if (stored := recalled("critic", critic, extras)) is not None:
+            critic = stored
+            own, returns = (Moments(**nested(name, extras)) for name in ("critic_observations", "returns"))
         self.environment.levels = curricula.levels(self._curriculum, 0.0, settings.first_level, settings.first_level)
-        discounted = np.zeros(self.environment.size)
         return State(
-            adam.start(actor._replace(log_deviation=deviation)),
+            adam.start(ActorWeights(actor, deviation)),
             adam.start(critic),
-            observations,
+            (seen, own)[: len(self._readers)],
             returns,
-            discounted,
+            np.zeros(self.environment.size),
+            np.zeros((self.environment.size, self._critic.state_size), np.float32),
             self._collector.start(),
             settings.first_level,
             0,
         )
 
-    def _first_actor(self, rng: np.random.Generator) -> Any:
-        """A new actor or the inherited one, still without its deviations."""
-        if self.job.start is not None:
-            return ActorWeights(inherit(self.job.start, self.spaces, Actor(), self.settings.hidden)[0], None)
-        sizes = [self.spaces.observations.size, *self.settings.hidden, self.spaces.actions.size]
-        return ActorWeights(orthogonal_layers(rng, sizes, 0.01), None)
-
     def restore(self, state: State) -> State:
-        # Episodes that restart have no return so far.
-        discounted = state.discounted * (state.position.environment is not None)
-        return state._replace(position=self._collector.restore(state.position), discounted=discounted)
+        if state.collector.environment is None:
+            state = state._replace(discounted=0 * state.discounted, memory=0 * state.memory)
+        return state._replace(collector=self._collector.restore(state.collector))
 
-    def _explore(self, parameters: tuple[Normaliser, ActorWeights], flat: Any, noise: Any, xp: Any) -> Any:
-        normaliser, actor = parameters
-        outputs = actor.outputs(normaliser(flat, xp), xp)
-        if self.spaces.actions.choices:
-            return xp.argmax(outputs + noise, axis=-1)
-        return outputs + xp.exp(actor.log_deviation) * noise
+    def _explore(self, parameters: Tree, state: Tensor, observation: Observation, noise: Tensor, xp: Namespace) -> Tree:
+        state, outputs = self.blueprint.respond(parameters, state, observation, xp)
+        return state, self.actions.choose(outputs + noise, xp)
+
+    def _noise(self, rng: np.random.Generator, log_deviation: Array) -> Array:
+        """Gaussian for numbers.
+
+        For choices it is Gumbel's, with which the largest logit is a draw from their softmax.
+        """
+        shape, actions = (self._length, self.environment.size, self.actions.size), self.actions
+        normal = 0 if all(actions.choices) else np.exp(log_deviation) * rng.standard_normal(shape, np.float32)
+        return np.asarray(
+            normal if actions.is_continuous else np.where(self._is_number, normal, rng.gumbel(size=shape)), np.float32
+        )
 
     def step(self, state: State) -> tuple[State, Progress]:
         settings, share_done = self.settings, state.rounds * self._rows / self.total
         rng = np.random.default_rng(seed_stream(self.job.seed, f"round {state.rounds}"))
-        shape = (self._length, self.environment.size, self.spaces.actions.size)
-        noise = rng.gumbel(size=shape) if self.spaces.actions.choices else rng.standard_normal(shape, np.float32)
         self.environment.levels = curricula.levels(self._curriculum, share_done, state.level, settings.first_level)
-        normaliser = state.observations.normaliser(settings.deviation_floor)
-        position, rollout, metrics = self._collector.collect(
-            state.position, (normaliser, state.actor.weights), noise.astype(np.float32, copy=False)
-        )
+        weights, floor = state.actor.weights, settings.deviation_floor
+        parameters = state.observations[0].normaliser(floor), weights.layers
+        noise = self._noise(rng, np.asarray(weights.log_deviation))
+        collector, rollout, metrics = self._collector.collect(state.collector, parameters, noise)
 
-        observations = state.observations.add(rollout.observation[rollout.valid])
-        if not state.observations.samples:
-            # A new actor's outputs are near zero whatever it sees, so its first rollout can seed the normaliser.
-            normaliser = observations.normaliser(settings.deviation_floor)
+        pairs = list(zip(state.observations, rollout.observation, strict=True))
+        observations = tuple(moments.add(seen.vectors[rollout.valid]) for moments, seen in pairs)
+        # A new actor's outputs are near zero whatever it sees, so its first rollout can seed the normaliser.
+        normalisers = tuple(
+            (old if old.samples else new).normaliser(floor)
+            for old, new in zip(state.observations, observations, strict=True)
+        )
         discounted, returns, rollout = _scale_rewards(state.discounted, state.returns, rollout, settings.discount)
-        actor, critic, losses = self._improve(state, normaliser, rollout, rng, share_done)
+        actor, critic, memory, losses = self._improve(state, normalisers, rollout, rng, share_done)
 
         if self._curriculum != "none":
             metrics["level"] = sum(self.environment.levels) / 2
         if self._curriculum == "automatic" and "return" in metrics and "success" not in metrics:
             raise InputError("The automatic curriculum follows the success rate, but this task defines no success.")
         level = curricula.promote(state.level, metrics.get("success"), settings.promotion)
-        state = State(actor, critic, observations, returns, discounted, position, level, state.rounds + 1)
+        state = State(actor, critic, observations, returns, discounted, memory, collector, level, state.rounds + 1)
         return state, Progress(state.rounds * self._rows, metrics | losses)
 
     def _improve(
         self,
         state: State,
-        normaliser: Normaliser,
+        normalisers: tuple[Normaliser, ...],
         rollout: Rollout,
         rng: np.random.Generator,
         share_done: float,
-    ) -> tuple[adam.Adam, adam.Adam, dict[str, float]]:
-        settings = self.settings
-        rates = Rates(*(getattr(settings, name) for name in Rates._fields))
-        rates = rates._replace(learning_rate=settings.learning_rate * (1 - share_done))
-        batch = prepare(state.critic.weights, normaliser, rollout, rates)
-        size = min(settings.batch, self._rows)
-        shuffles = [rng.permutation(self._rows)[: self._rows // size * size] for _ in range(settings.epochs)]
+    ) -> tuple[adam.Adam, adam.Adam, Array, dict[str, float]]:
+        settings, network = self.settings, self.blueprint.network
+        numbers = Hyperparameters(*(getattr(settings, name) for name in Hyperparameters._fields))
+        numbers = numbers._replace(learning_rate=settings.learning_rate * (1 - share_done))
+        states = state.collector.memory[:, self._readers[0].state_size :], state.memory
+        batch, memory = prepare(self._critic, state.critic.weights, normalisers, states, rollout, numbers)
+        count = len(batch.weight)
+        size = min(
+            max(settings.batch // self._length, FEWEST_SEQUENCES) if network.state_size else settings.batch, count
+        )
+        shuffles = [rng.permutation(count)[: count // size * size] for _ in range(settings.epochs)]
         order = np.array(shuffles, np.int32).reshape(-1, size)
         jax.block_until_ready(batch)
 
-        def teach_critic() -> Any:
+        def teach_critic() -> Tree:
             # Each thread has its own default device.
             with jax.default_device(batch.target.device):
-                return jax.block_until_ready(improve_critic(state.critic, batch, order, rates))
+                return jax.block_until_ready(improve_critic(self._critic, state.critic, batch, order, numbers))
 
         finish_critic = self._helper.submit(teach_critic).result if self._helper else teach_critic
-        actor, divergence = improve_actor(state.actor, self._for_actor(batch), order, rates)
+        actor, divergence = improve_actor(network, self.actions, state.actor, batch, order, numbers)
         critic, error = finish_critic()
-        return actor, critic, {"policy change": float(divergence), "value loss": float(error)}
-
-    def _for_actor(self, batch: Batch) -> Batch:
-        """The batch with the inputs that the actor had."""
-        return batch
+        return actor, critic, np.asarray(memory), {"policy change": float(divergence), "value loss": float(error)}
 
     def model(self, state: State) -> Model:
-        normaliser = state.observations.normaliser(self.settings.deviation_floor)
-        layers = jax.device_get(state.actor.weights.layers)
-        return Policy(self.spaces, normaliser, layers, Actor(), extras(state)).to_model()
+        (layers, log_deviation), seen = state.actor.weights, state.observations
+        extras = named("critic", state.critic.weights) | named("log_deviation", log_deviation)
+        extras |= (
+            named("observations", seen[0]) | named("critic_observations", seen[-1]) | named("returns", state.returns)
+        )
+        return self.blueprint.policy(layers, seen[0].normaliser(self.settings.deviation_floor), extras).to_model()
 
     def close(self) -> None:
         if self._helper:
             self._helper.shutdown()
         self.environment.close()
-
-
-def extras(state: State) -> dict[str, Array]:
-    """What a run that starts from this one inherits, beside the policy."""
-    kept = layer_arrays("critic", state.critic.weights) | moment_arrays("observations", state.observations)
-    return (
-        kept
-        | moment_arrays("returns", state.returns)
-        | {"log_deviation": np.asarray(state.actor.weights.log_deviation)}
-    )
 
 
 def _scale_rewards(

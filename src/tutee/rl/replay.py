@@ -4,17 +4,20 @@ It lives in NumPy, outside compiled code, so that neither compilation nor an upd
 """
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import psutil
 
-from tutee.contracts import Array
+from tutee.arrays import Array
+from tutee.data.episodes import Demonstrations
 from tutee.errors import InputError
+from tutee.policy.reader import Reader
 from tutee.rl.collect import Rollout
-from tutee.rl.sac import Sampling
-from tutee.sim.demonstrations import Demonstrations
-from tutee.spaces import Spaces
+from tutee.rl.sac_settings import Sampling
+from tutee.sim.blocks import spans
+from tutee.spaces import Actions, Observation
 
 MOST_ROOTS = 1024
 
@@ -51,13 +54,15 @@ class SumTree:
 
 
 class Batch(NamedTuple):
-    """Transitions: raw observations, unit actions, and the return up to ``final``, whose value counts ``discount``."""
+    """Transitions: each reader's inputs, unit actions, and the return up to ``final``, whose value counts
+    ``discount``.
+    """
 
-    observation: Array
+    observation: tuple[Observation, ...]
     action: Array
     reward: Array
     discount: Array
-    final: Array
+    final: tuple[Observation, ...]
     demonstrated: Array
     weight: Array
 
@@ -71,37 +76,52 @@ class Stored(NamedTuple):
     latest: Array
     added: int
     highest: float
+    images: tuple[Array, ...]
 
 
 class Buffer:
-    """Rows of (observation, action, reward, 1 − terminated), each linked to the next step of its episode.
+    """Rows of (inputs, action, next inputs, reward, 1 − terminated), each linked to the next step of its episode.
+
+    The inputs are those of every reader, side by side. Their images lie apart, in uint8.
 
     With ``keep``, the ring skips the demonstrations. They never take more than half of ``capacity`` from the ring.
     """
 
-    def __init__(self, spaces: Spaces, demos: Demonstrations | None, capacity: int, keep: bool = True):
-        self._seen, self._acted = spaces.observations.size, spaces.actions.size
+    def __init__(
+        self,
+        readers: Sequence[Reader],
+        actions: Actions,
+        demos: Demonstrations | None,
+        capacity: int,
+        keep: bool = True,
+    ):
+        self._seen, self._acted = sum(reader.width for reader in readers), actions.size
+        columns, images = spans([reader.width for reader in readers]), spans([len(reader.images) for reader in readers])
+        self._spans = list(zip(columns, images, strict=True))
         self.demos = demos.steps if demos else 0
         self.capacity = max(capacity, self.demos + capacity // 2)
         self._fixed = self.demos if keep else 0
         shape = self.capacity, 2 * self._seen + self._acted + 2
+        pictures = [(2, self.capacity, *one) for reader in readers for one in reader.images]
         # A checkpoint is built in memory, beside the buffer.
-        if (needed := 3 * 4 * math.prod(shape)) > psutil.virtual_memory().total:
+        if (needed := 3 * (4 * math.prod(shape) + sum(map(math.prod, pictures)))) > psutil.virtual_memory().total:
             raise InputError(
                 f"A buffer of {shape[0]:,} rows and its checkpoint need {needed / 1e9:.1f} GB, which is more memory "
                 "than this machine has. Lower --buffer."
             )
         self.rows = np.zeros(shape, np.float32)
+        self._images = [np.zeros(one, np.uint8) for one in pictures]
+        """Each has the images before the steps, and then those after them."""
         self.successors = np.full(self.capacity, -1, np.int32)
         self.tree = SumTree(self.capacity)
         self.added, self.highest = 0, 1.0
         self._latest = np.zeros(0, np.int32)
         """Each environment's last row, while its episode goes on."""
-        for seen, actions, rewards, terminated, _ in demos.episodes if demos else ():
+        for observations, taken, rewards, terminated, _ in demos.episodes if demos else ():
             assert rewards is not None
-            places = np.arange(self.added, self.added + len(actions))
-            goes_on = (places < places[-1]) | (not terminated)
-            self.rows[places] = np.column_stack([seen[:-1], spaces.actions.unit(actions), seen[1:], rewards, goes_on])
+            places, seen = np.arange(self.added, self.added + len(taken)), [x.episode(observations) for x in readers]
+            before, after = ([one.at(span) for one in seen] for span in (slice(-1), slice(1, None)))
+            self._write(places, before, actions.unit(taken), after, rewards, (places < places[-1]) | (not terminated))
             self.successors[places[:-1]] = places[1:]
             self.added += len(places)
         self.tree.set(np.arange(self.demos), 1.0)
@@ -111,16 +131,32 @@ class Buffer:
         return min(self.added, self.capacity)
 
     @property
-    def observations(self) -> Array:
-        return self.rows[: self.size, : self._seen]
+    def observations(self) -> list[Array]:
+        """Each reader's vectors."""
+        return [self.rows[: self.size, columns] for columns, _ in self._spans]
+
+    def _write(
+        self, places: Array, before: Sequence[Observation], action: Array, after: Sequence[Observation], *ending: Array
+    ) -> None:
+        self.rows[places] = np.column_stack(
+            [*(x.vectors for x in before), action, *(x.vectors for x in after), *ending]
+        )
+        for side, own in enumerate((before, after)):
+            for kept, new in zip(self._images, (image for one in own for image in one.images), strict=True):
+                kept[side, places] = new
+
+    def _inputs(self, vectors: Array, side: int, places: Array) -> tuple[Observation, ...]:
+        images = tuple(kept[side].take(places, axis=0) for kept in self._images)
+        return tuple(Observation(vectors[..., columns], images[own]) for columns, own in self._spans)
 
     def add(self, rollout: Rollout, prioritised: bool) -> None:
         """Store a rollout's valid steps, at the highest priority so far."""
         if not len(self._latest):
             self._latest = np.full(rollout.valid.shape[1], -1, np.int32)
-        valid, ending = rollout.valid, np.stack([rollout.reward, ~rollout.terminated], axis=-1)
+        valid = rollout.valid
         fresh = self._places(self.added, self.added + int(valid.sum()))
-        self.rows[fresh] = np.concatenate([rollout.observation, rollout.action, rollout.final, ending], axis=-1)[valid]
+        before, after = ([one.at(valid) for one in own] for own in (rollout.observation, rollout.final))
+        self._write(fresh, before, rollout.action[valid], after, rollout.reward[valid], ~rollout.terminated[valid])
         places = np.full(valid.shape, -1, np.int32)
         places[valid] = fresh
         going = np.vstack([self._latest, np.where(rollout.terminated | rollout.truncated, -1, places)])
@@ -168,8 +204,8 @@ class Buffer:
         if prioritised:
             priorities = self.tree.masses[places]
             weight[:] = priorities.min(axis=-1, keepdims=True) / priorities
-        action = rows[..., self._seen : acted]
-        return Batch(rows[..., : self._seen], action, reward, later, final, self.demonstrated(places), weight)
+        before, after = self._inputs(rows, 0, places), self._inputs(final, 1, last)
+        return Batch(before, rows[..., self._seen : acted], reward, later, after, self.demonstrated(places), weight)
 
     def demonstrated(self, places: Array) -> Array:
         return (places >= self._evicted) & (places < self.demos)
@@ -184,9 +220,19 @@ class Buffer:
     def stored(self) -> Stored:
         """Views, not copies: they change with the buffer."""
         rows, successors, masses = (values[: self.size] for values in (self.rows, self.successors, self.tree.masses))
-        return Stored(rows, successors, masses, self._latest, self.added, self.highest)
+        return Stored(
+            rows,
+            successors,
+            masses,
+            self._latest,
+            self.added,
+            self.highest,
+            tuple(kept[:, : self.size] for kept in self._images),
+        )
 
     def restore(self, stored: Stored) -> None:
         self._latest, self.added, self.highest = stored.latest, stored.added, stored.highest
         self.rows[: self.size], self.successors[: self.size] = stored.rows, stored.successors
+        for kept, saved in zip(self._images, stored.images, strict=True):
+            kept[:, : self.size] = saved
         self.tree.set(np.arange(self.size), stored.priorities)

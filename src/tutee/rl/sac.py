@@ -1,90 +1,218 @@
-"""Soft actor-critic from demonstrations: its settings."""
+"""Soft actor-critic's state, and its rounds of collecting and improving."""
 
-from collections.abc import Mapping
-from typing import Any, Literal
+import math
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
-from tutee.contracts import Input, Job, Method, Task, Trainer
-from tutee.errors import InputError
-from tutee.policy.network import Activation, require_size
-from tutee.settings import setting
+import numpy as np
+
+from tutee.arrays import Array, Namespace, Tensor, Tree
+from tutee.contracts import Job, Model, Progress, Trainer, seed_stream
+from tutee.data.episodes import trained_on
+from tutee.errors import InputError, RunError
+from tutee.policy import Actor, Dense, Moments, Normaliser, adam, uniform_layers
+from tutee.policy.convolution import Keypoints
+from tutee.policy.weights import named, nested, recalled
+from tutee.rl.collect import Collector, CollectorState
+from tutee.rl.replay import Buffer, Stored
+from tutee.rl.sac_settings import ROUND, SACSettings
+from tutee.rl.sac_update import ActorWeights, Hyperparameters, Learner, Networks, gaussian, improve
 from tutee.sim.control import ControlTask
+from tutee.sim.environment import episode_seeds
+from tutee.spaces import Observation
 
-Sampling = Literal["half", "priority", "uniform"]
-
-ROUND = 50
-"""Environment steps between rounds of updates, unless there are more environments than that."""
-LARGEST_ROUND = 2**22
-
-
-class FromDemonstrations(Method):
-    """The settings that say where demonstrations come from."""
-
-    demos: Any = setting(
-        None, "a Minari dataset, an .npz file, a trained run, or none (default: the task's demonstrator)", path=True
-    )
-    demo_episodes: int = setting(50, "episodes to ask of a demonstrator or a run", low=1, high=100_000)
-
-    task_type = ControlTask
-
-    def inputs(self, task: Task) -> Mapping[str, Input]:
-        if isinstance(self.demos, str) and self.demos == "none":
-            return {}
-        return {"demonstrations": Input("demonstrations", self.demos, {"episodes": self.demo_episodes})}
+STRIDE = 500
+"""Environment steps between the loop's chances to measure, save and stop."""
+WARMUP, WARMUP_NOISE = 500, 3.0
+"""Without demonstrations, learning waits for so many steps, whose actions this noise spreads over their range."""
+FIRST_CLONING = 400.0
+"""Multiplies the cloning loss at first, so that the actor follows the demonstrations until the critics know better."""
+PRIORITY_EXPONENT, DEMO_BONUS = 0.3, 0.1
+"""A row's priority is its error, with the bonus if it was demonstrated, to this power."""
 
 
-class SAC(FromDemonstrations):
-    """Twin critics and a squashed Gaussian actor, which learn from replayed steps and demonstrations."""
-
-    steps: int = setting(50_000, "environment steps, rounded up to whole rounds", low=1)
-    environments: int = setting(10, "environments stepped together", low=1, high=4096)
-    updates: float = setting(0.5, "critic updates for each environment step", above=0, high=100)
-    delay: int = setting(2, "critic updates for each actor update", low=1, high=100)
-    batch: int = setting(128, "rows in each gradient step", low=2)
-    hidden: tuple[int, ...] = setting((128, 128), "widths of the hidden layers", low=1, high=4096)
-    learning_rate: float = setting(2e-3, "Adam's step size", above=0)
-    discount: float = setting(0.99, "γ, the weight of the next step's value", low=0, high=1)
-    tracking: float = setting(0.02, "τ, how far the target networks move at each update", above=0, high=1)
-    lookahead: int = setting(1, "steps of reward in each target", low=1, high=100)
-    temperature: float | None = setting(
-        None, "the first α, the weight of entropy; left open, 0.01 with demonstrations and else 0.2", above=0
-    )
-    entropy_target: float = setting(-1.0, "the entropy, for each action, that α is tuned to keep")
-    entropy_backup: bool | None = setting(None, "count entropy in values; left open, only without demonstrations")
-    deviation_floor: float = setting(0.1, "least deviation by which an observation is divided", above=0)
-    buffer: int = setting(100_000, "rows of replay; it grows if demonstrations would fill over half", low=2, high=10**8)
-    cloning: float = setting(0.1, "lasting weight of the loss for straying from the demonstrations", low=0)
-    guidance: float = setting(
-        0.2, "share of the run over which that weight falls from 400 times as much", low=0, high=1
-    )
-
-    # The source's elements, each of which has a switch.
-    sampling: Sampling = setting("half", "half of a batch from the demonstrations; by error; or all rows alike")
-    q_filter: bool = setting(False, "clone only actions that the critics prefer to the policy's own")
-    gate: bool = setting(False, "put a learned gate between the task's two action groups")
-    activation: Activation = setting("relu", "of the hidden layers; with relu, the critics normalise theirs")
-    value_network: bool = setting(False, "learn V with a network of its own, as the first SAC did")
-    keep_demos: bool = setting(True, "never evict demonstrations from the buffer")
-
-    unit = "environment steps"
-
-    def check(self) -> None:
-        require_size(self.hidden)
-        rows = max(self.environments, ROUND)
-        drawn = max(rows * self.updates, self.delay) * self.batch
-        if drawn > LARGEST_ROUND:
-            raise InputError(
-                f"A round of {rows:,} steps would draw {drawn:,.0f} rows; the limit is {LARGEST_ROUND:,}. "
-                "Lower batch, updates or environments."
-            )
-        if self.buffer < 4 * rows:
-            raise InputError(f"buffer must hold four rounds of {rows:,} steps. Raise it.")
-
-    def settled(self, demonstrated: bool) -> "SAC":
-        """With no open defaults. Demonstrations suggest a sparse reward, which a bonus for entropy would drown."""
-        usual = {"temperature": 0.01 if demonstrated else 0.2, "entropy_backup": not demonstrated}
-        return self.replace({name: value for name, value in usual.items() if getattr(self, name) is None})
-
-    def trainer(self, job: Job) -> Trainer[Any]:
-        from tutee.rl.sac_trainer import SACTrainer
-
+class SAC(SACSettings):
+    def trainer(self, job: Job) -> "SACTrainer":
         return SACTrainer(self.settled(bool(job.inputs.get("demonstrations"))), job)
+
+
+class State(NamedTuple):
+    agent: Learner
+    observations: tuple[Moments, ...]
+    """Of each reader's inputs."""
+    replay: Stored
+    collector: CollectorState
+    rounds: int
+    guidance: float
+    """The setting; or none for a run that inherits critics, whose actor may have left the demonstrations behind."""
+
+
+class PendingUpdate(NamedTuple):
+    """A round of updates that JAX may still be computing, and the rows that it drew."""
+
+    agent: Learner
+    errors: Tensor
+    measures: Tensor
+    places: Array
+    drawn_at: int
+
+
+class SACTrainer(Trainer[State]):
+    def __init__(self, settings: SACSettings, job: Job):
+        assert isinstance(job.task, ControlTask)
+        self.settings, self.job, lens = settings, job, settings.lens(job.task)
+        # One core is left to the updates, which run meanwhile.
+        self.environment = environment = job.task.seen_through(lens, settings.environments, max(job.threads - 1, 1))
+        self.actions, self._readers = environment.spaces.actions, settings.readers(environment)
+        if not self.actions.is_continuous:
+            raise InputError(f"SAC needs continuous actions, and this task has {self.actions}. Use --method ppo or bc.")
+        self.demos = job.inputs.get("demonstrations")
+        actor = Actor(
+            settings.activation, True, _sides(job.task.action_groups, self.actions.size) if settings.gate else ()
+        )
+        usual = Dense(settings.hidden, settings.activation, "uniform")
+        self.blueprint = settings.blueprint(
+            environment.spaces, self._readers[0], settings.body(job, usual), actor, lens
+        )
+        if self.blueprint.network.state_size:
+            raise InputError("SAC replays single steps, so its network can have no state. Use --history, or ppo.")
+        eyes = settings.seeing(self._readers[-1], usual)
+        self._networks = Networks(self.blueprint.network, actor, eyes if isinstance(eyes, Keypoints) else None)
+        self._prioritised = settings.sampling == "priority"
+        self._length = max(ROUND // environment.size, 1)
+        self._rows = self._length * environment.size
+        self.total = math.ceil(settings.steps / self._rows) * self._rows
+        self._warmup = 0 if self.demos or job.start or settings.steps <= WARMUP else WARMUP
+        # Room that the run cannot fill is not asked for.
+        room = min(settings.buffer, self.total + (self.demos.steps if self.demos else 0))
+        transitions = self.demos.rewarded() if self.demos else None
+        self.buffer = Buffer(self._readers, self.actions, transitions, max(room, 4 * self._rows), settings.keep_demos)
+        seeds = episode_seeds(seed_stream(job.seed, "episodes"), environment.size)
+        self._collector = Collector(environment, self._readers, self._explore, self.blueprint.state_size, seeds)
+
+    def init(self) -> State:
+        settings, start, encoder = self.settings, self.job.start, self._networks.encoder
+        rng = np.random.default_rng(seed_stream(self.job.seed, "weights"))
+        seen, acted = self._readers[-1].width + (encoder.found if encoder else 0), self.actions.size
+        actor, inherited = self.blueprint.init(rng, 2 * acted + settings.gate, start)
+        critics = tuple(uniform_layers(rng, [seen + acted, *settings.hidden, 1]) for _ in range(2))
+        value = uniform_layers(rng, [seen, *settings.hidden, 1]) if settings.value_network else ()
+        eyes = encoder.new_eyes(rng) if encoder else ()
+        observations = [Moments.empty(x.shape[1:]).add(x) for x in self.buffer.observations]
+        extras, guidance = start.extras if start else {}, settings.guidance
+        if stored := recalled("critics", (critics, eyes), extras):
+            (critics, eyes), guidance = stored, 0.0
+            observations[-1] = Moments(**nested("critic_observations", extras))
+        observations[0] = inherited if start else observations[0]
+        acting = ActorWeights(actor, np.log(np.float32(settings.temperature)), value)
+        agent = Learner(adam.start(acting), adam.start(critics), (value,) if value else critics, adam.start(eyes))
+        return State(agent, tuple(observations), self.buffer.stored(), self._collector.start(), 0, guidance)
+
+    def restore(self, state: State) -> State:
+        self.buffer.restore(state.replay)
+        if state.collector.environment is None:
+            self.buffer.break_episodes()
+        return state._replace(replay=self.buffer.stored(), collector=self._collector.restore(state.collector))
+
+    def _explore(self, parameters: Tree, state: Tensor, observation: Observation, noise: Tensor, xp: Namespace) -> Tree:
+        state, outputs = self.blueprint.respond(parameters, state, observation, xp)
+        mean, log_deviation = gaussian(self.blueprint.actor, outputs, xp)
+        return state, xp.tanh(mean + xp.exp(log_deviation) * noise)
+
+    def step(self, state: State) -> tuple[State, Progress]:
+        """Each round is collected while JAX computes the one before, so the acting policy is a round behind."""
+        floor, rng = (
+            self.settings.deviation_floor,
+            np.random.default_rng(seed_stream(self.job.seed, f"round {state.rounds}")),
+        )
+        agent, observations, collector = state.agent, state.observations, state.collector
+        rounds = min(state.rounds + math.ceil(STRIDE / self._rows), self.total // self._rows)
+        actor, normalisers = agent.acting.weights.actor, tuple(one.normaliser(floor) for one in observations)
+        pending: PendingUpdate | None = None
+        episodes, losses = [], []
+        for done in range(state.rounds * self._rows, rounds * self._rows, self._rows):
+            noise = rng.standard_normal((self._length, self.environment.size, self.actions.size), np.float32)
+            noise *= WARMUP_NOISE if done < self._warmup else 1
+            ended_before = collector.counts.episodes
+            collector, rollout, means = self._collector.collect(collector, (normalisers[0], actor), noise)
+            episodes.append((collector.counts.episodes - ended_before, means))
+            self.buffer.add(rollout, self._prioritised)
+            pairs = zip(observations, rollout.observation, strict=True)
+            observations = tuple(moments.add(seen.vectors[rollout.valid]) for moments, seen in pairs)
+            normalisers = tuple(one.normaliser(floor) for one in observations)
+            if done + self._rows >= self._warmup and self.buffer.size:
+                update = self._start_update(agent, normalisers, self._numbers(done, state.guidance), rng)
+                if pending:
+                    losses.append((1, self._finish_update(pending)))
+                actor, agent, pending = agent.acting.weights.actor, update.agent, update
+        if pending:
+            losses.append((1, self._finish_update(pending)))
+        diverged = collector.counts.diverged
+        metrics = _pooled(episodes) | _pooled(losses) | ({"diverged": diverged} if diverged else {})
+        state = State(agent, observations, self.buffer.stored(), collector, rounds, state.guidance)
+        return state, Progress(rounds * self._rows, metrics)
+
+    def _numbers(self, done: int, guidance: float) -> Hyperparameters:
+        settings = self.settings
+        guided = max(1 - done / (guidance * self.total), 0) if guidance else 0
+        return Hyperparameters(
+            settings.learning_rate,
+            settings.tracking,
+            bool(settings.entropy_backup),
+            settings.entropy_target * self.actions.size,
+            float(settings.cloning * FIRST_CLONING**guided),
+            settings.q_filter,
+        )
+
+    def _start_update(
+        self, agent: Learner, normalisers: tuple[Normaliser, ...], numbers: Hyperparameters, rng: np.random.Generator
+    ) -> PendingUpdate:
+        settings = self.settings
+        groups = max(round(self._rows * settings.updates / settings.delay), 1)
+        places = self.buffer.draw(rng, (groups, settings.delay, settings.batch), settings.sampling)
+        batches = self.buffer.batch(places, settings.discount, settings.lookahead, self._prioritised)
+        noise = rng.standard_normal((groups, settings.delay + 1, settings.batch, self.actions.size), np.float32)
+        agent, errors, measures = improve(self._networks, agent, normalisers, batches, noise, numbers)
+        return PendingUpdate(agent, errors, measures, places.ravel(), self.buffer.added)
+
+    def _finish_update(self, update: PendingUpdate) -> dict[str, float]:
+        errors, measures = np.asarray(update.errors, float).ravel(), np.asarray(update.measures).tolist()
+        # Found here, before the task is handed a non-finite action.
+        if not np.isfinite([*measures, errors.mean()]).all():
+            raise RunError("SAC's values are no longer finite. Lower the learning rate, or the scale of the rewards.")
+        demonstrated = self.buffer.demonstrated(update.places)
+        if self._prioritised:
+            priorities = (errors + 1e-4 + DEMO_BONUS * demonstrated) ** PRIORITY_EXPONENT
+            self.buffer.reprioritise(update.places, priorities, update.drawn_at)
+        metrics = dict(zip(("value", "entropy", "temperature"), measures, strict=False))
+        metrics["value loss"] = np.square(errors).mean()
+        return metrics | ({"demonstrated share": demonstrated.mean()} if self.demos else {})
+
+    def model(self, state: State) -> Model:
+        agent, seen = state.agent, state.observations
+        extras = named("critics", (agent.critics.weights, agent.eyes.weights))
+        extras |= named("observations", seen[0]) | named("critic_observations", seen[-1])
+        extras |= trained_on(self.demos.selected(self._readers[0].seen).checksums) if self.demos else {}
+        normaliser = seen[0].normaliser(self.settings.deviation_floor)
+        return self.blueprint.policy(agent.acting.weights.actor, normaliser, extras).to_model()
+
+    def close(self) -> None:
+        self.environment.close()
+
+
+def _sides(groups: Mapping[str, Sequence[int]], size: int) -> tuple[int, ...]:
+    """:attr:`Actor.gate` for a task's action groups."""
+    members = [index for group in groups.values() for index in group]
+    if len(groups) != 2 or len(set(members)) < len(members) or not set(members) <= set(range(size)):
+        raise InputError(f"A gate needs action_groups: two separate groups of indices below {size}, not {groups}.")
+    first, second = groups.values()
+    return tuple((index in first) - (index in second) for index in range(size))
+
+
+def _pooled(parts: Sequence[tuple[int, Mapping[str, float]]]) -> dict[str, float]:
+    """Means over all rounds, from each one's means and how many things they are over."""
+    pooled = {}
+    for name in dict.fromkeys(name for count, means in parts if count for name in means):
+        counts, values = zip(*((count, means[name]) for count, means in parts if name in means), strict=True)
+        pooled[name] = float(np.average(values, weights=counts))
+    return pooled

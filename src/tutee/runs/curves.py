@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tutee.contracts import Array
+from tutee.arrays import Array
 from tutee.runs.folder import Row
 
 POINTS = 80

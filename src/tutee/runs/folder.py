@@ -16,7 +16,7 @@ import numpy as np
 from tutee.contracts import Evaluation, Model
 from tutee.errors import InputError, RunError
 from tutee.figures import Figure
-from tutee.runs import storage
+from tutee.runs import migrations, storage
 from tutee.runs.record import Options, Record
 
 Row = dict[str, float]
@@ -138,6 +138,7 @@ class Folder:
                 record.options = Options().replace(record.options).values() | record.options
             except InputError as error:
                 raise ValueError(error) from None
+            migrations.settings(record, self.model_file)
         return record
 
     def write_record(self, record: Record) -> None:
@@ -161,7 +162,7 @@ class Folder:
             raise InputError(f"{self.path} has no model.safetensors. To make it, run: tutee resume {self.path}")
         arrays, header = storage.read_arrays(self.model_file, self.remedy)
         with storage.reading(self.model_file, self.remedy):
-            return Model(header["kind"], header["description"], arrays)
+            return migrations.model(self.model_file, Model(header["kind"], header["description"], arrays))
 
     def write_model(self, model: Model) -> None:
         header = {"kind": model.kind, "description": model.description}

@@ -7,7 +7,7 @@ from typing import Any, Self
 import msgspec
 import numpy as np
 
-from tutee.contracts import Array
+from tutee.arrays import Array
 from tutee.errors import InputError
 from tutee.runs import storage
 from tutee.runs.record import Part

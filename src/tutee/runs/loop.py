@@ -11,7 +11,7 @@ import numpy as np
 from tutee.contracts import Evaluation, Model, Trainer
 from tutee.errors import InputError, RunError, import_extra
 from tutee.randomness import global_streams
-from tutee.runs import checkpoint, interruption, storage
+from tutee.runs import checkpoint, interruption, migrations, storage
 from tutee.runs.display import Display
 from tutee.runs.folder import Folder, Row
 from tutee.runs.record import Options, Record, counted
@@ -50,7 +50,8 @@ class Loop:
                         f"{folder.checkpoint} was made with {name} {value}, but run.json says {self.choices[name]}. "
                         f"Put it back, or start a new run with --init {folder.path}"
                     )
-            state = checkpoint.rebuild(self.state, arrays)
+            migrated = migrations.checkpoint(folder.checkpoint, arrays, record)
+            state = checkpoint.rebuild(self.state, migrated or arrays, is_partial=migrated is not None)
             record.done, record.seconds = saved["done"], saved["seconds"]
         with global_streams(record.seed, record.done):
             self.state = self.trainer.restore(state)

@@ -66,8 +66,8 @@ class Record(msgspec.Struct, kw_only=True):
 
     @property
     def settings(self) -> dict[str, Any]:
-        """The task's and the method's settings together."""
-        return self.task.settings | self.method.settings
+        """The task's and the method's settings together. A name that both have is the task's."""
+        return self.task.settings | self.method.settings | self.task.settings
 
 
 def counted(count: int, plural: str) -> str:

@@ -15,13 +15,13 @@ import psutil
 import safetensors
 import safetensors.numpy
 
-from tutee.contracts import Array
+from tutee.arrays import Array
 from tutee.errors import InputError, RunError
 
 T = TypeVar("T")
 
-FORMAT = 1
-"""The version of everything in a run folder."""
+FORMAT = 2
+"""The version of everything in a run folder. ``migrations`` reads the earlier ones."""
 
 
 @contextlib.contextmanager
@@ -119,8 +119,8 @@ def read_json(path: Path, kind: type[T], remedy: str = "train again") -> T:
 def require_format(path: Path, found: Any) -> None:
     if not isinstance(found, int) or found < 1:
         raise InputError(f"{path} is damaged (it has no format number). Restore it from a copy, or train again.")
-    if found != FORMAT:
-        raise InputError(f"{path} has format {found}, but this tutee reads format {FORMAT}. Upgrade tutee.")
+    if found > FORMAT:
+        raise InputError(f"{path} has format {found}, but this tutee reads formats up to {FORMAT}. Upgrade tutee.")
 
 
 def write_arrays(path: Path, arrays: Mapping[str, Any], description: Any) -> None:
@@ -139,6 +139,13 @@ def write_arrays(path: Path, arrays: Mapping[str, Any], description: Any) -> Non
         except safetensors.SafetensorError as error:
             raise OSError(str(error).rpartition("error: ")[2]) from error
         temporary.chmod(mode)
+
+
+def read_header(path: Path, remedy: str = "train again") -> tuple[int, Any]:
+    """The format and the description of a file of arrays, unchecked."""
+    with reading(path, remedy), safetensors.safe_open(path, "numpy") as stored:
+        header = msgspec.json.decode(stored.metadata()["tutee"])
+        return header["format"], msgspec.json.decode(header["description"])
 
 
 def read_arrays(path: Path, remedy: str = "train again") -> tuple[dict[str, Array], Any]:

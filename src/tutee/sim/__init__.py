@@ -1,8 +1,14 @@
-"""Simulators behind one batched contract: MuJoCo, Gymnasium and JAX."""
+"""Simulators behind one batched contract, and the one loop in which agents drive them."""
 
 from typing import Any
 
 from tutee import catalog
+from tutee.sim.agents import Agent
+from tutee.sim.control import ControlTask
+from tutee.sim.environment import Environment, Step
+from tutee.sim.gymnasium_out import SingleEnv
+
+__all__ = ["Agent", "ControlTask", "Environment", "SingleEnv", "Step"]
 
 
 def __getattr__(name: str) -> Any:

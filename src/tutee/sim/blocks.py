@@ -2,12 +2,13 @@
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 
-from tutee.contracts import Array
+from tutee.arrays import Array
 from tutee.sim.environment import Environment, Step
+from tutee.spaces import Observation
 
 
 def shares(total: int, count: int) -> list[int]:
@@ -20,40 +21,42 @@ def spans(sizes: Sequence[int]) -> list[slice]:
     return [slice(*ends) for ends in itertools.pairwise([0, *itertools.accumulate(sizes)])]
 
 
-class Blocks(Environment):
-    """Each part holds one block of consecutive rows. The last part describes them all."""
+class Block(Protocol):
+    """What :class:`Blocks` needs of a part, which may lie in another process."""
 
-    def __init__(self, parts: Sequence[Any]):
+    size: int
+    levels: tuple[float, float]
+
+    def reset(self, seeds: Sequence[int]) -> Observation: ...
+
+    def close(self) -> object: ...
+
+
+B = TypeVar("B", bound=Block)
+
+
+class Blocks(Environment, Generic[B]):
+    """Each part holds one block of consecutive rows. ``typical`` describes them all."""
+
+    def __init__(self, parts: Sequence[B], typical: Environment):
         self.parts, self.blocks = parts, spans([part.size for part in parts])
-        self.size, self.spaces, self.graded = self.blocks[-1].stop, parts[-1].spaces, parts[-1].graded
+        self.size, self.spaces, self.graded = self.blocks[-1].stop, typical.spaces, typical.graded
+        self.gymnasium_spaces = typical.gymnasium_spaces
 
-    def each(self) -> Iterator[tuple[Any, slice]]:
+    def each(self) -> Iterator[tuple[B, slice]]:
         """The parts with their rows, at the present difficulty."""
         for part, rows in zip(self.parts, self.blocks, strict=True):
             part.levels = self.levels
             yield part, rows
 
-    def reset(self, seeds: Sequence[int]) -> Array:
-        return np.concatenate([part.reset(seeds[rows]) for part, rows in self.each()])
-
-    def restart(self, rows: Array, seeds: Array | None = None) -> Array:
-        return np.concatenate(
-            [
-                part.restart(
-                    rows[(rows >= block.start) & (rows < block.stop)] - block.start,
-                    None if seeds is None else seeds[block],
-                )
-                for part, block in self.each()
-            ]
-        )
-
-    def step(self, action: Array) -> Step:
-        return self.joined([part.step(action[rows]) for part, rows in self.each()])
+    def reset(self, seeds: Sequence[int]) -> Observation:
+        return together([part.reset(seeds[rows]) for part, rows in self.each()])
 
     def joined(self, steps: Sequence[Step]) -> Step:
         """The parts' steps as one, with zeros where a part did not give a name."""
-        *arrays, terms, outcomes = zip(*steps, strict=True)
-        return Step._make([*map(np.concatenate, arrays), self._named(terms), self._named(outcomes)])
+        observations, finals, *arrays, terms, outcomes = zip(*steps, strict=True)
+        seen = together(observations), together(finals)
+        return Step._make([*seen, *map(np.concatenate, arrays), self._named(terms), self._named(outcomes)])
 
     def _named(self, named: Sequence[Mapping[str, Array]]) -> dict[str, Array]:
         joined: dict[str, Array] = {}
@@ -65,3 +68,14 @@ class Blocks(Environment):
     def close(self) -> None:
         for part in self.parts:
             part.close()
+
+
+def together(observations: Sequence[Observation]) -> Observation:
+    """The rows of several, in order. Poses are padded to the longest, since the blocks' models may differ."""
+    if observations[0].pose is not None:
+        longest = max(one.pose.shape[1] for one in observations)
+        padded = [np.pad(one.pose, [(0, 0), (0, longest - one.pose.shape[1])]) for one in observations]
+        observations = [one._replace(pose=pose) for one, pose in zip(observations, padded, strict=True)]
+    if any(one.exact is not None for one in observations):
+        observations = [one._replace(exact=one.vectors) if one.exact is None else one for one in observations]
+    return Observation.combine(np.concatenate, observations)

@@ -1,23 +1,26 @@
 """The batched environment that every learner steps."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+import gymnasium
 import numpy as np
 
-from tutee.contracts import Array
+from tutee.arrays import Array, Tensor, Tree
+from tutee.contracts import seed_stream
 from tutee.errors import RunError
-from tutee.spaces import Spaces
+from tutee.spaces import Observation, Spaces
 
 LONGEST_EPISODE = 100_000
+Space = gymnasium.Space[Any]
 
 
 class Step(NamedTuple):
     """One step of every row. All arrays are fresh, and have a row per environment.
 
     Attributes:
-        observation: what to act on next; a new episode's first where one just ended. Flat float32.
+        observation: what to act on next; a new episode's first where one just ended.
         final: the true successor, before any reset. Bootstrap from this one.
         terminated: the episode reached an end of its own, with no future reward.
         truncated: the episode was cut short, and would have gone on.
@@ -26,14 +29,19 @@ class Step(NamedTuple):
         outcome: the task's metrics, meaningful where an episode ended; may be empty when none did.
     """
 
-    observation: Array
-    final: Array
-    reward: Array
-    terminated: Array
-    truncated: Array
-    valid: Array
-    terms: Mapping[str, Array]
-    outcome: Mapping[str, Array]
+    observation: Observation
+    final: Observation
+    reward: Tensor
+    terminated: Tensor
+    truncated: Tensor
+    valid: Tensor
+    terms: Mapping[str, Tensor]
+    outcome: Mapping[str, Tensor]
+
+    @property
+    def continues(self) -> Tensor:
+        """Where the next observation belongs to the same episode as this step."""
+        return self.valid & ~(self.terminated | self.truncated)
 
 
 class Environment(ABC):
@@ -45,38 +53,44 @@ class Environment(ABC):
     """Each new episode draws its difficulty uniformly from this range."""
     graded: bool = False
     """Whether the task reads the difficulty."""
-    gymnasium_spaces: tuple[Any, Any] | None = None
+    noisy: bool = False
+    """Whether observations have sensor noise, and so an ``exact`` form."""
+    posed: bool = False
+    """Set it to have each observation carry its ``pose``, from which a picture can be drawn later."""
+    note: str = ""
+    """What the reader of an evaluation must know about it."""
+    gymnasium_spaces: tuple[Space, Space] | None = None
     """A foreign environment's own spaces of observations and actions, with their limits and types."""
-    watch: Callable[[], None] | None = None
-    """Called after each step and before any reset, so that a recorder sees an episode's last state."""
-    scored: tuple[Array, Array] | None = None
-    """While first episodes are scored: each row's seed, and whether it still runs. A camera draws only those rows."""
 
     @abstractmethod
-    def reset(self, seeds: Sequence[int]) -> Array:
-        """Start an episode in every row, each from its own seed, and give the flat observations."""
+    def reset(self, seeds: Sequence[int]) -> Observation:
+        """Start an episode in every row, each from its own seed."""
 
     @abstractmethod
     def step(self, action: Array) -> Step:
-        """Apply flat physical actions."""
+        """Apply physical actions, (size, width)."""
 
-    def restart(self, rows: Array, seeds: Array | None = None) -> Array:
+    def restart(self, rows: Array, seeds: Array | None = None) -> Observation:
         """Begin new episodes in some rows, from any of every row's ``seeds``, and give every row's observation."""
         raise NotImplementedError
+
+    def retire(self, rows: Array) -> None:  # noqa: B027
+        """Nobody reads these rows again before the next ``reset``, so costly work on them may be left out."""
+
+    @property
+    def unwrapped(self) -> "Environment":
+        """The task's own environment, inside any wrapper."""
+        return self
 
     def outcome(self) -> dict[str, Array]:
         """The task's metrics, were every episode to end now."""
         return {}
 
-    def pose(self, row: int = 0) -> Array:
-        """What a picture of one row needs; for MuJoCo, ``qpos``, ``mocap_pos`` and ``mocap_quat``, joined."""
-        raise NotImplementedError
-
-    def snapshot(self) -> Any:
+    def snapshot(self) -> Tree:
         """A copy of everything that changes, as a pytree of arrays; None if it cannot be saved."""
         return None
 
-    def restore(self, snapshot: Any) -> None:  # noqa: B027
+    def restore(self, snapshot: Tree) -> None:  # noqa: B027
         """Go back to a snapshot."""
 
     def close(self) -> None:  # noqa: B027
@@ -87,6 +101,11 @@ def episode_seeds(stream: np.random.SeedSequence, count: int) -> list[int]:
     """One seed an episode. The first few are the same whatever the count."""
     seeds: list[int] = stream.generate_state(count).tolist()
     return seeds
+
+
+def evaluation_seeds(seed: int, count: int) -> list[int]:
+    """The episodes that evaluations and replays use. Training never sees them."""
+    return episode_seeds(seed_stream(seed, "evaluation"), count)
 
 
 def require_finite(what: str, values: Array, first_step: int, spaces: Spaces | None = None) -> None:

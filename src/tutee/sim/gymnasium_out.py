@@ -9,9 +9,10 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from tutee import catalog
-from tutee.contracts import Array
+from tutee.arrays import Array, Raw
 from tutee.errors import InputError
 from tutee.sim.environment import Step, episode_seeds
+from tutee.spaces import Observation
 
 WIDTH = 640
 
@@ -24,20 +25,14 @@ class _Exported:
             raise InputError(f"render_mode must be 'rgb_array' or None, not {render_mode!r}.")
         self.task = (catalog.find("task", task)() if isinstance(task, str) else task).replace(settings)
         self.environment = self.task.environment(size)
-        spaces = self.environment.spaces
+        spaces, self.environment.posed = self.environment.spaces, bool(render_mode)
         self.action_space = spaces.actions.space
-        self.observation_space, self.raw = spaces.observations.space, spaces.observations.unflatten
+        self.observation_space, self.raw = spaces.observations.space, spaces.observations.raw
         self.metadata = {"render_modes": ["rgb_array"], "render_fps": round(1 / (spaces.period or 0.04))}
         self._draw: Any = None
 
     def step(self, action: Any) -> Step:
-        actions, size = self.environment.spaces.actions, self.environment.size
-        action = np.asarray(action)
-        if action.size != size * (1 if actions.choices else actions.size) or not np.isfinite(action).all():
-            raise InputError(f"Each action must be finite and fit {self.action_space}; got {action}.")
-        if not actions.choices:
-            action = np.minimum(np.maximum(action.reshape(size, -1), actions.low), actions.high)
-        step: Step = self.environment.step(action.reshape(size) if actions.choices else action)
+        step: Step = self.environment.step(self.environment.spaces.actions.read(action, self.environment.size))
         return step
 
     def picture(self, pose: Array) -> Array:
@@ -61,24 +56,22 @@ class SingleEnv(gymnasium.Env[Any, Any]):
         self.dt = shared.environment.spaces.period
         self.level = 1.0
         """The difficulty of the episodes to come."""
-        if render_mode:
-            shared.environment.watch = self._keep_pose
 
-    def _keep_pose(self) -> None:
-        self.pose = self._shared.environment.pose()
+    def _seen(self, observation: Observation) -> Raw:
+        row = observation.at(0)
+        self.pose: Array = row.pose
+        return self._shared.raw(row)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
         self._shared.environment.levels = (self.level, self.level)
         observation = self._shared.environment.reset([int(self.np_random.integers(2**32))])
-        if self.render_mode:
-            self._keep_pose()
-        return self._shared.raw(observation[0]), self._info({})
+        return self._seen(observation), self._info({})
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         step = self._shared.step(action)
         ending = bool(step.terminated[0]), bool(step.truncated[0])
-        return self._shared.raw(step.final[0]), float(step.reward[0]), *ending, self._info(step.outcome)
+        return self._seen(step.final), float(step.reward[0]), *ending, self._info(step.outcome)
 
     def _info(self, outcome: Mapping[str, Array]) -> dict[str, Any]:
         """Minari needs the same keys after every reset and step."""
@@ -116,7 +109,7 @@ class BatchEnv(VectorEnv[Any, Any, Any]):
         self.observation_space = batch_space(shared.observation_space, num_envs)
         self.action_space = batch_space(shared.action_space, num_envs)
         self._ended = np.zeros(num_envs, bool)
-        self._latest: Array | None = None
+        self._latest: Observation | None = None
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         """``seed`` is one number, or one for each row. ``options["reset_mask"]`` chooses the rows to reset."""
@@ -131,8 +124,8 @@ class BatchEnv(VectorEnv[Any, Any, Any]):
         if self._latest is None or mask.all():
             self._latest = self._shared.environment.reset(seeds)
         else:
-            rows = np.flatnonzero(mask)
-            self._latest[rows] = self._shared.environment.restart(rows, np.array(seeds))[rows]
+            begun = self._shared.environment.restart(np.flatnonzero(mask), np.array(seeds))
+            self._latest = self._latest.with_rows(mask, begun.at(mask))
         self._ended = self._ended & ~mask
         return self._shared.raw(self._latest), {}
 
@@ -150,7 +143,7 @@ class BatchEnv(VectorEnv[Any, Any, Any]):
             if ended.any():
                 last = np.full(self.num_envs, None)
                 for row in np.flatnonzero(ended):
-                    last[row] = shared.raw(step.final[row])
+                    last[row] = shared.raw(step.final.at(row))
                 info = {
                     "final_obs": last,
                     "_final_obs": ended,
@@ -162,11 +155,10 @@ class BatchEnv(VectorEnv[Any, Any, Any]):
         # Rows that ended last time ignore this action, and begin their episodes now.
         observation, self._ended = step.final, ended
         if resetting.any():
-            observation[resetting] = shared.environment.restart(np.flatnonzero(resetting))[resetting]
+            begun = shared.environment.restart(np.flatnonzero(resetting))
+            observation = observation.with_rows(resetting, begun.at(resetting))
         self._latest = observation
         return shared.raw(observation), np.where(resetting, 0.0, step.reward), terminated, truncated, info
 
     def render(self) -> Any:
-        if not self.render_mode:
-            return None
-        return tuple(self._shared.picture(self._shared.environment.pose(row)) for row in range(self.num_envs))
+        return tuple(map(self._shared.picture, self._latest.pose)) if self.render_mode and self._latest else None

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tutee.contracts import Array
+from tutee.arrays import Array
 from tutee.errors import RunError
 from tutee.figures import Chart, Figure, Line, Page, Picture, Points, Table, Text
 from tutee.gating import Gate
@@ -60,7 +60,7 @@ def study(settings: Study) -> Page:
         "Are they shorter than random-persist's?": (last, blind),
         "Are replay's last ten shorter than Q-learning's?": (ours[:, -ENDS:], last),
     }
-    canvas, key = pictures.Canvas(task.arena, pictures.WIDTH), pictures.key(list(task.strategies()))
+    canvas, key = pictures.Map(task.arena, pictures.WIDTH), pictures.key(list(task.strategies()))
     paths: list[Figure] = [
         Picture.of(f"{name}: one experiment's last ten paths", canvas.paths(group[0].history.last_paths), key)
         for name, group in gates.items()

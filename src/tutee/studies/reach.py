@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 import tutee
-from tutee.api.comparison import ENOUGH_SEEDS
-from tutee.api.recording import demonstrate
+from tutee.data.performing import demonstrate
 from tutee.figures import Figure, Page, Table, Text
 from tutee.statistics import Estimate, estimate, interquartile_mean
 from tutee.studies import Study
+from tutee.sweeps.comparison import ENOUGH_SEEDS
 from tutee.tasks.reach import Reach
 
 ROBOTS = ("youbot", "tripod")

@@ -9,14 +9,14 @@ import numpy as np
 
 import tutee
 from tutee import catalog
-from tutee.api.teaching import teach
-from tutee.contracts import Array
+from tutee.arrays import Array
 from tutee.corrections import Calibration, CorrectionTask, Learner, calibrate, diagnostics, planner
 from tutee.figures import Chart, Figure, Line, Page, Points, Table, Text
 from tutee.runs.lesson import Lesson
 from tutee.statistics import Estimate, estimate
 from tutee.studies import Study
 from tutee.studies import strol_source as source
+from tutee.teaching.lessons import teach
 from tutee.views import lessons_page
 
 RULES = (*source.RULES, "recurrent", "bayes")

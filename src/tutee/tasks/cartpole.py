@@ -7,10 +7,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tutee import foresight
-from tutee.contracts import Tuned
+from tutee import Tuned, foresight, setting
 from tutee.figures import GREY, INK, ORANGE, Area, Line, Points
-from tutee.settings import setting
 
 FORCE, BASES, PERIOD = 10.0, 50, 0.04
 POLES = {"long": (0.7, 0.325, 0.5, 0.0, 9.8), "short": (0.5, 0.5, 0.25, 0.1, 9.81)}

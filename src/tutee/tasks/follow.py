@@ -7,10 +7,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tutee import foresight
-from tutee.contracts import Tuned
+from tutee import Tuned, foresight, setting
 from tutee.figures import INK, ORANGE, YELLOW, Area, Line, Points
-from tutee.settings import setting
 
 PERIOD, NEAREST, FARTHEST, HALF_VIEW = 0.05, 0.3, 2.0, np.radians(30)
 

@@ -12,28 +12,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tutee.contracts import Array, Tuned
-from tutee.corrections import CorrectionTask, Episodes, Learner, Prior
-from tutee.corrections.prior import direction
-from tutee.corrections.task import require_learner
+from tutee import Tuned
+from tutee.arrays import Array
+from tutee.corrections import CorrectionTask, Episodes, Learner, Prior, direction, require_learner
 from tutee.figures import Replay
+from tutee.tasks import highway_driving
+from tutee.tasks.highway_cars import HUMAN_SPEEDS, LEFT_LANE, NORTH, ROBOT_SPEEDS, drive
 
-NORTH = np.pi / 2
-LEFT_LANE, RIGHT_LANE = 55.0, 65.0
-HUMAN_SPEEDS, ROBOT_SPEEDS = (0.0, 1.75), (0.75, 1.5)
-FRICTION = 0.06
 NAMES = ("keep the gap", "hold back", "change lane")
 LEVELS = np.linspace(-0.5, 0.5, 5, dtype=np.float32)
-
-
-def drive(car: Any, steer: Any, accelerate: Any, speeds: tuple[float, float]) -> tuple[Any, ...]:
-    """One step of a kinematic bicycle."""
-    x, y, heading, speed = car
-    slip = jnp.arctan(0.5 * jnp.tan(steer))
-    following = jnp.clip(speed + accelerate - FRICTION, *speeds)
-    turned, travelled = heading + (speed + following) * jnp.sin(slip) / 8, (speed + following) / 2
-    course = (heading + turned) / 2 + slip
-    return x + travelled * jnp.cos(course), y + travelled * jnp.sin(course), turned, following
 
 
 def _widening(human: Any, robot: Any, accelerate: Any, robot_accelerates: float) -> Any:
@@ -126,8 +113,6 @@ class Highway(CorrectionTask):
         }
 
     def replay(self, learned: Learner, episodes: int, seed: int, width: int) -> Replay:
-        from tutee.tasks import highway_driving
-
         return highway_driving.replay(require_learner(learned), episodes, seed, width)
 
 

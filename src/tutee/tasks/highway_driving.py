@@ -6,19 +6,18 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tutee.contracts import Array
-from tutee.corrections import Learner, humans
-from tutee.corrections.pictures import PALE, PERSON, ROBOT, Canvas
-from tutee.corrections.problem import Problem, compiled, stream
-from tutee.figures import Replay
-from tutee.tasks.highway import HUMAN_SPEEDS, LEFT_LANE, NORTH, RIGHT_LANE, ROBOT_SPEEDS, drive
+from tutee import Canvas, seed_stream
+from tutee.arrays import Array
+from tutee.corrections import Learner, Person, Problem, compiled, draw_weights, push, push_once
+from tutee.figures import BLUE, ORANGE, Replay
+from tutee.tasks.highway_cars import HUMAN_SPEEDS, LEFT_LANE, NORTH, RIGHT_LANE, ROBOT_SPEEDS, drive
 
 STEPS, HORIZON = 50, 20
 CAR = np.array([2.0, 4.0])
 """Width and length, in metres."""
 MARGIN = np.array([4.5, 8.0])
 """The distances across and along the road within which a plan counts as dangerous."""
-MANOEUVRES = np.array([(lane, push) for push in (0.0, 0.5) for lane in (LEFT_LANE, RIGHT_LANE)], np.float32)
+MANOEUVRES = np.array([(lane, boost) for boost in (0.0, 0.5) for lane in (LEFT_LANE, RIGHT_LANE)], np.float32)
 """A lane to keep to, and an acceleration."""
 
 
@@ -50,7 +49,7 @@ def _decide(problem: Problem, state: Any, theta: Any) -> Any:
 
     def foresee(manoeuvre: jax.Array) -> jax.Array:
         def step(state: jax.Array, _: None) -> tuple[jax.Array, jax.Array]:
-            action = humans.push(problem, humans.Person(), state, theta, menu=None, whims=0.0, slip=0.0)
+            action = push(problem, Person(), state, theta, menu=None, whims=0.0, slip=0.0)
             following = _advance(problem, state, manoeuvre, action)
             return following, following
 
@@ -70,17 +69,17 @@ def drives(learner: Learner, count: int, seed: int, plans: bool = True) -> list[
     steady = task.replace({"noise": 0.0, "bias": 0.0, "strength": 1.0, "human": "greedy"}).person()
     for number, (state, wishes) in enumerate(zip(episodes.states[:, 0], episodes.wishes, strict=True)):
         own.reset()
-        rows, rng = [], stream(seed, f"drive {number}")
+        rows, rng = [], np.random.default_rng(seed_stream(seed, f"drive {number}"))
         for step in range(STEPS):
             manoeuvre, expected = _decide(problem, state, own.theta)
             rows.append((state, own.theta, expected))
             # The rules know only a robot that coasts ahead in its lane, so learning ends with the episode. So does
             # the noise, which is one-sided and would in time steer any driver off the road.
             if step < task.corrections:
-                action, _ = humans.push_once(problem, task.person(), state, wishes[step], rng)
+                action, _ = push_once(problem, task.person(), state, wishes[step], rng)
                 own.update(state, action)
             else:
-                action, _ = humans.push_once(problem, steady, state, wishes[-1], rng)
+                action, _ = push_once(problem, steady, state, wishes[-1], rng)
             state = np.asarray(_advance_once(problem, state, manoeuvre if plans else MANOEUVRES[0], action))
         results.append(Drive(*map(np.array, zip(*rows, strict=True)), wishes[-1]))  # type: ignore[call-arg]
     return results
@@ -98,19 +97,19 @@ def replay(learner: Learner, episodes: int, seed: int, width: int) -> Replay:
             """The road runs to the right."""
             return np.asarray(13 * (np.asarray(points)[..., ::-1] - [middle, 60.0]) + [400, 430])
 
-        canvas.polygon([(0, 255), (1000, 255), (1000, 605), (0, 605)], PALE)
+        canvas.polygon([(0, 255), (1000, 255), (1000, 605), (0, 605)], "#c9cfd9")
         for x in (50, 70):
             canvas.line(placed([(x, middle - 50), (x, middle + 50)]), "white", 3)
         for y in 8 * np.arange(middle // 8 - 5, middle // 8 + 8):
             canvas.line(placed([(60, y), (60, y + 4)]), "white", 4)
-        for first, colour, name in ((0, PERSON, "simulated human"), (4, ROBOT, "robot")):
+        for first, colour, name in ((0, ORANGE, "simulated human"), (4, BLUE, "robot")):
             x, y, heading, _ = state[first : first + 4]
             axes = np.array([[np.sin(heading), -np.cos(heading)], [np.cos(heading), np.sin(heading)]])
             canvas.dots(placed(expected[step][:, first : first + 2]), colour + "90", 3)
             canvas.polygon(placed([x, y] + CAR / 2 * [(1, 1), (1, -1), (-1, -1), (-1, 1)] @ axes), colour)
             canvas.text((20, 40 + 8 * first), name, colour)
         canvas.text((20, 120), "Dots: what the robot expects of the human, and its own plan")
-        canvas.weights(learner.problem.names, thetas[step], wish)
+        draw_weights(canvas, learner.problem.names, thetas[step], wish)
         return canvas.pixels()
 
     return Replay(episodes * STEPS, 0.08, draw)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
-from tutee.contracts import Array
+from tutee.arrays import Array
 
 JOINT_SPEED = np.pi / 2
 RIM_SPEED = 0.8

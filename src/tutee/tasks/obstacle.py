@@ -7,10 +7,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tutee import foresight
-from tutee.contracts import Tuned
+from tutee import Tuned, foresight, setting
 from tutee.figures import ORANGE, Area, Points
-from tutee.settings import setting
 
 PERIOD, GOAL, CENTRE, RADIUS = 0.05, np.array([2.0, 2.0]), np.array([0.7, 1.0]), 0.6
 

@@ -6,9 +6,8 @@ from typing import Any, Literal
 
 import jax
 
-from tutee.contracts import Tuned
+from tutee import Tuned, setting
 from tutee.corrections import ArmTask, Prior
-from tutee.settings import setting
 from tutee.tasks.tabletop import distance
 
 PITCHER, PLATE = (0.35, 0.1), (0.7, -0.45, 0.1)

@@ -7,10 +7,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tutee import foresight
-from tutee.contracts import Tuned
+from tutee import Tuned, foresight, setting
 from tutee.figures import INK, ORANGE, RED, Area, Line, Points
-from tutee.settings import setting
 
 MASS, INERTIA, ARM, GRAVITY, THRUST, PERIOD = 0.027, 1.4e-5, 0.028, 9.8, 0.2, 0.1
 GOAL = np.array([0.0, 1.0])

@@ -7,14 +7,9 @@ from typing import Any, Literal
 import mujoco
 import numpy as np
 
-from tutee.contracts import Array, Evaluation, Tuned
+from tutee import Actions, Evaluation, Eye, MujocoTask, Simulation, Tuned, View, setting
+from tutee.arrays import Array
 from tutee.figures import RED, Chart, Figure, Points
-from tutee.settings import setting
-from tutee.sim.camera import View
-from tutee.sim.eye import Eye
-from tutee.sim.mujoco_task import MujocoTask
-from tutee.sim.simulation import Simulation
-from tutee.spaces import Actions
 from tutee.tasks.mobile_looks import GREEN, MAGENTA, add_shape, dress_robot
 from tutee.tasks.mobile_robots import JOINT_SPEED, RIM_SPEED, ROBOTS, Robot
 

@@ -7,8 +7,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tutee.contracts import Array, Tuned
-from tutee.corrections import CorrectionTask, Prior, planner
+from tutee import Tuned
+from tutee.arrays import Array
+from tutee.corrections import CorrectionTask, Prior, shortfall
 
 PLATE, CUP = (0.35, 0.1), (0.7, -0.45, 0.1)
 
@@ -36,7 +37,7 @@ class Tabletop(CorrectionTask):
     def regrets(self, ideal: Array, planned: Array, wishes: Array) -> dict[str, Array]:
         # The source clips the height of both plans after planning, and lets the result be negative.
         low, high = np.array([[-np.inf, -np.inf, 0.0], [np.inf, np.inf, 0.8]], np.float32)
-        legacy = planner.shortfall(self.problem, ideal.clip(low, high), planned.clip(low, high), wishes)
+        legacy = shortfall(self.problem, ideal.clip(low, high), planned.clip(low, high), wishes)
         return super().regrets(ideal, planned, wishes) | {"published_regret": legacy}
 
     @property

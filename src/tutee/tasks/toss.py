@@ -6,13 +6,9 @@ from typing import Any, Literal
 import mujoco
 import numpy as np
 
-from tutee.contracts import Array, Evaluation, Tuned
+from tutee import Delay, Evaluation, Friction, Mass, MujocoTask, Noise, Simulation, Strength, Tuned, View, setting
+from tutee.arrays import Array
 from tutee.figures import GREEN, ORANGE, RED, Area, Chart, Figure, Line, Points
-from tutee.settings import setting
-from tutee.sim.camera import View
-from tutee.sim.mujoco_task import MujocoTask
-from tutee.sim.physics import Delay, Friction, Mass, Noise, Strength
-from tutee.sim.simulation import Simulation
 
 RADIUS = 0.025
 GOAL_RADIUS = 0.10

@@ -26,9 +26,9 @@ def mujoco(path: Path, mjcf: Path | None = None) -> Template:
     import numpy as np
     from mujoco import mjtJoint, mjtTrn
 
-    from tutee.sim import actuators
-    from tutee.sim.mujoco_task import MujocoTask
-    from tutee.sim.simulation import compile_spec, load_spec
+    from tutee.sim.mujoco import actuators
+    from tutee.sim.mujoco.simulation import compile_spec, load_spec
+    from tutee.sim.mujoco.task import MujocoTask
 
     if mjcf is None:
         source, shown = text_of("arm.xml"), f'"""\n{text_of("arm.xml")}"""'

@@ -1,15 +1,24 @@
 """One self-contained HTML page."""
 
 import base64
-from collections.abc import Container
+import os
+from collections.abc import Sequence
 from pathlib import Path
 
 import jinja2
 
 from tutee.errors import InputError
-from tutee.figures import Page
+from tutee.figures import Page, Table
 from tutee.runs import storage
 from tutee.views import charts, tables
+
+
+def page_path(name: str | os.PathLike[str]) -> Path:
+    """Where a report goes, once it is known that it may."""
+    if Path(name).suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"A report's name must end in .html, unlike {name}.")
+    require_replaceable(Path(name))
+    return Path(name)
 
 
 def require_replaceable(path: Path) -> None:
@@ -36,18 +45,15 @@ def write_page(page: Page, path: Path) -> Path:
     return path
 
 
-def write_tables(page: Page, folder: Path) -> None:
-    """Each of a page's tables as CSV, Markdown and LaTeX, in place of an earlier page's."""
-    files = {name: content for table in page.tables for name, content in tables.files(table).items()}
+def write_tables(listed: Sequence[Table], path: Path) -> None:
+    """Tables as CSV, Markdown and LaTeX, beside the page at ``path``, in place of an earlier page's."""
+    folder = path.with_name(f"{path.stem}-tables")
+    files = {name: content for table in listed for name, content in tables.files(table).items()}
     for name, content in files.items():
         storage.write(folder / name, content)
-    clear_tables(folder, keep=files)
-
-
-def clear_tables(folder: Path, keep: Container[str] = ()) -> None:
-    """Remove the tables that tutee wrote, which come in threes. Other files stay."""
+    # The tables that tutee wrote come in threes. Other files stay.
     for latex in list(folder.glob("*.tex")):
         three = [latex.with_suffix(suffix) for suffix in (".csv", ".md", ".tex")]
-        if latex.name not in keep and all(one.is_file() for one in three):
+        if latex.name not in files and all(one.is_file() for one in three):
             for one in three:
                 one.unlink()

@@ -13,7 +13,7 @@ from mujoco.studio import messages, plugin, ux
 from mujoco.studio.app import InitEvent, inputs
 from mujoco.studio.dear_imgui import dear_imgui as imgui
 
-from tutee.contracts import Array
+from tutee.arrays import Array
 from tutee.corrections.arms.simulated import SimulatedPanda
 from tutee.corrections.prior import direction
 from tutee.views.live import Viewer

@@ -50,26 +50,25 @@ def moving_picture(title: str, replay: Replay, caption: str = "", whole: bool = 
     return Picture(title, encoded.getvalue(), "webp", caption.strip())
 
 
-class _Reel(Image.Image):
-    """An animation that draws each frame when Pillow seeks it; a list of frames would all be held at once."""
+class _LaterFrames:
+    """A replay after its first frame, as an animation that draws each frame when Pillow seeks it.
+
+    A list of frames would all be held at once.
+    """
 
     def __init__(self, replay: Replay):
-        super().__init__()
-        self._replay, self.n_frames, self._index = replay, replay.frames, -1
-        self.seek(0)
+        self._draw, self.n_frames = replay.draw, replay.frames - 1
 
     def seek(self, frame: int) -> None:
-        # Pillow rewinds when it has finished, which needs no picture.
-        if frame > self._index:
-            image = Image.fromarray(self._replay.draw(frame))
-            self.im, self._mode, self._size, self._index = image.im, image.mode, image.size, frame
+        self._frame = Image.fromarray(self._draw(frame + 1))
 
-    def tell(self) -> int:
-        return self._index
+    def __getattr__(self, name: str) -> object:
+        return getattr(vars(self).get("_frame"), name)
 
 
 def _webp(replay: Replay, target: Path | IO[bytes]) -> None:
-    _Reel(replay).save(target, "webp", save_all=True, duration=round(1000 * replay.period), quality=88, method=0)
+    options = {"duration": round(1000 * replay.period), "quality": 88, "method": 0}
+    Image.fromarray(replay.draw(0)).save(target, "webp", save_all=True, append_images=[_LaterFrames(replay)], **options)
 
 
 def _gif(replay: Replay, path: Path) -> None:

@@ -1,1 +1,1 @@
-"""Teaching from a camera: the camera itself, the policy that sees, and distillation, PPO and RCAN to train it."""
+"""RCAN: a network that makes any view of a scene look like the one that a camera policy knows."""

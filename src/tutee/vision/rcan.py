@@ -1,6 +1,7 @@
 """RCAN (James et al., 2019): learn to turn randomised views into the canonical ones that a policy knows."""
 
 import contextlib
+import functools
 import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -9,16 +10,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tutee.contracts import Array, Input, Job, Method, Model, Progress, Task, Trainer, seed_stream
+from tutee.arrays import Array, Tensor, Tree
+from tutee.contracts import Input, Job, Method, Model, Progress, Task, Trainer, seed_stream
 from tutee.errors import InputError
-from tutee.policy import adam
+from tutee.policy import Network, adam
+from tutee.policy.camera import CameraPolicy
+from tutee.policy.settings import require_room
+from tutee.policy.supervised import minimise, schedule, smooth_absolute
 from tutee.settings import setting
 from tutee.sim.control import ControlTask
-from tutee.vision.descent import minimise, schedule, smooth_absolute
-from tutee.vision.policy import CameraPolicy, CameraWeights
-from tutee.vision.senses import Senses
-from tutee.vision.settings import require_room
-from tutee.vision.sight import require_sight
+from tutee.sim.mujoco.cameras import Cameras, eyes, in_scenes, require_mujoco, wander
+from tutee.spaces import Observation
 from tutee.vision.translator import TranslatedPolicy, UNet, as_images, nearness
 
 ROUND = 256
@@ -32,11 +34,11 @@ class RCAN(Method):
 
     policy: Any = setting(None, "a camera policy's run, trained on canonical scenes (default: distil one)", path=True)
     steps: int = setting(80_000, "pairs of views to learn from, rounded up to whole rounds", low=1)
-    batch: int = setting(8, "pairs in each gradient step", low=1, high=1024)
+    batch: int = setting(8, "pairs in each gradient step", low=1, high=1024, alias="batch_size")
     channels: tuple[int, ...] = setting(
         (8, 16, 24, 32, 48), "widths of the U-Net's levels, finest first", low=1, high=512
     )
-    learning_rate: float = setting(4e-3, "Adam's largest step size", above=0)
+    learning_rate: float = setting(4e-3, "Adam's largest step size", above=0, alias="lr")
     emphasis: float = setting(30.0, "extra weight of a landmark's pixels in the loss", low=0)
     consistency: float = setting(0.3, "weight of a loss for changing the policy's action", low=0)
 
@@ -48,7 +50,8 @@ class RCAN(Method):
             raise InputError(f"Give channels two to five widths, not {len(self.channels)}.")
 
     def inputs(self, task: Task) -> Mapping[str, Input]:
-        require_sight(task)
+        if len(eyes(require_mujoco(task))) > 1:
+            raise InputError("RCAN translates one camera's images, and this task has several eyes.")
         return {"policy": Input("run", self.policy, {"method": "distill", "scenery": None})}
 
     def trainer(self, job: Job) -> "RCANTrainer":
@@ -70,18 +73,27 @@ class State(NamedTuple):
     rounds: int
 
 
-@jax.jit
+@functools.partial(jax.jit, static_argnums=(0, 1))
 def _improve(
-    start: adam.Adam, batches: Pairs, policy: CameraWeights, rate: float, emphasis: float, consistency: float
-) -> Any:
-    def loss(unet: UNet, pairs: Pairs) -> Any:
+    network: Network,
+    width: int,
+    start: adam.Adam,
+    batches: Pairs,
+    weights: Tree,
+    rate: float,
+    emphasis: float,
+    consistency: float,
+) -> tuple[adam.Adam, Tree]:
+    def loss(unet: UNet, pairs: Pairs) -> tuple[Tensor, Tree]:
+        def acted(images: Tensor) -> Tensor:
+            return network.outputs(weights, Observation(pairs.joints, (images[:, None],)), jnp)[:, :width]
+
         outputs = unet(pairs.seen, jnp)
         colour = smooth_absolute(outputs[:3] - pairs.canonical.transpose(3, 0, 1, 2) / 255)
         depth = smooth_absolute(outputs[3] - nearness(pairs.depth)).mean()
         # A goal may be two pixels of four thousand, so the plain loss is content to lose it.
         landmark = (colour * pairs.landmark).mean()
-        wanted = policy(pairs.canonical, pairs.joints, jnp)
-        action = smooth_absolute(policy(as_images(outputs, jnp), pairs.joints, jnp) - wanted).mean()
+        action = smooth_absolute(acted(as_images(outputs, jnp)) - acted(pairs.canonical)).mean()
         losses = {"loss/colour": colour.mean(), "loss/nearness": depth, "loss/action": action}
         return colour.mean() + depth + emphasis * landmark + consistency * action, losses
 
@@ -91,20 +103,24 @@ def _improve(
 class RCANTrainer(Trainer[State]):
     def __init__(self, settings: RCAN, job: Job):
         self.settings, self.job, self._policy = settings, job, job.inputs["policy"]
-        if type(self._policy) is not CameraPolicy or self._policy.scenery != "canonical":
+        if type(self._policy) is not CameraPolicy or self._policy.scenery != "canonical" or self._policy.state_size:
             raise InputError(
-                "RCAN goes in front of a camera policy that was trained on canonical scenes. "
+                "RCAN goes in front of a camera policy that was trained on canonical scenes, and has no memory. "
                 "Give --policy such a run of distill or ppo-camera, or leave it out."
             )
-        require_room("batch", settings.batch, self._policy.resolution, 60 * settings.channels[0])
+        require_room("batch", settings.batch * self._policy.resolution**2 * 60 * settings.channels[0])
         self._shape = math.ceil(ROUND / settings.batch), settings.batch
         self._rounds = math.ceil(settings.steps / math.prod(self._shape))
         self.total = self._rounds * math.prod(self._shape)
-        task: Any = job.task.replace({"scenery": "canonical"})
-        with contextlib.closing(task.environment(ENVIRONMENTS, job.threads)) as environment:
-            act, length = self._policy.controller(environment), min(self.total // ENVIRONMENTS, LONGEST_WALK)
-            self._senses = Senses(environment, self._policy.resolution)
-            self._poses, self._joints = self._senses.wander(act, length, NOISE, seed_stream(job.seed, "poses"))
+        task = require_mujoco(job.task).replace({"scenery": "canonical"})
+        cameras, agent = task.driven_by(self._policy, ENVIRONMENTS, job.threads)
+        assert isinstance(cameras, Cameras)
+        with contextlib.closing(cameras):
+            met = wander(
+                cameras, agent, min(self.total // ENVIRONMENTS, LONGEST_WALK), NOISE, seed_stream(job.seed, "poses")
+            )
+        self._cameras, self._poses = cameras, met.pose
+        self._joints = met.vectors[:, -self._policy.spaces.observations.width :]
         self._ahead: dict[int, Pairs] = {}
 
     def init(self) -> State:
@@ -121,8 +137,8 @@ class RCANTrainer(Trainer[State]):
     def _pairs(self, round: int) -> Pairs:
         rng, count = np.random.default_rng(seed_stream(self.job.seed, f"round {round}")), math.prod(self._shape)
         rows, scenes = rng.integers(len(self._poses), size=count), rng.integers(2**32, size=count)
-        seen = self._senses.frames(self._poses[rows], scenes, "random").image
-        truth = self._senses.frames(self._poses[rows], scenes, "random", canonical=True)
+        poses = in_scenes(self._poses[rows], scenes)
+        seen, truth = self._cameras.frames(poses, "random").image, self._cameras.frames(poses, "random", canonical=True)
         fields = seen, *truth, self._policy.normaliser(self._joints[rows])
         return Pairs(*(one.reshape(*self._shape, *one.shape[1:]) for one in fields))
 
@@ -131,7 +147,10 @@ class RCANTrainer(Trainer[State]):
         pairs = self._ahead.get(state.rounds) or self._pairs(state.rounds)
         rates = schedule(settings.learning_rate, state.rounds, self._rounds), settings.emphasis, settings.consistency
         # JAX returns at once, and learns while the next round's pairs are drawn.
-        learning, losses = _improve(state.learner, pairs, self._policy.weights, *rates)
+        policy = self._policy
+        learning, losses = _improve(
+            policy.network, policy.spaces.actions.size, state.learner, pairs, policy.layers, *rates
+        )
         self._ahead = {done: self._pairs(done)}
         return State(learning, done), Progress(done * math.prod(self._shape), jax.device_get(losses))
 

@@ -3,17 +3,18 @@
 import dataclasses
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from tutee.contracts import Array, Model, Task
-from tutee.figures import Figure
-from tutee.policy import Layer
-from tutee.policy.policy import layer_arrays, stored_layers
-from tutee.vision.convolution import folded, he_layer, neighbours, planes, pointwise, unfolded
-from tutee.vision.policy import TOGETHER, CameraPolicy, require_frames
+from tutee.arrays import Array, Namespace, Tensor, Tree
+from tutee.contracts import Task
+from tutee.figures import Figure, Picture
+from tutee.policy import Layer, Network
+from tutee.policy.camera import ORDER, CameraPolicy
+from tutee.policy.convolution import folded, in_chunks, neighbours, planes, pointwise, unfolded
+from tutee.policy.dense import he_layer
+from tutee.spaces import Observation
 
 FIRST_WIDE = 2
 """The first level with 3 × 3 convolutions. At finer ones they would cost more than all the rest."""
@@ -34,7 +35,7 @@ class UNet(NamedTuple):
     """
 
     down: tuple[Layer, ...]
-    places: tuple[Any, ...]
+    places: tuple[Tensor, ...]
     wide: tuple[Layer, ...]
     up: tuple[Layer, ...]
     skip: tuple[Layer, ...]
@@ -54,11 +55,11 @@ class UNet(NamedTuple):
             (he_layer(rng, channels[0], 4, 0.1),),
         )
 
-    def __call__(self, images: Any, xp: Any = np) -> Any:
+    def __call__(self, images: Tensor, xp: Namespace = np) -> Tensor:
         """(4, batch, side, side): the canonical colours, about 0 to 1, and each pixel's :func:`nearness`."""
         maps, kept, wide = planes(images), [], iter(self.wide)
 
-        def widened(maps: Any, level: int) -> Any:
+        def widened(maps: Tensor, level: int) -> Tensor:
             maps = xp.maximum(maps, 0.0)
             if level < FIRST_WIDE:
                 return maps
@@ -72,24 +73,18 @@ class UNet(NamedTuple):
             maps = widened(joined, level)
         return pointwise(self.out[0], maps, xp) + 0.5
 
-    def arrays(self) -> dict[str, Array]:
-        named = {f"unet.places.{index}": np.asarray(places) for index, places in enumerate(self.places)}
-        for name in self._fields:
-            named |= {} if name == "places" else layer_arrays(f"unet.{name}", getattr(self, name))
-        return named
-
     @classmethod
-    def stored(cls, arrays: Any) -> "UNet":
-        layers = {name: stored_layers(f"unet.{name}", arrays) for name in cls._fields if name != "places"}
-        return cls(places=tuple(arrays[f"unet.places.{index}"] for index in range(len(layers["down"]))), **layers)
+    def stored(cls, weights: Tree) -> "UNet":
+        """From a policy's weights, which lack the fields that are empty."""
+        return weights if isinstance(weights, cls) else cls(*(weights.get(name, ()) for name in cls._fields))
 
 
-def nearness(depth: Any) -> Any:
+def nearness(depth: Tensor) -> Tensor:
     """1 / (1 + metres), which stays between 0 and 1 and is finest close by."""
     return 1 / (1 + depth)
 
 
-def as_images(outputs: Any, xp: Any = np) -> Any:
+def as_images(outputs: Tensor, xp: Namespace = np) -> Tensor:
     """A U-Net's colours as a policy takes them: (batch, side, side, 3), from 0 to 255."""
     return xp.minimum(xp.maximum(outputs.transpose(1, 2, 3, 0)[..., 0:3], 0.0), 1.0) * 255.0
 
@@ -101,42 +96,58 @@ class Translation(NamedTuple):
     depth: Array
 
 
-@dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(frozen=True)
+class Translated(Network):
+    """The network ``then``, which is shown what a U-Net makes of each image."""
+
+    then: Network
+
+    sees_images = True
+
+    def init(self, rng: np.random.Generator, inputs: int, outputs: int) -> Tree:
+        raise NotImplementedError("RCAN draws the U-Net's weights, and keeps those of the policy.")
+
+    def apply(self, weights: Tree, state: Tensor, inputs: Observation, xp: Namespace) -> tuple[Tensor, Tensor]:
+        unet, shape = UNet.stored(weights["unet"]), inputs.images[0].shape[1:]
+        images = in_chunks(lambda some: as_images(unet(some, xp), xp), inputs.images[0].reshape(-1, *shape[1:]), xp)
+        return self.then.apply(weights["then"], state, inputs._replace(images=(images.reshape(-1, *shape),)), xp)
+
+
 class TranslatedPolicy(CameraPolicy):
     """A camera policy that saw only canonical images, behind the U-Net that makes them."""
 
-    unet: UNet = field(kw_only=True, repr=False)
+    kind: ClassVar[str] = "rcan"
 
     @classmethod
     def of(cls, policy: CameraPolicy, unet: UNet) -> "TranslatedPolicy":
-        return cls(policy.spaces, policy.normaliser, policy.weights, "unseen", unet=unet)
+        layers, network = {"unet": unet, "then": policy.layers}, Translated(policy.network)
+        return cls(policy.spaces, policy.normaliser, layers, policy.actor, {}, network, 1, policy.resolution, "unseen")
+
+    @property
+    def unet(self) -> UNet:
+        return UNet.stored(self.layers["unet"])
 
     @property
     def untranslated(self) -> CameraPolicy:
         """The same policy without the U-Net."""
-        return CameraPolicy(self.spaces, self.normaliser, self.weights)
+        assert isinstance(self.network, Translated)
+        own = self.spaces, self.normaliser, self.layers["then"], self.actor
+        return CameraPolicy(*own, network=self.network.then, resolution=self.resolution)
 
-    def translate(self, images: Any) -> Translation:
+    def translate(self, images: Array) -> Translation:
         """The canonical form of one uint8 RGB frame, or of a batch."""
-        frames = require_frames(images, self.resolution)
-        batch = frames.reshape(-1, *frames.shape[-3:])
-        outputs = np.hstack([self.unet(batch[i : i + TOGETHER]) for i in range(0, max(len(batch), 1), TOGETHER)])
-        depth = 1 / np.clip(outputs[3], nearness(FARTHEST), 1) - 1
-        image = as_images(outputs).round().astype(np.uint8)
+        frames = self.spaces.observations.images[0].checked(np.asarray(images))
+        outputs = in_chunks(lambda some: self.unet(some).swapaxes(0, 1), frames.reshape(-1, *frames.shape[-3:]), np)
+        depth = 1 / np.clip(outputs[:, 3], nearness(FARTHEST), 1) - 1
+        image = as_images(outputs.swapaxes(0, 1)).round().astype(np.uint8)
         return Translation(image.reshape(frames.shape), depth.reshape(frames.shape[:-1]))
 
-    def _act(self, images: Any, joints: Any, xp: Any) -> Any:
-        return super()._act(as_images(self.unet(images, xp), xp), joints, xp)
+    def figures(self, task: Task) -> Sequence[Figure]:
+        from tutee.render.sheets import shades, sheet
 
-    def figures(self, task: Any) -> Sequence[Figure]:
-        from tutee.vision.figures import translations
-
-        return [translations(task, self)]
-
-    def to_model(self) -> Model:
-        model = super().to_model()
-        return dataclasses.replace(model, kind="rcan", arrays={**model.arrays, **self.unet.arrays()})
-
-    @classmethod
-    def from_model(cls, model: Model, task: Task | None = None) -> "TranslatedPolicy":
-        return cls.of(CameraPolicy.from_model(model), UNet.stored(model.arrays))
+        cameras, moments = self.moments(task)
+        (seen,), truth = cameras.images(moments), cameras.frames(moments, cameras.lens.scenery, canonical=True)
+        output = self.translate(seen)
+        rows = [seen, output.image, truth.image, shades(output.depth), shades(truth.depth)]
+        legend = "From the top: the input, the U-Net's image, the true one, the U-Net's depth, and the true depth."
+        return [Picture.of("Input, output and truth", sheet(rows), f"{cameras.note} {ORDER} {legend}")]

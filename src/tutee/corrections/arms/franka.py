@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tutee.contracts import Array
+from tutee.arrays import Array
 from tutee.corrections.arms.interface import STIFFNESS, TWIST_STIFFNESS, Arm, Reading, pose_of, rotation_of
 from tutee.errors import InputError, RunError, import_extra
 

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from tutee.contracts import Array
+from tutee.arrays import Array
 from tutee.corrections.arms.interface import Arm, Reading
 from tutee.errors import InputError, RunError
 

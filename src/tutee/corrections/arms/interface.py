@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tutee.contracts import Array
+from tutee.arrays import Array
 
 STIFFNESS, TWIST_STIFFNESS = 400.0, 25.0
 """Of the spring from the hand to its target, in N/m and N m/rad."""

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tutee.contracts import Array
+from tutee.arrays import Array
 from tutee.corrections.arms.interface import Reading
 
 BEGINS, ENDS = 8.0, 4.0

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tutee.sim.planar.world import DEFAULT_SCANNER, Goal, PlanarWorld, Pose, Radar, radians
+from tutee.sim.planar.layout import DEFAULT_SCANNER, Goal, Layout, Pose, Radar, radians
 
 SIDE = 600
 Point = tuple[float, float]
@@ -49,11 +49,11 @@ ARENAS = {
 
 
 @functools.cache
-def arena(name: str) -> PlanarWorld:
+def arena(name: str) -> Layout:
     return draw(ARENAS[name])
 
 
-def draw(sketch: Sketch) -> PlanarWorld:
+def draw(sketch: Sketch) -> Layout:
     walls = np.ones((SIDE, SIDE), bool)
     walls[4:595, 3:595] = False
     y, x = np.ogrid[:SIDE, :SIDE]
@@ -64,4 +64,4 @@ def draw(sketch: Sketch) -> PlanarWorld:
             walls |= (x - x0 - along * across) ** 2 + (y - y0 - along * down) ** 2 <= sketch.width**2
     walls.flags.writeable = False
     start, goals = Pose(*sketch.start, radians(1.5)), (Goal(*sketch.goal),)
-    return PlanarWorld(walls, float(SIDE), start, goals=goals, scanners=(DEFAULT_SCANNER,), radars=(Radar(8),))
+    return Layout(walls, float(SIDE), start, goals=goals, scanners=(DEFAULT_SCANNER,), radars=(Radar(8),))

@@ -9,8 +9,8 @@ import math
 
 import numpy as np
 
-from tutee.contracts import Array
-from tutee.sim.compiling import compiled
+from tutee.arrays import Array
+from tutee.compiling import compiled
 
 NO_HIT = -1.0
 FAN = 8

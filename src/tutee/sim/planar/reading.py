@@ -9,17 +9,17 @@ from xml.etree import ElementTree
 import numpy as np
 from PIL import Image, ImageOps
 
-from tutee.contracts import Array
+from tutee.arrays import Array
 from tutee.errors import InputError
 from tutee.sim.planar.arenas import ARENAS, arena
-from tutee.sim.planar.world import (
+from tutee.sim.planar.layout import (
     FARTHEST,
     MOST_BEAMS,
     Goal,
     Lamp,
     Laser,
+    Layout,
     LightSensor,
-    PlanarWorld,
     Pose,
     Radar,
     Scanner,
@@ -30,7 +30,7 @@ LARGEST_SIDE = 2048
 LARGEST_XML = 2**20
 
 
-def load(source: str | os.PathLike[str]) -> PlanarWorld:
+def load(source: str | os.PathLike[str]) -> Layout:
     path = Path(source).expanduser()
     if isinstance(source, str) and source in ARENAS and not path.is_file():
         return arena(source)
@@ -38,7 +38,7 @@ def load(source: str | os.PathLike[str]) -> PlanarWorld:
         raise InputError(f"There is no world file {source}. Give an XML file, a picture, or: {', '.join(ARENAS)}.")
     if path.suffix.lower() in Image.registered_extensions():
         walls = read_walls(path)
-        return PlanarWorld(walls, float(walls.shape[1]), files=(path,))
+        return Layout(walls, float(walls.shape[1]), files=(path,))
     try:
         return _from_xml(path)
     except InputError as error:
@@ -97,7 +97,7 @@ class _Element:
         return radians(self.number(name, positive))
 
 
-def _from_xml(path: Path) -> PlanarWorld:
+def _from_xml(path: Path) -> Layout:
     try:
         if path.stat().st_size > LARGEST_XML:
             raise InputError("This is over 1 MB, too large for a world's XML file. Is it the right file?")
@@ -120,7 +120,7 @@ def _from_xml(path: Path) -> PlanarWorld:
     (drawing,), (robot,) = each("map"), each("robot")
     goals = tuple(Goal(goal.number("x"), goal.number("y")) for goal in each("goal"))
     picture = _find_map(drawing.text("name"), path.parent)
-    return PlanarWorld(
+    return Layout(
         size=drawing.number("size", positive=True),
         start=Pose(robot.number("x"), robot.number("y"), robot.angle("theta")),
         # fastsim takes this "diameter" for the radius, and its worlds are written to suit.

@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from tutee.contracts import Array
-from tutee.gating.course import Course
-from tutee.sim.planar.kernels import NO_HIT
-from tutee.sim.planar.world import PlanarWorld
+from tutee.arrays import Array
+from tutee.gating import Course
+from tutee.sim.planar import PlanarWorld, kernels
 from tutee.tasks.navigate import rules
 
 
@@ -20,7 +19,7 @@ def new_robot(world: PlanarWorld, horizon: int) -> Array:
     robot[[rules.X, rules.Y, rules.HEADING]] = np.array(world.start, np.float32)
     robot[[rules.SCALE, rules.GOAL_X, rules.GOAL_Y, rules.HORIZON]] = world.scale, *world.goals[0], horizon
     robot[rules.DISTANCE], robot[rules.SCANNED] = math.dist(robot[:2], world.goals[0]), True
-    robot[rules.RANGES :] = NO_HIT
+    robot[rules.RANGES :] = kernels.NO_HIT
     robot[rules.STATE] = rules.state(world.clearance, robot)
     return robot
 
@@ -52,7 +51,7 @@ class NavigationCourse(Course):
         robot = self.robot
         if fresh:
             start_afresh(self._world, robot, np.random.default_rng(seed))
-        robot[:2], robot[rules.TICK], robot[rules.PENALISED] = self._start, 0, robot[rules.RANGES] == NO_HIT
+        robot[:2], robot[rules.TICK], robot[rules.PENALISED] = self._start, 0, robot[rules.RANGES] == kernels.NO_HIT
         return rules.STATES[int(robot[rules.STATE])]
 
     def follow(self, choice: int, most: int, reactive: bool) -> tuple[Hashable, float, int, int]:

@@ -5,17 +5,15 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+import gymnasium
 import numpy as np
 from loky import cpu_count
 
-from tutee.contracts import Array
-from tutee.gating.course import EnvironmentCourse, Strategy
-from tutee.sim.blocks import shares, spans
-from tutee.sim.compiling import compiled
-from tutee.sim.environment import Environment, Step
-from tutee.sim.gymnasium_out import SingleEnv
-from tutee.sim.planar.world import PlanarWorld
-from tutee.spaces import Actions, Observations, Part, Spaces
+from tutee.arrays import Array
+from tutee.gating import EnvironmentCourse, Strategy
+from tutee.sim import Environment, SingleEnv, Step
+from tutee.sim.planar import PlanarWorld, compiled
+from tutee.spaces import Actions, Observation, Observations, Part, Spaces
 from tutee.tasks.navigate import rules
 from tutee.tasks.navigate.course import new_robot, start_afresh
 
@@ -25,6 +23,7 @@ NO_MAP = np.zeros((1, 1), np.uint8)
 OBSERVATIONS = Observations(
     (Part(("band",), (3,)), Part(("bumpers",), (2,)), Part(("radar",), (8,)), Part(("ranges",), (200,)))
 )
+WHEELS = Actions.box([-4, -4], [4, 4], ("first wheel", "second wheel"))
 FEWEST_A_THREAD = 16
 """Fewer robots are moved sooner than a thread wakes."""
 
@@ -55,20 +54,20 @@ class Arena(Environment):
 
     def __init__(self, world: PlanarWorld, size: int, horizon: int, wheels: bool, threads: int):
         self.world, self.size, self.horizon = world, size, horizon
-        actions = Actions.box([-4, -4], [4, 4], ("first wheel", "second wheel")) if wheels else Actions(choices=2)
-        self.spaces = Spaces(OBSERVATIONS, actions, TICK)
+        self.spaces = Spaces(OBSERVATIONS, WHEELS if wheels else Actions.of(gymnasium.spaces.Discrete(2)), TICK)
         self._robots = np.tile(new_robot(world, horizon), (size, 1))
         self._robots[:, rules.OBSERVED] = True
         self._seen = np.zeros((size, OBSERVATIONS.size), np.float32)
-        self._parts = spans(shares(size, max(min(threads or cpu_count(), size // FEWEST_A_THREAD), 1)))
+        blocks = np.array_split(np.arange(size), max(min(threads or cpu_count(), size // FEWEST_A_THREAD), 1))
+        self._parts = [slice(rows[0], rows[-1] + 1) for rows in blocks]
         self._helpers = [ThreadPoolExecutor(1) for _ in self._parts[1:]]
 
-    def reset(self, seeds: Sequence[int]) -> Array:
+    def reset(self, seeds: Sequence[int]) -> Observation:
         self._rngs = [np.random.default_rng(seed) for seed in seeds]
         self._robots[:, rules.HORIZON] = self.horizon
         return self.restart(np.arange(self.size))
 
-    def restart(self, rows: Array, seeds: Array | None = None) -> Array:
+    def restart(self, rows: Array, seeds: Array | None = None) -> Observation:
         self._seen = self._seen.copy()  # The last step gave it out as its final observation.
         self._seen[rows] = 0
         for row in rows:
@@ -76,7 +75,10 @@ class Arena(Environment):
                 self._rngs[row] = np.random.default_rng(seeds[row])
             start_afresh(self.world, self._robots[row], self._rngs[row])
             _observe(self._robots[row], self._seen[row])
-        return self._seen.copy()
+        return self._observed(self._seen.copy())
+
+    def _observed(self, seen: Array) -> Observation:
+        return Observation(seen, pose=self._robots[:, :3].copy() if self.posed else None)
 
     def step(self, action: Array) -> Step:
         rewards, endings = np.empty(self.size), np.empty(self.size, np.int64)
@@ -87,12 +89,11 @@ class Arena(Environment):
         _advance(*own)
         for job in jobs:
             job.result()
-        if self.watch:
-            self.watch()
+        last = self._observed(final)
         reached, timed_out = endings == rules.REACHED, endings == rules.TIMED_OUT
-        observation = self.restart(np.flatnonzero(endings)) if endings.any() else final.copy()
+        observation = self.restart(np.flatnonzero(endings)) if endings.any() else self._observed(final.copy())
         valid = np.ones(self.size, bool)
-        return Step(observation, final, rewards, reached, timed_out, valid, {}, {"success": reached})
+        return Step(observation, last, rewards, reached, timed_out, valid, {}, {"success": reached})
 
     def outcome(self) -> dict[str, Array]:
         # Reaching the goal ends an episode at once, so none that is still going has succeeded.
@@ -101,9 +102,6 @@ class Arena(Environment):
     def close(self) -> None:
         for helper in self._helpers:
             helper.shutdown()
-
-    def pose(self, row: int = 0) -> Array:
-        return self._robots[row, :3].copy()
 
 
 class ScriptedCourse(EnvironmentCourse):

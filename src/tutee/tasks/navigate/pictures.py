@@ -1,16 +1,17 @@
 """Pictures of the arena: paths, the strategy chosen at each place, and replays."""
 
+import functools
 import itertools
 import math
 from collections.abc import Sequence
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
 
-from tutee.contracts import Array
+from tutee import Canvas
+from tutee.arrays import Array
 from tutee.figures import Figure, Picture, Replay
-from tutee.gating.results import History
-from tutee.sim.planar.world import PlanarWorld
+from tutee.gating import History
+from tutee.sim.planar import PlanarWorld
 from tutee.tasks.navigate import rules
 from tutee.tasks.navigate.environment import TICK
 
@@ -24,80 +25,61 @@ COLOURS = {
     "brown": (152, 106, 68),
 }
 """Of the strategies, in their order."""
-SMOOTHING = 2
-"""Pillow's strokes are jagged, so they are drawn this much larger and then reduced."""
 TICKS_PER_FRAME, HELD_FRAMES, MOST_FRAMES = 8, 6, 400
 CELLS = 30
 WIDTH = 520
 
 
-class Canvas:
+class Map:
     """The world's walls, start and goal, ``width`` pixels along the longer side."""
 
     def __init__(self, world: PlanarWorld, width: int):
         rows, columns = world.walls.shape
-        shape = [SMOOTHING * 2 * max(round(width * side / max(rows, columns) / 2), 1) for side in (columns, rows)]
-        self._zoom = shape[0] / world.size
-        self._walls = Image.fromarray(world.walls.astype(np.uint8) * 255).resize(shape, Image.Resampling.BILINEAR)
-        self._world, self._thickness = world, max(round(max(shape) / 300), 1)
-        self.background = self.finished(Image.new("RGB", (shape[0], shape[1]), FLOOR))
-
-    def finished(self, floor: Image.Image) -> Image.Image:
-        """Walls and marks, drawn over a floor."""
-        floor.paste(INK, mask=self._walls)
-        pen, world = ImageDraw.Draw(floor, "RGBA"), self._world
-        assert world.start is not None
-        pen.circle(self._at(world.goals[0]), rules.ARRIVED * self._zoom, (*GOAL, 70), GOAL, self._thickness)
-        pen.circle(self._at(world.goals[0]), 5 * self._zoom, GOAL)
-        pen.circle(self._at(world.start), rules.RADIUS * self._zoom, None, INK, self._thickness)
-        return floor
-
-    def _at(self, point: Sequence[float] | Array) -> tuple[float, float]:
+        across, down = (2 * max(round(width * side / max(rows, columns) / 2), 1) for side in (columns, rows))
         # A coordinate names a pixel's centre.
-        half = 0.5 / self._world.scale
-        return (point[0] + half) * self._zoom, (point[1] + half) * self._zoom
+        self._sides, half = np.array([columns, rows]) / world.scale, 0.5 / world.scale
+        self._floor = Canvas(across, down, FLOOR, (-half, self._sides[0] - half, self._sides[1] - half, -half))
+        self._world, self._unit = world, 1000 / world.size
+        self.background = self._furnished(self._floor.copy())
 
-    def trail(self, image: Image.Image, path: Array, opacity: int = 255) -> None:
-        pen = ImageDraw.Draw(image, "RGBA")
-        points = np.column_stack(self._at(path.T))
-        turns = [0, *np.flatnonzero(np.diff(path[:, 3])) + 1, len(path)]
-        for first, last in itertools.pairwise(turns):
-            stretch = points[max(first - 1, 0) : last].ravel().tolist()
-            pen.line(stretch, (*_colour(path[first, 3]), opacity), self._thickness)
+    def _furnished(self, canvas: Canvas) -> Canvas:
+        world = self._world
+        assert world.start is not None
+        canvas.stencil(world.walls, INK)
+        canvas.dots(world.goals[0], (*GOAL, 70), rules.ARRIVED * self._unit, GOAL)
+        canvas.dots(world.goals[0], GOAL, 5 * self._unit)
+        canvas.dots(world.start[:2], None, rules.RADIUS * self._unit, INK)
+        return canvas
 
-    def with_robot(self, image: Image.Image, pose: Array, colour: tuple[int, int, int] = INK) -> Array:
-        image, radius = image.copy(), rules.RADIUS * self._zoom
-        pen, (x, y) = ImageDraw.Draw(image), self._at(pose)
-        pen.circle((x, y), radius, colour)
-        pen.line((x, y, x + radius * math.cos(pose[2]), y + radius * math.sin(pose[2])), "white", self._thickness)
-        return reduced(image)
+    def with_robot(self, canvas: Canvas, pose: Array, colour: tuple[int, int, int] = INK) -> Array:
+        canvas, ahead = canvas.copy(), rules.RADIUS * np.array([math.cos(pose[2]), math.sin(pose[2])])
+        canvas.dots(pose[:2], colour, rules.RADIUS * self._unit)
+        canvas.line([pose[:2], pose[:2] + ahead], "white")
+        return canvas.pixels()
 
     def portrait(self, pose: Array) -> Array:
         return self.with_robot(self.background, pose)
 
     def paths(self, paths: Sequence[Array]) -> Array:
-        image = self.background.copy()
+        canvas = self.background.copy()
         for path in paths:
-            self.trail(image, path, 170)
-        return reduced(image)
+            _trail(canvas, path, 170)
+        return canvas.pixels()
 
     def strategy_map(self, paths: Sequence[Array], strategies: int) -> Array:
         """Each visited square takes the colour of the strategy that ran longest there."""
-        x, y, _, strategy = np.concatenate(paths).T
-        across, down = self.background.size
-        side = max(across, down) / CELLS
-        edges = [np.arange(0, length + side, side) for length in (down, across)]
-        ticks = np.histogramdd([y * self._zoom, x * self._zoom, strategy], [*edges, np.arange(strategies + 1)])[0]
-        floor = Image.new("RGB", (across, down), FLOOR)
-        pen = ImageDraw.Draw(floor)
-        for row, column in np.argwhere(ticks.any(axis=2)):
-            corners = np.array([column, row, column + 1, row + 1]) * side + np.array([1, 1, -2, -2])
-            pen.rectangle(corners.tolist(), _mixed(ticks[row, column]))
-        return reduced(self.finished(floor))
+        (x, y, _, strategy), side, canvas = np.concatenate(paths).T, self._sides.max() / CELLS, self._floor.copy()
+        edges = [np.arange(0, length + side, side) for length in self._sides]
+        ticks = np.histogramdd([x, y, strategy], [*edges, np.arange(strategies + 1)])[0]
+        for cell in np.argwhere(ticks.any(axis=2)):
+            canvas.box((cell + 0.03) * side, (cell + 0.94) * side, _mixed(ticks[tuple(cell)]))
+        return self._furnished(canvas).pixels()
 
 
-def reduced(image: Image.Image) -> Array:
-    return np.asarray(image.reduce(SMOOTHING))
+def _trail(canvas: Canvas, path: Array, opacity: int = 255) -> None:
+    turns = [0, *np.flatnonzero(np.diff(path[:, 3])) + 1, len(path)]
+    for first, last in itertools.pairwise(turns):
+        canvas.line(path[max(first - 1, 0) : last, :2], (*_colour(path[first, 3]), opacity))
 
 
 def key(names: Sequence[str]) -> str:
@@ -120,31 +102,32 @@ def state_map(history: History, strategies: int) -> Array:
     for state, counts in history.usage.items():
         ticks[int(str(state)[:3], 2), int(str(state)[3])] += counts
     side, left, top = 98, 240, 150
-    image = Image.new("RGB", (left + 8 * side + 16, top + 8 * side + 16), "white")
-    pen, font = ImageDraw.Draw(image), ImageFont.load_default(28)
-    pen.text((left + 4 * side, 20), "the beacon's sector", INK, font, "mt")
+    across, down = left + 8 * side + 16, top + 8 * side + 16
+    canvas = Canvas(across // 2, down // 2, "white", (0, across, down, 0))
+    text = functools.partial(canvas.text, size=27)
+    text((left + 4 * side, 20), "the beacon's sector", INK, "mt")
     for place, words in ((0.5, "behind"), (2, "left"), (4, "ahead"), (6, "right"), (7.5, "behind")):
-        pen.text((left + place * side, 68), words, (120, 128, 142), font, "mt")
+        text((left + place * side, 68), words, (120, 128, 142), "mt")
     for row, walls in enumerate((0, 4, 1, 5, 2, 6, 3, 7)):
         names = [name for bit, name in ((4, "left"), (2, "front"), (1, "right")) if walls & bit]
         words = "all round" if walls == 7 else ", ".join(names) or "no wall"
-        pen.text((left - 14, top + (row + 0.5) * side), f"{words}  {walls:03b}", INK, font, "rm")
+        text((left - 14, top + (row + 0.5) * side), f"{words}  {walls:03b}", INK, "rm")
         for column, sector in enumerate((4, 5, 6, 7, 0, 1, 2, 3)):
             x, y, total = left + column * side, top + row * side, ticks[walls, sector].sum()
-            pen.text((x + side / 2, top - 12), str(sector), INK, font, "ms")
+            text((x + side / 2, top - 12), str(sector), INK, "ms")
             colour = _mixed(ticks[walls, sector]) if total else (244, 246, 249)
-            pen.rounded_rectangle((x + 3, y + 3, x + side - 3, y + side - 3), 8, colour)
-    return reduced(image)
+            canvas.box((x + 3, y + 3), (x + side - 3, y + side - 3), colour, rounding=8)
+    return canvas.pixels()
 
 
 def figures(world: PlanarWorld, history: History, names: Sequence[str], has_usual_states: bool) -> list[Figure]:
-    canvas, count, colours = Canvas(world, WIDTH), len(history.last_paths), key(names)
+    arena, count, colours = Map(world, WIDTH), len(history.last_paths), key(names)
     shares = f"Over the last {count} trials. {colours} Grey is an even mix."
     drawn: list[Figure] = []
     if len(history.outcomes) > count:
-        drawn.append(Picture.of(f"Paths of the first {count} trials", canvas.paths(history.first_paths), colours))
-    drawn.append(Picture.of(f"Paths of the last {count} trials", canvas.paths(history.last_paths), colours))
-    drawn.append(Picture.of("The strategy at each place", canvas.strategy_map(history.last_paths, len(names)), shares))
+        drawn.append(Picture.of(f"Paths of the first {count} trials", arena.paths(history.first_paths), colours))
+    drawn.append(Picture.of(f"Paths of the last {count} trials", arena.paths(history.last_paths), colours))
+    drawn.append(Picture.of("The strategy at each place", arena.strategy_map(history.last_paths, len(names)), shares))
     if has_usual_states:
         states = state_map(history, len(names))
         drawn.append(Picture.of("The strategy chosen in each state", states, f"{shares} Blank states were not met."))
@@ -153,21 +136,21 @@ def figures(world: PlanarWorld, history: History, names: Sequence[str], has_usua
 
 def replay(world: PlanarWorld, paths: Sequence[Array], width: int) -> Replay:
     """At twice the simulated speed, and faster through a trial that would take long to watch."""
-    canvas = Canvas(world, width)
+    arena = Map(world, width)
     moments = [
         (path, tick)
         for path in paths
         for tick in [*range(1, len(path), max(TICKS_PER_FRAME, len(path) // MOST_FRAMES)), *[len(path)] * HELD_FRAMES]
     ]
-    image, drawn, current = canvas.background, 0, None
+    canvas, drawn, current = arena.background, 0, None
 
     def draw(frame: int) -> Array:
-        nonlocal image, drawn, current
+        nonlocal canvas, drawn, current
         path, tick = moments[frame]
         if path is not current or tick < drawn:
-            image, drawn, current = canvas.background.copy(), 0, path
-        canvas.trail(image, path[max(drawn - 1, 0) : tick])
+            canvas, drawn, current = arena.background.copy(), 0, path
+        _trail(canvas, path[max(drawn - 1, 0) : tick])
         drawn = tick
-        return canvas.with_robot(image, path[tick - 1], _colour(path[tick - 1, 3]))
+        return arena.with_robot(canvas, path[tick - 1], _colour(path[tick - 1, 3]))
 
     return Replay(len(moments), TICKS_PER_FRAME * TICK / 2, draw)

@@ -12,11 +12,8 @@ import math
 
 import numpy as np
 
-from tutee.contracts import Array
-from tutee.sim.compiling import compiled
-from tutee.sim.planar import kernels
-from tutee.sim.planar.kernels import FAN
-from tutee.sim.planar.world import DEFAULT_SCANNER
+from tutee.arrays import Array
+from tutee.sim.planar import DEFAULT_SCANNER, compiled, kernels
 
 X, Y, HEADING, LEFT_BUMPER, RIGHT_BUMPER, SECTOR, DISTANCE, STATE, SIDE, TICK, PENALISED = range(11)
 SCALE, GOAL_X, GOAL_Y, HORIZON, OBSERVED, SCANNED, COS, SIN, RANGES = range(11, 20)
@@ -39,7 +36,7 @@ ANGLES, REACH = DEFAULT_SCANNER.angles, DEFAULT_SCANNER.range
 SIDEWAYS = np.cos(np.radians(np.where(np.arange(200) < 100, 10, 189) - np.arange(200)))
 """Projects a range onto the robot's left or right."""
 STRAIGHT = np.ones(200)
-SPREAD = math.radians((FAN - 1) / 2 + 0.001)
+SPREAD = math.radians((kernels.FAN - 1) / 2 + 0.001)
 FAN_COS, FAN_SIN = np.cos(ANGLES + SPREAD), np.sin(ANGLES + SPREAD)
 """The middle of the fan that begins at each beam."""
 
@@ -60,8 +57,8 @@ def sees(clearance: Array, robot: Array, span: tuple[int, int], high: float, low
         > high * scale / min(factors[span[0]], factors[span[1] - 1]) + 3
     ):
         return False
-    for first in range(span[0], span[1], FAN):
-        last = min(first + FAN, span[1]) - 1
+    for first in range(span[0], span[1], kernels.FAN):
+        last = min(first + kernels.FAN, span[1]) - 1
         sight = high * scale / min(factors[first], factors[last]) + kernels.SLACK
         along_x, along_y = cos * FAN_COS[first] - sin * FAN_SIN[first], sin * FAN_COS[first] + cos * FAN_SIN[first]
         begin = kernels.open_cone(clearance, x * scale, y * scale, along_x, along_y, SPREAD, sight)

@@ -10,15 +10,12 @@ from typing import Any, Literal
 
 import numpy as np
 
-from tutee.contracts import Array, Evaluation
-from tutee.errors import InputError
+from tutee import Evaluation, InputError, setting
+from tutee.arrays import Array
 from tutee.figures import Figure, Replay
-from tutee.gating import Gate, GatingTask, Stint, results
-from tutee.gating.course import Course, Strategy
-from tutee.settings import setting
-from tutee.sim.gymnasium_out import SingleEnv
-from tutee.sim.planar.arenas import ARENAS
-from tutee.sim.planar.world import DEFAULT_SCANNER, Goal, PlanarWorld, Pose
+from tutee.gating import Course, Gate, GatingTask, Stint, Strategy, learning_figures
+from tutee.sim import SingleEnv
+from tutee.sim.planar import ARENAS, DEFAULT_SCANNER, Goal, PlanarWorld, Pose
 from tutee.tasks.navigate import pictures, rules
 from tutee.tasks.navigate.course import NavigationCourse
 from tutee.tasks.navigate.environment import TICK, Arena, Driver, ScriptedCourse, state_of
@@ -120,7 +117,7 @@ class Navigate(GatingTask):
         return Arena(self.arena, size, self.horizon, self.actions == "wheels", threads)
 
     def painter(self, width: int) -> Callable[[Array], Array]:
-        return pictures.Canvas(self.arena, width).portrait
+        return pictures.Map(self.arena, width).portrait
 
     def evaluate(self, learned: Gate, episodes: int, seed: int) -> Evaluation:
         evaluation, world = super().evaluate(learned, episodes, seed), self.arena
@@ -135,7 +132,7 @@ class Navigate(GatingTask):
 
     def figures(self, learned: Gate, evaluation: Evaluation) -> Sequence[Figure]:
         drawn = pictures.figures(self.arena, learned.history, learned.names, self._own("state"))
-        return [*drawn, *results.figures(learned, "length")]
+        return [*drawn, *learning_figures(learned, "length")]
 
     def replay(self, learned: Gate, episodes: int, seed: int, width: int) -> Replay:
         paths: Any = [course.path() for course in self.fresh_trials(learned, episodes, seed)]

@@ -1,0 +1,1 @@
+"""Recorded episodes, and a reader for each format."""

@@ -1,0 +1,1 @@
+"""Tasks on ``mujoco.batch``: their simulations, randomised physics, cameras and replays."""

@@ -1,0 +1,1 @@
+"""Many runs: grids of settings, the workers that train them, and their comparison."""

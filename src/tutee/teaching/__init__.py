@@ -1,0 +1,1 @@
+"""Lessons that a person gives an arm by hand."""
