@@ -46,7 +46,7 @@ def _codes(code: CodeType) -> Iterator[CodeType]:
         yield from _codes(inner) if isinstance(inner, CodeType) else ()
 
 
-class Reach:
+class Variables:
     """All of the user's code, and all the variables, that can be reached from some objects."""
 
     def __init__(self, *roots: object):
@@ -142,7 +142,7 @@ class Watch:
     def settle(self) -> None:
         """Take the present values as the compiled ones, unless that was done since the last change."""
         if self._frozen is None:
-            self._slots = Reach(*self._roots).slots
+            self._slots = Variables(*self._roots).slots
             # The values are kept, so that no new object can take the identity of an old one.
             self._values = [slot.read() for slot in self._slots]
             self._frozen = [_frozen(value) for value in self._values]
@@ -156,7 +156,7 @@ class Watch:
 
 def code_digest(root: object) -> str:
     """A digest of a class or function that has no file: its bytecode, and the constants that it reads."""
-    reach, digest = Reach(root), hashlib.sha256()
+    reach, digest = Variables(root), hashlib.sha256()
     changing = {
         one.argval
         for code in reach.codes

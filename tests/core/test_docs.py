@@ -89,7 +89,9 @@ def test_links_and_commands_name_real_things(page):
         assert language != "sh" or {words[0] for words in commands(code)} <= catalog.entries("command").keys()
 
 
-@pytest.mark.parametrize("package", ["tutee", "tutee.corrections", "tutee.foresight", "tutee.gating", "tutee.policy"])
+@pytest.mark.parametrize(
+    "package", re.findall(r"^## `(.*)`", (ROOT / "docs/python.md").read_text("utf-8"), re.MULTILINE)
+)
 def test_every_public_name_is_listed(package):
     module, page = importlib.import_module(package), (ROOT / "docs/python.md").read_text("utf-8")
     section = page.split(f"## `{package}`\n")[1].split("\n## ")[0]

@@ -96,7 +96,7 @@ def test_a_memory_is_cleared_with_its_episode(kind, cli):
     short = type("Short", (tutee.api.resolving.find_task("swing.py:SwingUp").value.__class__,), {"horizon": 3})
     vector = gymnasium.vector.SyncVectorEnv([toys.Counter] * 4)
     task = {"factory": toys.Counter, "next step": vector, "jax": short}[kind]
-    plan = tutee.api.planning.Plan.make(task, "ppo", SMALL | {"recurrent": 4, "history": 2, "rollout": 24})
+    plan = tutee.api.planning.RunPlan.make(task, "ppo", SMALL | {"recurrent": 4, "history": 2, "rollout": 24})
     trainer = plan.method.value.trainer(tutee.contracts.Job(plan.task.value))
     state = trainer.step(trainer.init())[0]
     assert not state.collector.memory.any() and not state.memory.any() and not state.collector.histories[0].any()

@@ -12,7 +12,7 @@ from PIL import Image
 from toys import QUIET, SMALL, SMALL_TOSS
 
 import tutee
-from tutee.api.planning import Plan
+from tutee.api.planning import RunPlan
 from tutee.contracts import Job
 from tutee.policy.reader import Reader
 from tutee.spaces import Observation, Observations, Part
@@ -83,7 +83,7 @@ def test_the_critic_sees_no_sensor_noise():
     class Shaky(Toss):
         physics = {"noise": tutee.Noise(5.0, 5.0)}
 
-    plan = Plan.make(Shaky, "ppo", SMALL_TOSS | {"randomize": True})
+    plan = RunPlan.make(Shaky, "ppo", SMALL_TOSS | {"randomize": True})
     trainer = plan.method.value.trainer(Job(plan.task.value))
     actors, critics = trainer.step(trainer.init())[0].observations
     assert actors.variance[:5].min() > 15 and critics.variance[:5].max() < 1

@@ -6,7 +6,7 @@ import toys
 from toys import QUIET, SMALL, SMALL_TOSS
 
 import tutee
-from tutee.api.planning import Plan
+from tutee.api.planning import RunPlan
 from tutee.contracts import Job
 from tutee.policy import Dense, Layer, Moments, Normaliser, forward
 from tutee.policy.weights import nested
@@ -121,7 +121,7 @@ def compilations():
 
 
 def test_stages_move_the_goals_without_recompiling(compilations):
-    plan = Plan.make("toss", None, SMALL_TOSS | {"steps": 256 * 15, "curriculum": "stages", "hidden": (9,)})
+    plan = RunPlan.make("toss", None, SMALL_TOSS | {"steps": 256 * 15, "curriculum": "stages", "hidden": (9,)})
     trainer = plan.method.value.trainer(Job(plan.task.value))
     state, spreads = trainer.step(trainer.init())[0], []
     assert compilations
@@ -193,7 +193,7 @@ def test_tuned_settings_add_to_those_of_the_parents():
     from tutee.tasks.toss import Toss
 
     patient = type("Patient", (Toss,), {"tuned": {"ppo": {"discount": 0.5}}})
-    method = Plan.make(patient, None, {"object": "cube"}).method.value
+    method = RunPlan.make(patient, None, {"object": "cube"}).method.value
     assert (method.discount, method.steps) == (0.5, 3_000_000)
     with pytest.raises(tutee.InputError, match=r"Faulty\.tuned must be a mapping"):
-        Plan.make(type("Faulty", (Toss,), {"tuned": {"discount": 0.5}}), None, {})
+        RunPlan.make(type("Faulty", (Toss,), {"tuned": {"discount": 0.5}}), None, {})

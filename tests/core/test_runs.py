@@ -13,7 +13,7 @@ import toys
 from toys import QUIET, SMALL, SMALL_TOSS, flags
 
 import tutee
-from tutee.api.planning import Plan
+from tutee.api.planning import RunPlan
 from tutee.contracts import Model, Progress, Trainer
 from tutee.runs import storage
 from tutee.runs.display import Display
@@ -199,7 +199,7 @@ def test_a_setting_newer_than_a_run_takes_its_default_and_not_a_tuned_value(unfi
     edit_record(
         unfinished, lambda record: (record["method"]["settings"].pop("exploration"), record["options"].pop("threads"))
     )
-    plan = Plan.recall(tutee.Run(unfinished).record, None, None, unfinished, {})
+    plan = RunPlan.recall(tutee.Run(unfinished).record, None, None, unfinished, {})
     assert (
         plan.method.value.exploration == type(plan.method.value)().exploration != Toss().tuned_for("ppo")["exploration"]
     )

@@ -228,7 +228,7 @@ def test_flat_arrays_are_cut_where_episodes_end_with_a_flag_or_without():
         assert [(one.observations.vectors[-1], one.terminated) for one in episodes] == [
             (following[x], ended[x]) for x in lasts
         ]
-        assert np.array_equal(np.concatenate([one.pairs[0] for one in episodes]), seen)
+        assert np.array_equal(np.concatenate([one.pairs[0].vectors for one in episodes]), seen)
 
 
 def test_a_log_needs_no_observation_after_its_last_action():

@@ -52,7 +52,7 @@ def test_the_target_takes_the_lower_critic_at_the_final_observation():
     batch = transitions(final=(np.float32([[0], [5], [5], [5]]),), discount=np.float32([0.9, 0.9, 0, 0.81]))
     for backup in (0, 1):
         rates = RATES._replace(entropy_backup=backup)
-        wanted = sac.target(PLAIN, sac.Learner(acting, None, critics, adam.start(())), batch, np.zeros((4, 1)), rates)
+        wanted = sac.target(PLAIN, sac.Weights(acting, None, critics, adam.start(())), batch, np.zeros((4, 1)), rates)
         later = np.array([1, 8, 8, 8]) - backup * 0.5 * stats.norm.logpdf(0)
         np.testing.assert_allclose(wanted, 1 + batch.discount * later, rtol=1e-5)
 

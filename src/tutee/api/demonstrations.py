@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from tutee.api.planning import Plan
+from tutee.api.planning import RunPlan
 from tutee.api.run import Run
 from tutee.contracts import Input
 from tutee.data.datasets import read_dataset
@@ -20,7 +20,7 @@ from tutee.sim.gymnasium.copies import Copies
 from tutee.spaces import Observation, Observations
 
 
-def supply(wanted: Input, plan: Plan, folder: Path, display: Display) -> tuple[Any, str]:
+def supply(wanted: Input, plan: RunPlan, folder: Path, display: Display) -> tuple[Any, str]:
     """Checked demonstrations and their digest; None if none are named and the task has none of its own."""
     task = plan.task.value
     assert isinstance(task, ControlTask)
@@ -33,7 +33,7 @@ def supply(wanted: Input, plan: Plan, folder: Path, display: Display) -> tuple[A
     return demos, demos.digest()
 
 
-def _for_simulator(wanted: Input, plan: Plan, copy: Path) -> Demonstrations | None:
+def _for_simulator(wanted: Input, plan: RunPlan, copy: Path) -> Demonstrations | None:
     """Those that no path names are copied into the run's folder, so that it can resume without them."""
     task, source = plan.task.value, wanted.source
     assert isinstance(task, ControlTask)

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from tutee.api.planning import Plan
+from tutee.api.planning import RunPlan
 from tutee.api.resolving import find_network
 from tutee.api.run import revive
 from tutee.api.training import carry_out
@@ -15,12 +15,12 @@ from tutee.runs.display import Display
 from tutee.runs.folder import Folder
 
 
-def supply_network(wanted: Input, plan: Plan, folder: Path, display: Display) -> tuple[Network, str]:
+def supply_network(wanted: Input, plan: RunPlan, folder: Path, display: Display) -> tuple[Network, str]:
     """The user's own network. Its code is among the plan's fingerprints, so it needs no digest."""
     return find_network(wanted.source), ""
 
 
-def supply_run(wanted: Input, plan: Plan, folder: Path, display: Display) -> tuple[Any, str]:
+def supply_run(wanted: Input, plan: RunPlan, folder: Path, display: Display) -> tuple[Any, str]:
     """What another run learned. With no source, a child run is trained on the same task, or ``options["task"]``."""
     task, kept = plan.task.value, Folder(folder)
     if isinstance(wanted.source, str | os.PathLike):
@@ -32,6 +32,6 @@ def supply_run(wanted: Input, plan: Plan, folder: Path, display: Display) -> tup
         kept.write_model(wanted.source.to_model())
     elif (folder / "run.json").exists() or not kept.model_file.exists():
         settings = {"seed": plan.options.seed, "threads": plan.options.threads, "report": False, **wanted.options}
-        child = Plan.make(settings.pop("task", plan.task), settings.pop("method", None), settings)
+        child = RunPlan.make(settings.pop("task", plan.task), settings.pop("method", None), settings)
         carry_out(child, folder, display, fresh=False)
     return revive(kept.model(), task), hashlib.sha256(kept.model_file.read_bytes()).hexdigest()

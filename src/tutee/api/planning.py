@@ -18,7 +18,7 @@ from tutee.closures import is_library
 from tutee.contracts import Method, Task
 from tutee.errors import InputError, unknown
 from tutee.runs.folder import Folder
-from tutee.runs.record import Options, Part, Record, versions
+from tutee.runs.record import Named, Options, Record, versions
 from tutee.settings import Declared, Settings, declared
 
 GIVEN_IN_PYTHON = "(given in Python)"
@@ -28,13 +28,13 @@ MOST_THREADS = 64
 
 
 @dataclass(frozen=True)
-class Plan:
+class RunPlan:
     task: Found[Task]
     method: Found[Method]
     options: Options
 
     @classmethod
-    def make(cls, task: Any, method: Any, settings: Mapping[str, Any]) -> "Plan":
+    def make(cls, task: Any, method: Any, settings: Mapping[str, Any]) -> "RunPlan":
         """The plan of a new run. Given values outrank those of the run in ``init``, then the tuned, then defaults."""
         task = find_task(task)
         method = find_method(method or task.value.default_method)
@@ -44,7 +44,7 @@ class Plan:
         return cls._sort(task, method, {**inherited, **settings})
 
     @classmethod
-    def _sort(cls, found_task: Found[Task], found_method: Found[Method], settings: Mapping[str, Any]) -> "Plan":
+    def _sort(cls, found_task: Found[Task], found_method: Found[Method], settings: Mapping[str, Any]) -> "RunPlan":
         """Sort settings to their owners, and fill in the tuned ones."""
         _require_fit(found_task, found_method)
         owners = [declared(Options), declared(type(found_task.value)), flags_of(found_method.value, found_task.value)]
@@ -71,7 +71,7 @@ class Plan:
         )
 
     @classmethod
-    def recall(cls, record: Record, task: Any, method: Any, folder: Path, code: Mapping[str, Any]) -> "Plan":
+    def recall(cls, record: Record, task: Any, method: Any, folder: Path, code: Mapping[str, Any]) -> "RunPlan":
         """The plan of a stored run. A setting that is newer than the run takes its default, never a tuned value.
 
         ``code`` gives again the settings that name code.
@@ -153,7 +153,7 @@ def _inherited(earlier: Folder, task: Found[Task], method: Found[Method]) -> dic
     """The settings that an earlier run was given, where it had this task or this method."""
     record = earlier.record()
 
-    def stored(part: Part, found: Found[Any]) -> dict[str, Any]:
+    def stored(part: Named, found: Found[Any]) -> dict[str, Any]:
         # One's own task has many names: as a class, and by each path to its file.
         is_same = part.name.rpartition(":")[2] == found.name.rpartition(":")[2]
         # A task of one's own may also extend the earlier one.
@@ -170,7 +170,7 @@ def _inherited(earlier: Folder, task: Found[Task], method: Found[Method]) -> dic
 
     for_task, for_method = stored(record.task, task), stored(record.method, method)
     # What was only tuned for the earlier task's settings is tuned again for this one's.
-    usual = Plan._sort(task, method, for_task).method.value
+    usual = RunPlan._sort(task, method, for_task).method.value
     reached = {name: x for name, x in method.value.resumed_from(earlier.metrics()).items() if name not in method.chosen}
     return unlike(for_task, task.value) | unlike(for_method, usual) | reached
 
@@ -212,10 +212,10 @@ def _require_fit(task: Found[Task], method: Found[Method]) -> None:
         raise InputError(f"The method {method.name} does not apply to {task.name}. Use: {', '.join(fitting)}.")
 
 
-def _part(found: Found[Any]) -> Part:
+def _part(found: Found[Any]) -> Named:
     known = declared(type(found.value))
     settings = {name: plain(value, known[name].is_table) for name, value in found.value.values().items()}
-    return Part(name=found.name, origin=found.origin, settings=settings)
+    return Named(name=found.name, origin=found.origin, settings=settings)
 
 
 def plain(value: Any, is_table: bool = False) -> Any:
@@ -234,7 +234,7 @@ def plain(value: Any, is_table: bool = False) -> Any:
     return msgspec.to_builtins(value) if isinstance(value, str | int | float | None) else GIVEN_IN_PYTHON
 
 
-def recorded(part: Part, given: Any, what: str, folder: Path) -> Any:
+def recorded(part: Named, given: Any, what: str, folder: Path) -> Any:
     """What to resolve for a stored task or method. A run folder is data, and never chooses code to import."""
     if given is not None:
         return given
@@ -255,12 +255,12 @@ def _own_code(folder: Path, what: str, address: str) -> InputError:
     )
 
 
-def stored_settings(part: Part) -> dict[str, Any]:
+def stored_settings(part: Named) -> dict[str, Any]:
     """The settings that a record can give back."""
     return {name: value for name, value in part.settings.items() if value != GIVEN_IN_PYTHON}
 
 
-def require_objects(part: Part, task: Task, folder: Path) -> None:
+def require_objects(part: Named, task: Task, folder: Path) -> None:
     """A default must not stand in for an array or a function that the run was given and could not store."""
     for name, value in task.values().items():
         if (

@@ -12,7 +12,7 @@ from loky import cpu_count
 from threadpoolctl import threadpool_limits
 
 from tutee import catalog
-from tutee.api.planning import START, Plan, read_config
+from tutee.api.planning import START, RunPlan, read_config
 from tutee.api.run import Run, revive
 from tutee.contracts import Evaluation, Job, Model
 from tutee.errors import InputError, RunError, TuteeError
@@ -49,7 +49,7 @@ def train(
     from_file = read_config(config) if config else {}
     method = method or from_file.get("method")
     from_file.pop("method", None)
-    plan = Plan.make(task, method, from_file | settings)
+    plan = RunPlan.make(task, method, from_file | settings)
     claimed = out is None
     if out is None:
         names = (re.split(r"[:/\\]", found.name)[-1] for found in (plan.task, plan.method))
@@ -70,7 +70,7 @@ def resume(
         if run.record.options["report"] and not run.folder.page.exists():
             run.report()
         return _accepted(run)
-    plan = Plan.recall(run.record, run._task, run._method, run.path, {"network": network})
+    plan = RunPlan.recall(run.record, run._task, run._method, run.path, {"network": network})
     return _accepted(carry_out(plan, run.path, Display(progress), fresh=False))
 
 
@@ -81,7 +81,7 @@ def _accepted(run: Run) -> Run:
     return run
 
 
-def carry_out(plan: Plan, path: Path, display: Display, fresh: bool, claimed: bool = False) -> Run:
+def carry_out(plan: RunPlan, path: Path, display: Display, fresh: bool, claimed: bool = False) -> Run:
     """Take a folder to the end of its plan. With ``fresh`` it must be unused; otherwise it may hold this run.
 
     A ``claimed`` folder was made for this run, and goes again if the run is refused.
@@ -135,7 +135,7 @@ def require_unchanged(stored: dict[str, str], fingerprints: dict[str, str], path
             )
 
 
-def _require_same_sources(plan: Plan, folder: Folder, record: Record) -> None:
+def _require_same_sources(plan: RunPlan, folder: Folder, record: Record) -> None:
     found = plan.fingerprints()
     # After the first checkpoint, the run that this one started from is not read again.
     if folder.checkpoint.exists() or folder.model_file.exists():
@@ -143,7 +143,7 @@ def _require_same_sources(plan: Plan, folder: Folder, record: Record) -> None:
     require_unchanged(record.fingerprints, found, folder.path)
 
 
-def _finish(plan: Plan, folder: Folder, record: Record, display: Display) -> None:
+def _finish(plan: RunPlan, folder: Folder, record: Record, display: Display) -> None:
     task, method, options = plan.task.value, plan.method.value, plan.options
     episodes = options.episodes or task.default_episodes
 
@@ -164,7 +164,7 @@ def _finish(plan: Plan, folder: Folder, record: Record, display: Display) -> Non
 
 
 def _train(
-    plan: Plan, folder: Folder, record: Record, display: Display, evaluate: Callable[[Model], Evaluation]
+    plan: RunPlan, folder: Folder, record: Record, display: Display, evaluate: Callable[[Model], Evaluation]
 ) -> None:
     task, method, options = plan.task.value, plan.method.value, plan.options
     supplied, digests = _supply(plan, folder.path, display)
@@ -184,7 +184,7 @@ def _train(
         display.say(f"Trained in {seconds['training']:.1f} s, after {seconds['compiling']:.1f} s of compiling.")
 
 
-def _supply(plan: Plan, folder: Path, display: Display) -> tuple[dict[str, Any], dict[str, str]]:
+def _supply(plan: RunPlan, folder: Path, display: Display) -> tuple[dict[str, Any], dict[str, str]]:
     """Each input's value, and a digest of each.
 
     A supplier is called as ``supplier(input, plan, folder, display)`` and gives a value and its digest. The

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from tutee.api.planning import GIVEN_IN_PYTHON, Plan, read_config, require_cores, require_own_setting
+from tutee.api.planning import GIVEN_IN_PYTHON, RunPlan, read_config, require_cores, require_own_setting
 from tutee.api.resolving import find_task
 from tutee.api.run import Run
 from tutee.cli.parsing import Parser, command_line
@@ -45,7 +45,7 @@ def add_training_flags(
     parser.add_settings(f"task {task.name}", task.value)
     # The task's settings decide which of the method's defaults are shown.
     chosen = {k: v for k, v in (from_file | parser.peek(arguments)).items() if k in declared(type(task.value))}
-    found = Plan.make(task, method or given.get("method", from_file.get("method")), chosen).method
+    found = RunPlan.make(task, method or given.get("method", from_file.get("method")), chosen).method
     parser.add_settings(f"method {found.name}", found.value, task.value)
     for flag in parser.unknown_flags(arguments):
         require_own_setting(flag.removeprefix("--").replace("-", "_"), task, found.name)

@@ -9,7 +9,7 @@ from tutee.cli.opening import add_training_flags, show_page
 from tutee.cli.parsing import Parser
 from tutee.errors import InputError, RunError
 from tutee.runs.record import Options
-from tutee.sweeps.sweeping import Spread
+from tutee.sweeps.sweeping import SweepSettings
 from tutee.sweeps.workers import Halt
 from tutee.views.tables import as_text
 
@@ -25,7 +25,7 @@ def run(arguments: Sequence[str]) -> None:
     )
     parser.add_argument("--scheduler", metavar="ADDRESS", help="a Dask scheduler to train on")
     parser.add_argument("--open", action="store_true", help="open the report in a browser at the end")
-    parser.add_settings("sweep", Spread())
+    parser.add_settings("sweep", SweepSettings())
     grid = _grid(parser.peek(arguments).get("vary", []))
     add_training_flags(
         parser, arguments, Options(threads=1, report=False), grid.get("method", [None])[0], trains_here=False

@@ -52,7 +52,7 @@ class ScriptedHuman:
             yield np.zeros(6)
 
 
-class Moment(NamedTuple):
+class Frame(NamedTuple):
     joints: Array
     beads: Array
     hand: Array
@@ -61,7 +61,7 @@ class Moment(NamedTuple):
     wish: Array
 
 
-def rehearse(learner: Learner, model: mujoco.MjModel, seed: int) -> Iterator[Moment]:
+def rehearse(learner: Learner, model: mujoco.MjModel, seed: int) -> Iterator[Frame]:
     """One scripted lesson, tick by tick. The learner that is given stays as it was."""
     task = learner.task
     assert isinstance(task, ArmDefinition)
@@ -76,7 +76,7 @@ def rehearse(learner: Learner, model: mujoco.MjModel, seed: int) -> Iterator[Mom
             follower.tick()
             arm.show(follower.path)
             shown = arm.data.qpos.copy(), arm.data.mocap_pos.copy(), follower.state[:3], wrench[:3]
-            yield Moment(*shown, learner.theta, human.wishes[-1])
+            yield Frame(*shown, learner.theta, human.wishes[-1])
 
 
 def replay(learner: Learner, episodes: int, seed: int, width: int) -> Replay:
@@ -85,7 +85,7 @@ def replay(learner: Learner, episodes: int, seed: int, width: int) -> Replay:
     camera, data = Scene(model, VIEW).camera(width), mujoco.MjData(model)
 
     @functools.lru_cache(maxsize=1)
-    def moments(episode: int) -> list[Moment]:
+    def moments(episode: int) -> list[Frame]:
         lesson = list(rehearse(learner, model, seed + episode))
         return lesson[:: max(TICKS_IN_A_FRAME, -(-len(lesson) // FRAMES))]
 

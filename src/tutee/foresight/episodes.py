@@ -54,7 +54,7 @@ class Episodes(NamedTuple):
         return Transitions(*(part.reshape(-1, *part.shape[2:]) for part in parts))
 
 
-class Scores(NamedTuple):
+class EpisodeScores(NamedTuple):
     """For each episode: the task's own metrics, the mean cost of a step, and each constraint's h, (E, T, rows)."""
 
     outcomes: dict[str, Array]
@@ -141,7 +141,7 @@ class Simulator:
         )
         return Episodes(joined[0], joined[1], joined[2], each, np.stack(predicted, 1), np.stack(measured, 1))
 
-    def scores(self, episodes: Episodes) -> Scores:
+    def scores(self, episodes: Episodes) -> EpisodeScores:
         return jax.tree.map(np.asarray, self._scores(episodes.states, episodes.actions))  # type: ignore[no-any-return]
 
     def _start(self, seed: jax.Array) -> jax.Array:
@@ -177,7 +177,7 @@ class Simulator:
                     f"The outcome {name!r} must be one number or Boolean, not of shape {jnp.shape(value)}."
                 )
         values: Any = [part[:, 0] for part in constraint_values(self.problem, paths)]
-        return Scores(outcomes, expected_cost(self.problem, paths), values)  # type: ignore[arg-type]
+        return EpisodeScores(outcomes, expected_cost(self.problem, paths), values)  # type: ignore[arg-type]
 
 
 def _named(given: Any, names: Any, source: str) -> jax.Array:

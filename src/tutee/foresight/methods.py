@@ -55,7 +55,7 @@ class Planned(Fixed):
     unit = "plans"
 
 
-class Learned(NamedTuple):
+class State(NamedTuple):
     """The steps that are done, and what they gave: a plan, a model and its data. Each is empty until there is one."""
 
     done: int
@@ -65,7 +65,7 @@ class Learned(NamedTuple):
     data: dict[str, Array]
 
 
-class Trials(Trainer[Learned]):
+class Trials(Trainer[State]):
     """Each step runs one trial and refits the model, if that is learned; and plans, if the method does."""
 
     def __init__(self, method: Fixed, job: Job):
@@ -79,9 +79,9 @@ class Trials(Trainer[Learned]):
         self.plans = isinstance(method, Planned)
         self.total = max(self.trials, int(self.plans))
 
-    def init(self) -> Learned:
+    def init(self) -> State:
         earlier, recorded = self.earlier, self.task.recorded()
-        state = Learned(0, 0, {} if not earlier or earlier.start is None else {"vector": earlier.start}, {}, {})
+        state = State(0, 0, {} if not earlier or earlier.start is None else {"vector": earlier.start}, {}, {})
         # Mistakes in the problem show here, before the run has saved anything.
         controller = self._controller(state)
         simulator(self.task, controller).rehearse(controller)
@@ -93,7 +93,7 @@ class Trials(Trainer[Learned]):
             known.append(recorded.take(np.delete(np.arange(len(recorded.states)), HELD_OUT)))
         return self._fitted(state, known) if known else state
 
-    def step(self, state: Learned) -> tuple[Learned, Progress]:
+    def step(self, state: State) -> tuple[State, Progress]:
         state, metrics = self._trial(state) if self.trials else (state, {})
         done = state.done + 1
         if self.plans:
@@ -105,7 +105,7 @@ class Trials(Trainer[Learned]):
                     raise
         return state._replace(done=done), Progress(done, metrics)
 
-    def model(self, state: Learned) -> Model:
+    def model(self, state: State) -> Model:
         method = self.method
         description = {
             "tuning": {name: getattr(method, name) for name in declared(Tuning)}
@@ -118,26 +118,26 @@ class Trials(Trainer[Learned]):
         arrays = {f"{group}.{name}": x for group, named in groups.items() for name, x in named.items()}
         return Model("controller", description, arrays)
 
-    def files(self, state: Learned) -> Mapping[str, bytes]:
+    def files(self, state: State) -> Mapping[str, bytes]:
         if not state.data:
             return {}
         return {"transitions.csv": Transitions(**state.data).to_csv(self.task.states, self.task.actions).encode()}
 
-    def _controller(self, state: Learned) -> Controller:
+    def _controller(self, state: State) -> Controller:
         return Controller.from_model(self.model(state), self.task)
 
-    def _seeds(self, state: Learned, purpose: str) -> Array:
+    def _seeds(self, state: State, purpose: str) -> Array:
         return episode_seeds(self.seed, f"{purpose} {state.done}", 1)
 
-    def _first_state(self, controller: Controller, state: Learned) -> Array:
+    def _first_state(self, controller: Controller, state: State) -> Array:
         return np.asarray(simulator(self.task, controller).starts(self._seeds(state, "start")[:, 0]))[0]  # type: ignore[no-any-return]
 
-    def _fitted(self, state: Learned, parts: list[Transitions]) -> Learned:
+    def _fitted(self, state: State, parts: list[Transitions]) -> State:
         data = Transitions.join(parts)
         model = GaussianProcess.fit(data, self.task.features, self.task.prior, self.method.capacity)
         return state._replace(model=model.arrays, data=data._asdict())
 
-    def _trial(self, state: Learned) -> tuple[Learned, dict[str, float]]:
+    def _trial(self, state: State) -> tuple[State, dict[str, float]]:
         task, controller = self.task, self._controller(state)
         plant, length = simulator(task, controller), task.trial_length or task.length
         noise = np.zeros((length, len(task.actions)))
@@ -153,7 +153,7 @@ class Trials(Trainer[Learned]):
         parts = [*filter(None, [controller.data]), trial.transitions(task.built.period, task.substeps)]
         return self._fitted(state, parts), metrics
 
-    def _plan(self, state: Learned) -> Learned:
+    def _plan(self, state: State) -> State:
         controller = self._controller(state)
         at = controller.situation(self._first_state(controller, state), 0.0)
         plan = planning.plan(controller.code, at, np.random.default_rng(self._seeds(state, "plan")[0]))

@@ -26,21 +26,22 @@ CHALLENGES = 0.5
 SETTLING = 0.25
 """The share of the experiment, at its end, that the champion has to itself."""
 TRUSTED = 4
-"""So many of the values' own plans are tried before any other challenger."""
+"""How many of the plans that the fitted values prefer are tried before any other challenger."""
 OVERDUE = 1.5
 """A plan is stuck once it has taken so many times the champion's ticks."""
 QUIET, GROWTH = 1.25, 0.1
-"""An unproven one is stuck sooner, if it meets no new state for so many times the patience. In a search, it may be
-given up to this share of the trial so far."""
+"""A plan that has never succeeded is stuck sooner: once it has met no new state for QUIET times the patience. During
+a search, that wait may grow to the share GROWTH of the trial's ticks so far."""
 LENIENCE = 10
 """A plan that has met every known state can meet no new one, so it gets so many times the patience."""
 WARM_UP = 7.5
-"""The experiment's first ticks, in multiples of the patience, are all tossed for."""
+"""At the start of an experiment, every strategy is drawn at random, for this many times the patience in ticks."""
 RETURNING, PERSISTING, TOSSING = 0.25, 0.25, 0.3
-"""The shares of a search's attempts that go back to the champion; of the rest, that keep to one strategy, which
-no value can mislead; and of the rest again, that toss for each choice."""
+"""How a search picks its next attempt. With probability RETURNING it goes back to the champion. Otherwise, with
+probability PERSISTING it keeps to one strategy, which no wrong value can mislead. Otherwise, with probability TOSSING
+it draws each choice at random."""
 EVEN = 0.4
-"""The share of tosses that ignore the values."""
+"""The share of random choices that are uniform, and not weighted by the values."""
 
 
 @dataclass

@@ -16,7 +16,7 @@ from tutee.policy.weights import named, nested, recalled
 from tutee.rl.collect import Collector, CollectorState
 from tutee.rl.replay import Buffer, Stored
 from tutee.rl.sac_settings import ROUND, SACSettings
-from tutee.rl.sac_update import ActorWeights, Hyperparameters, Learner, Networks, gaussian, improve
+from tutee.rl.sac_update import ActorWeights, Hyperparameters, Networks, Weights, gaussian, improve
 from tutee.sim.control import ControlTask
 from tutee.sim.environment import episode_seeds
 from tutee.spaces import Observation
@@ -37,7 +37,7 @@ class SAC(SACSettings):
 
 
 class State(NamedTuple):
-    agent: Learner
+    agent: Weights
     observations: tuple[Moments, ...]
     """Of each reader's inputs."""
     replay: Stored
@@ -50,7 +50,7 @@ class State(NamedTuple):
 class PendingUpdate(NamedTuple):
     """A round of updates that JAX may still be computing, and the rows that it drew."""
 
-    agent: Learner
+    agent: Weights
     errors: Tensor
     measures: Tensor
     places: Array
@@ -105,7 +105,7 @@ class SACTrainer(Trainer[State]):
             observations[-1] = Moments(**nested("critic_observations", extras))
         observations[0] = inherited if start else observations[0]
         acting = ActorWeights(actor, np.log(np.float32(settings.temperature)), value)
-        agent = Learner(adam.start(acting), adam.start(critics), (value,) if value else critics, adam.start(eyes))
+        agent = Weights(adam.start(acting), adam.start(critics), (value,) if value else critics, adam.start(eyes))
         return State(agent, tuple(observations), self.buffer.stored(), self._collector.start(), 0, guidance)
 
     def restore(self, state: State) -> State:
@@ -165,7 +165,7 @@ class SACTrainer(Trainer[State]):
         )
 
     def _start_update(
-        self, agent: Learner, normalisers: tuple[Normaliser, ...], numbers: Hyperparameters, rng: np.random.Generator
+        self, agent: Weights, normalisers: tuple[Normaliser, ...], numbers: Hyperparameters, rng: np.random.Generator
     ) -> PendingUpdate:
         settings = self.settings
         groups = max(round(self._rows * settings.updates / settings.delay), 1)

@@ -48,7 +48,7 @@ class ActorWeights(NamedTuple):
     value: Layers
 
 
-class Learner(NamedTuple):
+class Weights(NamedTuple):
     """All the weights. ``targets`` slowly follows the value network if there is one, and otherwise the twin critics."""
 
     acting: adam.Adam
@@ -107,7 +107,7 @@ def _features(networks: Networks, eyes: Tree, inputs: Sequence[Tree]) -> Tensor:
     return networks.encoder.features(eyes, inputs[-1], jnp) if networks.encoder else inputs[-1]
 
 
-def target(networks: Networks, agent: Learner, batch: Batch, noise: Tensor, numbers: Hyperparameters) -> Tensor:
+def target(networks: Networks, agent: Weights, batch: Batch, noise: Tensor, numbers: Hyperparameters) -> Tensor:
     """y = r + γ(1 − terminated)(min Q̄(s′, a′) − κα log π(a′|s′)), or with V̄(s′) for the bracket."""
     (actor, log_temperature, own_value), activation = agent.acting.weights, networks.head.activation
     final = _features(networks, agent.eyes.weights, batch.final)
@@ -129,8 +129,8 @@ def cloning_loss(batch: Batch, mode: Tensor, teacher_is_better: Tensor, numbers:
 
 
 def _improve_critics(
-    networks: Networks, agent: Learner, batch: Batch, noise: Tensor, numbers: Hyperparameters
-) -> tuple[Learner, Tree]:
+    networks: Networks, agent: Weights, batch: Batch, noise: Tensor, numbers: Hyperparameters
+) -> tuple[Weights, Tree]:
     """Also gives each row's error, its Q-value, and its features."""
     wanted = target(networks, agent, batch, noise, numbers)
 
@@ -144,7 +144,7 @@ def _improve_critics(
     eyes = adam.descend(agent.eyes, gradients[1], numbers.learning_rate) if networks.encoder else agent.eyes
     followed = (agent.acting.weights.value,) if agent.acting.weights.value else critics.weights
     targets = adam.follow(agent.targets, followed, numbers.tau)
-    return Learner(agent.acting, critics, targets, eyes), (
+    return Weights(agent.acting, critics, targets, eyes), (
         jnp.abs(values - wanted).mean(axis=0),
         values.min(axis=0),
         features,
@@ -153,13 +153,13 @@ def _improve_critics(
 
 def _improve_actor(
     networks: Networks,
-    agent: Learner,
+    agent: Weights,
     batch: Batch,
     features: Tensor,
     stored_q: Tensor,
     noise: Tensor,
     numbers: Hyperparameters,
-) -> tuple[Learner, Tensor]:
+) -> tuple[Weights, Tensor]:
     held, activation = jax.lax.stop_gradient, networks.head.activation
 
     def loss(weights: ActorWeights) -> tuple[Tensor, Tensor]:
@@ -182,12 +182,12 @@ def _improve_actor(
 @functools.partial(jax.jit, static_argnums=0)
 def improve(
     networks: Networks,
-    agent: Learner,
+    agent: Weights,
     normalisers: Sequence[Normaliser],
     batches: Batch,
     noise: Tensor,
     numbers: Hyperparameters,
-) -> tuple[Learner, Tensor, Tensor]:
+) -> tuple[Weights, Tensor, Tensor]:
     """Update the critics on each batch of (groups, delay, rows), and the actor on the last of each group.
 
     ``noise`` is (groups, delay + 1, rows, actions). Also gives each row's error |Q − y|; and the means of the
@@ -198,7 +198,7 @@ def improve(
         for own in (batches.observation, batches.final)
     )
 
-    def group(agent: Learner, given: tuple[Batch, Tensor]) -> tuple[Learner, Tree]:
+    def group(agent: Weights, given: tuple[Batch, Tensor]) -> tuple[Weights, Tree]:
         batches, noise = given
         agent, (errors, values, features) = jax.lax.scan(
             lambda agent, one: _improve_critics(networks, agent, *one, numbers), agent, (batches, noise[:-1])

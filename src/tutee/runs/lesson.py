@@ -10,7 +10,7 @@ import numpy as np
 from tutee.arrays import Array
 from tutee.errors import InputError
 from tutee.runs import storage
-from tutee.runs.record import Part
+from tutee.runs.record import Named
 
 NAME = "lesson.json"
 
@@ -38,7 +38,7 @@ class Lesson(msgspec.Struct, kw_only=True):
     """
 
     format: int = storage.FORMAT
-    task: Part
+    task: Named
     rule: str
     participant: str
     human: str

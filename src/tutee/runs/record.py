@@ -25,7 +25,7 @@ class Options(Settings):
     threads: int | None = setting(None, "cores to use (default: all)", low=1, high=4096)
 
 
-class Part(msgspec.Struct, kw_only=True):
+class Named(msgspec.Struct, kw_only=True):
     """A run's task or method.
 
     Attributes:
@@ -49,8 +49,8 @@ class Record(msgspec.Struct, kw_only=True):
     format: int = FORMAT
     status: Literal["running", "interrupted", "failed", "done"] = "running"
     error: str = ""
-    task: Part
-    method: Part
+    task: Named
+    method: Named
     options: dict[str, Any]
     unit: str
     done: int = 0

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from tutee import __version__
-from tutee.api.planning import Plan
+from tutee.api.planning import RunPlan
 from tutee.api.resolving import Found
 from tutee.errors import InputError, TuteeError, import_extra
 from tutee.runs import storage
@@ -54,7 +54,7 @@ class ClusterWorkers(Workers):
         self._running: set[Any] = set()
         self._lock, self._stopping = threading.Lock(), False
 
-    def train(self, order: Order, plan: Plan, path: Path) -> str:
+    def train(self, order: Order, plan: RunPlan, path: Path) -> str:
         try:
             return self._train(order, plan, path)
         except (CancelledError, OSError, RuntimeError, self._distributed.client.ClosedClientError) as error:
@@ -66,7 +66,7 @@ class ClusterWorkers(Workers):
                 "The Dask scheduler was lost, or dropped the work. Once it is back, the same command goes on from here."
             ) from None
 
-    def _train(self, order: Order, plan: Plan, path: Path) -> str:
+    def _train(self, order: Order, plan: RunPlan, path: Path) -> str:
         with self._lock:
             if self._stopping:
                 return "It was interrupted."
@@ -120,7 +120,7 @@ def _is_named_file(found: Found[Any]) -> bool:
     return found.name.rpartition(":")[0].endswith(".py")
 
 
-def _portable(order: Order, plan: Plan) -> Order:
+def _portable(order: Order, plan: RunPlan) -> Order:
     def sent(value: Any) -> Any:
         if isinstance(value, tuple):
             return [sent(item) for item in value]
@@ -135,7 +135,7 @@ def _portable(order: Order, plan: Plan) -> Order:
     return Order(code(order.task, plan.task), code(order.method, plan.method), {**order.settings, **paths})
 
 
-def _pack(plan: Plan) -> Parcel:
+def _pack(plan: RunPlan) -> Parcel:
     package = Path(__file__).resolve().parents[1]
     paths = [asset for asset in plan.task.value.assets() if not asset.resolve().is_relative_to(package)]
     for found in plan.code().values():
@@ -167,7 +167,7 @@ def _write(files: Files, folder: Path) -> None:
         storage.write(folder / name, content)
 
 
-def _unpack_run(files: Files, plan: Plan, path: Path, seed: int) -> None:
+def _unpack_run(files: Files, plan: RunPlan, path: Path, seed: int) -> None:
     """The record says that the run is done, so it comes last, and names the user's paths rather than the worker's."""
     if "run.json" not in files:
         return

@@ -12,7 +12,7 @@ from typing import Any
 
 import msgspec
 
-from tutee.api.planning import GIVEN_IN_PYTHON, Plan, read_config, require_cores
+from tutee.api.planning import GIVEN_IN_PYTHON, RunPlan, read_config, require_cores
 from tutee.api.resolving import find_task
 from tutee.errors import InputError
 from tutee.runs import storage
@@ -27,8 +27,8 @@ from tutee.sweeps.workers import Halt, LocalWorkers, Order, Workers
 MOST_CELLS = 100_000
 
 
-class Spread(Settings):
-    """How far a sweep reaches."""
+class SweepSettings(Settings):
+    """How many seeds a sweep has, and how many processes train them."""
 
     seeds: int = setting(5, "seeds for each configuration, counted up from --seed", low=1, high=MOST_CELLS)
     workers: int | None = setting(None, "processes on this machine (default: cores ÷ threads)", low=1, high=4096)
@@ -63,10 +63,10 @@ def sweep(
     from_file = read_config(config) if config else {}
     grid = _table(from_file.pop("vary", {}), "vary") | _table(vary or {}, "vary")
     common = from_file | {name: value for name, value in given.items() if value is not None} | settings
-    spread = Spread(**{name: common.pop(name) for name in ("seeds", "workers") if name in common})
-    require_cores("workers", spread.workers)
+    size = SweepSettings(**{name: common.pop(name) for name in ("seeds", "workers") if name in common})
+    require_cores("workers", size.workers)
     named = common.pop("variants", {})
-    configurations = _configurations(named, grid, spread.seeds)
+    configurations = _configurations(named, grid, size.seeds)
 
     orders, groups, found = {}, [], {}
     for index, (name, changes) in enumerate(configurations.items(), start=1):
@@ -74,18 +74,18 @@ def sweep(
         order = Order(chosen.pop("task"), chosen.pop("method"), chosen)
         if id(order.task) not in found:
             found[id(order.task)] = find_task(order.task)
-        plan = Plan.make(found[id(order.task)], order.method, order.settings)
+        plan = RunPlan.make(found[id(order.task)], order.method, order.settings)
         groups.append(Group(name or f"{plan.task.name} with {plan.method.name}", _slug(index, name), plan.record()))
         orders[groups[-1].name] = order._replace(fingerprints=groups[-1].record.fingerprints), plan
     if not named:
         _require_distinct(groups)
     first = groups[0].record.seed
-    manifest = Manifest(storage.FORMAT, list(range(first, first + spread.seeds)), groups)
+    manifest = Manifest(storage.FORMAT, list(range(first, first + size.seeds)), groups)
 
     path, threads = Path(out), max(plan.options.threads or 1 for _, plan in orders.values())
     if not (path / MANIFEST).exists() and not is_unused(path):
         raise InputError(f"{path} already holds other files. Choose a new or empty folder.")
-    with _workers(scheduler, spread.workers, threads) as pool, sole_writer(path):
+    with _workers(scheduler, size.workers, threads) as pool, sole_writer(path):
         storage.write_json(path / MANIFEST, _merged(manifest, path, orders), indent=2)
         halt = _train_missing(Sweep.open(path), orders, groups, pool, Display(progress))
         report(path)
@@ -142,7 +142,7 @@ def _require_distinct(groups: Sequence[Group]) -> None:
             raise InputError(f"{twin} and {group.name} have the same settings. Leave one out.")
 
 
-def _merged(manifest: Manifest, path: Path, orders: Mapping[str, tuple[Order, Plan]]) -> Manifest:
+def _merged(manifest: Manifest, path: Path, orders: Mapping[str, tuple[Order, RunPlan]]) -> Manifest:
     """A repeated sweep may add seeds, and change nothing else."""
     if not (path / MANIFEST).exists():
         return manifest
@@ -176,7 +176,7 @@ def _workers(scheduler: Any, count: int | None, threads: int) -> Workers:
 
 def _train_missing(
     whole: Sweep,
-    orders: Mapping[str, tuple[Order, Plan]],
+    orders: Mapping[str, tuple[Order, RunPlan]],
     groups: Sequence[Group],
     pool: Workers,
     display: Display,

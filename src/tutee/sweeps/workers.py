@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import loky
 import psutil
 
-from tutee.api.planning import Plan
+from tutee.api.planning import RunPlan
 from tutee.errors import InputError, RunError, TuteeError
 from tutee.process import outlive_readers
 from tutee.runs.display import Display
@@ -35,10 +35,10 @@ class Order(NamedTuple):
     def seeded(self, seed: int) -> "Order":
         return self._replace(settings={**self.settings, "seed": seed})
 
-    def plan(self) -> Plan:
+    def plan(self) -> RunPlan:
         """Refuses if the user's code or data has changed since the sweep began."""
         try:
-            plan = Plan.make(self.task, self.method, self.settings)
+            plan = RunPlan.make(self.task, self.method, self.settings)
             found = plan.fingerprints()
         except (InputError, SyntaxError) as error:
             if not self.fingerprints:
@@ -92,11 +92,11 @@ class Workers(ThreadPoolExecutor):
         super().__init__(window)
         self.window = window
 
-    def start(self, order: Order, plan: Plan, path: Path) -> Future[str]:
+    def start(self, order: Order, plan: RunPlan, path: Path) -> Future[str]:
         return self.submit(self.train, order, plan, path.absolute())
 
     @abstractmethod
-    def train(self, order: Order, plan: Plan, path: Path) -> str:
+    def train(self, order: Order, plan: RunPlan, path: Path) -> str:
         """Leave the finished run in ``path``, or say what went wrong."""
 
     @abstractmethod
@@ -120,7 +120,7 @@ class LocalWorkers(Workers):
         self._idle: queue.SimpleQueue[tuple[Any, psutil.Process]] = queue.SimpleQueue()
         self._busy: set[psutil.Process] = set()
 
-    def train(self, order: Order, plan: Plan, path: Path) -> str:
+    def train(self, order: Order, plan: RunPlan, path: Path) -> str:
         for _ in range(ATTEMPTS):
             with contextlib.suppress(BrokenExecutor, psutil.NoSuchProcess):
                 executor, process = self._worker()

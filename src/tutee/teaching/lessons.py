@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from tutee.api.planning import Plan, renamed, stored_settings
+from tutee.api.planning import RunPlan, renamed, stored_settings
 from tutee.api.resolving import find_task
 from tutee.api.run import Run
 from tutee.api.training import carry_out
@@ -104,7 +104,7 @@ def teach(
             if task.origin == "user" or part.name == task.name:
                 stored = renamed(stored_settings(part), type(task.value))
                 settings = {name: value for name, value in stored.items() if name in known} | settings
-    plan = Plan.make(
+    plan = RunPlan.make(
         task, "gradient" if options.demo or run else method, {"episodes": 100} | settings | {"report": False}
     )
     chosen, display = plan.task.value, Display(progress)
@@ -119,7 +119,7 @@ def teach(
 
 
 def _hold(
-    plan: Plan,
+    plan: RunPlan,
     learner: Learner,
     options: Teaching,
     arm: Arm | None,
@@ -207,7 +207,7 @@ class _Scribe:
         self._display.say(_summary(lesson, self._folder))
 
 
-def _learner(plan: Plan, run: PathLike | Learner | None, display: Display) -> Learner:
+def _learner(plan: RunPlan, run: PathLike | Learner | None, display: Display) -> Learner:
     task, method = plan.task.value, plan.method.value
     assert isinstance(task, ArmTask)
     if isinstance(run, Learner):
@@ -219,7 +219,7 @@ def _learner(plan: Plan, run: PathLike | Learner | None, display: Display) -> Le
     return require_learner(Run(run).learned(task))
 
 
-def _trained(plan: Plan, display: Display) -> Run:
+def _trained(plan: RunPlan, display: Display) -> Run:
     rules, stem = Path("runs", "rules"), f"{type(plan.task.value).__name__}-{type(plan.method.value).__name__}".lower()
     # A class from a script or a notebook may read tables and arrays whose edits no fingerprint shows.
     if any(found.origin == "user" and not found.code.files for found in (plan.task, plan.method)):

@@ -14,7 +14,7 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import VectorEnv
 
-from tutee.closures import Reach
+from tutee.closures import Variables
 from tutee.contracts import Live
 from tutee.errors import InputError, unknown
 from tutee.figures import Replay
@@ -54,7 +54,7 @@ class Source:
         if isinstance(first, VectorEnv):
             probe.check_vector(first)
             # A second one may start many processes, so the maker's own variables show whether it keeps this one.
-            self.borrowed |= any(slot.read() is first for slot in Reach(self.make).slots)
+            self.borrowed |= any(slot.read() is first for slot in Variables(self.make).slots)
             return self.borrowed
         alone = probe.check_single(first)
         if self.borrowed:
