@@ -11,6 +11,7 @@ import sys
 
 import peers
 
+import tutee
 from tutee.rl.ppo import PPO
 
 TASKS = ("Pendulum-v1", "Acrobot-v1", "Reacher-v5", "Hopper-v5", "HalfCheetah-v5")
@@ -25,7 +26,11 @@ def main() -> None:
     options, python = parser.parse_args(), peers.interpreter()
     entrants = {"tutee": (sys.executable, "tutee", None)}
     for name, library in peers.LIBRARIES.items():
-        entrants[name] = python, library, PPO().values()
+        entrants[name] = (
+            python,
+            library,
+            vars(PPO(steps=options.steps).settled(PPO.environments, tutee.Actions.box(-1, 1))),
+        )
         if options.defaults:
             entrants[f"{name}, defaults"] = python, library, None
     for task in options.tasks:

@@ -107,7 +107,7 @@ class Declared:
         if self.is_table:
             return _keywords(self.name, value)
         if any(typing.get_origin(kind) is tuple for kind in self.alternatives):
-            return [_number(part) for part in value.replace(",", " ").split()]
+            return [_number(part) for part in value.strip("[]() ").replace(",", " ").split()]
         return _number(value)
 
     def _check_range(self, number: float) -> None:

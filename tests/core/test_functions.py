@@ -107,6 +107,19 @@ def test_env_kwargs_reach_every_command(cli):
     assert heavier["length"]["mean"] == 7 and heavier["return"]["mean"] < run.evaluation.metrics["return"].mean
     assert "g=0,max_episode_steps=7" in cli("record", "run", "--episodes", 1, "--out", "recorded").out
     assert '\\"g\\": 0' in Path("recorded/data/metadata.json").read_text()
+    again = tutee.train("Pendulum-v1", init="run", env_kwargs="g=2", **QUIET)
+    (swept,) = tutee.sweep(
+        "Pendulum-v1",
+        out="swept",
+        seeds=1,
+        workers=1,
+        vary={"env_kwargs": ["g=2"]},
+        env_kwargs="max_episode_steps=7",
+        steps=64,
+        **SMALL,
+        **QUIET,
+    ).runs()
+    assert again.task().env_kwargs == swept.task().env_kwargs == {"g": 2, "max_episode_steps": 7}
     for wrong, said in (
         ("gravity=3", "unexpected keyword argument 'gravity'"),
         ("g", "KEY=VALUE"),
@@ -123,10 +136,11 @@ def test_env_kwargs_are_read_as_a_user_types_them():
 
 
 def test_the_spellings_of_stable_baselines3_work(cli):
-    words = "--gamma 0.9 --lr 0.002 --n-envs 2 --n-steps 8 --batch-size 16 --n-epochs 1"
+    words = "--gamma 0.9 --lr 0.002 --n-envs 2 --n_steps 8 --net-arch [4,4] --batch-size 16 --n-epochs 1"
     words += " --total-timesteps 3.2e1 --gae-lambda 0.5"
     assert cli("train", "CartPole-v1", *words.split(), "--episodes", 1, "--no-report", "--out", "run").status == 0
     names = "discount", "learning_rate", "environments", "rollout", "batch", "epochs", "steps", "trace_decay"
     assert [tutee.Run("run").record.settings[name] for name in names] == [0.9, 0.002, 2, 8, 16, 1, 32, 0.5]
+    assert "optimiser of its own" in cli("train", "CartPole-v1", "--vf-coef", 0.5).err
     run = tutee.train(toys.Toy, "sac", tau=0.3, n_steps=2, total_timesteps=50, net_arch=[4], episodes=1, **QUIET)
     assert [run.record.settings[name] for name in ("tracking", "lookahead", "steps", "hidden")] == [0.3, 2, 50, [4]]

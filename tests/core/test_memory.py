@@ -89,6 +89,7 @@ def test_resuming_is_exact_and_onnx_remembers_as_the_policy_does(method, memory,
     assert "next_state" in cli("export", "whole", "--out", "policy.onnx").out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["factory", "next step", "jax"])
 def test_a_memory_is_cleared_with_its_episode(kind, cli):
     """The first action of an episode must not depend on how many went before, in any kind of environment."""

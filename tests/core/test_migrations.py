@@ -66,3 +66,12 @@ def test_a_new_run_starts_from_a_released_one(name, method):
     for key in [key for key in arrays[0] if key.startswith(("actor.", "extra.critics.", "extra.critic."))]:
         width = min(one[key].shape[-1] for one in arrays)
         np.testing.assert_allclose(*(one[key][..., :width] for one in arrays), atol=1e-6)
+
+
+def test_a_released_sweep_takes_more_seeds_with_the_defaults_that_it_began_with():
+    shutil.copytree(STORED / "foreign" / "sweep", "sweep")
+    first, second = tutee.sweep(
+        "Pendulum-v1", out="sweep", seeds=2, steps=512, hidden=(2,), episodes=1, workers=1, progress=False
+    ).runs()
+    assert (second.record.settings["deviation_floor"], second.record.settings["learning_rate"]) == (0.01, 1e-3)
+    assert all(second.record.settings[name] == value for name, value in first.record.settings.items())

@@ -68,6 +68,7 @@ def test_a_stored_network_and_its_onnx_file_do_what_numpy_does(function):
         (lambda x, w, xp: __import__("jax").nn.gelu(x), "cannot be stored"),
         (lambda x, w, xp: x + xp.zeros((len(x), 1)), "batch of any size"),
         (lambda x, w, xp: x if x.sum() > 0 else -x, "use xp.where"),
+        (lambda x, w, xp: x - x.mean(axis=0), "other rows of its batch"),
         (lambda x, w, xp: xp.concatenate([x, x], axis=1), r"outputs of shape \(1, 2\)"),
     ],
 )
@@ -77,6 +78,7 @@ def test_a_network_that_could_not_be_stored_is_refused_before_training(function,
     assert not Path("run").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["ppo", "sac", "bc"])
 def test_it_learns_and_its_run_opens_without_it(method):
     Path("mine.py").write_text(MINE)
@@ -111,6 +113,7 @@ def test_a_run_folder_never_chooses_a_network_to_import(cli, press_ctrl_c):
     Path("mine.py").write_text(MINE.replace("-hidden", "-2 * hidden"))
     assert "network file has changed" in cli("resume", "run", "--network", "mine.py:Mine").err
     Path("mine.py").write_text(MINE)
+    assert "network has changed" in cli("resume", "run", "--network", "mine.py:Network").err
     assert cli("resume", "run", "--network", "mine.py:Mine").status == 0
     assert Path("run/model.safetensors").read_bytes() == Path("whole/model.safetensors").read_bytes()
 
@@ -120,6 +123,7 @@ def test_it_may_keep_a_state_and_read_images_itself():
         state_size, sees_images = 3, True
 
         def init(self, rng, inputs, outputs):
+            assert self.images == ((1, 20, 26, 3),)
             return rng.normal(size=(3, outputs)) / 10
 
         def apply(self, weights, state, inputs, xp):

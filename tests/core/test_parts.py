@@ -109,6 +109,7 @@ def test_only_large_grids_of_bright_bytes_are_images():
     assert Part.holding((), (128,), np.uint8) == Part((), (128,))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("layout", "method", "settings"),
     [("HWC", "ppo", {}), ("CHW", "sac", {}), ("HW", "ppo", {"history": 2}), ("THW", "ppo", {"recurrent": 4})],
@@ -147,6 +148,7 @@ class TwoEyes(Toss):
         spec.worldbody.add_camera(name="side", pos=[1, -1.2, 1.4], xyaxes=[1, 0, 0, 0, 0.7, 0.7], fovy=60)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("method", "settings"),
     [

@@ -11,11 +11,12 @@ from toys import QUIET
 import tutee
 from tutee.policy import Actor, Dense, Layer, Normaliser, Policy, adam, uniform_layers
 from tutee.rl import sac_update as sac
+from tutee.rl.critics import TargetCritics
 from tutee.rl.replay import Batch
 from tutee.spaces import Actions, Observations, Part, Spaces
 
-RATES = sac.Hyperparameters(1e-3, 0.01, True, -1.0, 0.4, True)
-PLAIN = sac.Networks(Dense(()), Actor("relu", True))
+RATES = sac.Hyperparameters(1e-3, 1e-3, 0.01, True, -1.0, 0.4, True)
+PLAIN = sac.Networks(Dense(()), Actor("relu", True), TargetCritics("relu"))
 TOY = QUIET | {"episodes": 2, "hidden": (16,), "batch": 32, "learning_rate": 0.01}
 REACH = QUIET | {"episodes": 2, "demo_episodes": 3, "hidden": (16,), "batch": 32}
 
@@ -43,17 +44,18 @@ def test_critics_normalise_their_layers():
     first, inputs = first._replace(bias=rng.normal(size=8)), rng.normal(size=(5, 3))
     hidden = inputs @ first.weight + first.bias
     expected = np.maximum(8**0.5 * hidden / np.linalg.norm(hidden, axis=1, keepdims=True), 0) @ last.weight
-    np.testing.assert_allclose(sac.value("relu", (first, last), inputs), expected[:, 0], atol=1e-4)
+    np.testing.assert_allclose(PLAIN.critics.value((first, last), inputs), expected[:, 0], atol=1e-4)
 
 
 def test_the_target_takes_the_lower_critic_at_the_final_observation():
     critics = ((Layer(np.float32([[2], [0]]), np.float32([1])),), (Layer(np.float32([[1], [0]]), np.float32([3])),))
     acting = adam.start(sac.ActorWeights(constant(1, [0, 1]), np.log(np.float32(0.5)), ()))
     batch = transitions(final=(np.float32([[0], [5], [5], [5]]),), discount=np.float32([0.9, 0.9, 0, 0.81]))
-    for backup in (0, 1):
-        rates = RATES._replace(entropy_backup=backup)
-        wanted = sac.target(PLAIN, sac.Weights(acting, None, critics, adam.start(())), batch, np.zeros((4, 1)), rates)
-        later = np.array([1, 8, 8, 8]) - backup * 0.5 * stats.norm.logpdf(0)
+    for counted in (0, 1):
+        rates = RATES._replace(entropy_backup=counted)
+        backup = sac.backup(PLAIN, sac.Weights(acting, None, critics, adam.start(())), batch, np.zeros((4, 1)), rates)
+        wanted = PLAIN.critics.judge(critics, critics, np.zeros((4, 2)), backup)[2]
+        later = np.array([1, 8, 8, 8]) - counted * 0.5 * stats.norm.logpdf(0)
         np.testing.assert_allclose(wanted, 1 + batch.discount * later, rtol=1e-5)
 
 
@@ -196,7 +198,7 @@ def test_values_that_overflow_stop_the_run_before_the_task_is_blamed():
             return 3e38
 
     with pytest.raises(tutee.RunError, match="no longer finite"):
-        tutee.train(Huge, "sac", steps=1000, **TOY)
+        tutee.train(Huge, "sac", critics="targets", steps=1000, **TOY)
 
 
 def test_priorities_follow_errors_and_favour_demonstrations():

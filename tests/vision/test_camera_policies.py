@@ -101,7 +101,7 @@ def test_the_report_shows_the_camera_and_a_replay(method, title, tiny, puck_task
     ("image", "joints", "message"),
     [
         (np.zeros((480, 640, 3), np.uint8), np.zeros(4), r"\(480, 640, 3\); expected \(16, 16, 3\)"),
-        (np.zeros((3, 16, 16), np.uint8), np.zeros(4), "height, width and RGB"),
+        (np.zeros((3, 16, 16), np.uint8), np.zeros(4), "its axes in that order"),
         (np.zeros((16, 16, 3)), np.zeros(4), "float64; expected uint8"),
         (np.zeros((16, 16, 3), np.uint8), np.zeros(5), r"joints has shape \(5,\)"),
         (np.zeros((2, 16, 16, 3), np.uint8), np.zeros(4), "equally many"),
@@ -158,3 +158,9 @@ def test_one_camera_policy_serves_several_variants():
     run = tutee.train("toss", "distill", teacher=teacher, steps=64, environments=8, **network, **settings)
     assert {"success ball", "success cube"} < set(run.evaluation.metrics)
     assert run.learned().spaces.observations.parts[1].size == 10 + 2
+
+
+def test_ppo_goes_on_from_a_distilled_policy_with_its_shapes(tiny, puck):
+    sizes = {"steps": 64, "environments": 4, "batch": 32, "epochs": 1, "episodes": 1}
+    run = tutee.train(puck, "ppo-camera", init=tiny("distill").path, progress=False, report=False, **sizes)
+    assert run.learned().network == tiny("distill").learned().network

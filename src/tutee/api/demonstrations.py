@@ -11,6 +11,7 @@ from tutee.contracts import Input
 from tutee.data.datasets import read_dataset
 from tutee.data.episodes import Demonstrations, Episode
 from tutee.data.performing import demonstrate
+from tutee.errors import InputError
 from tutee.imitation.logs import LogsTask
 from tutee.runs import migrations, storage
 from tutee.runs.display import Display
@@ -55,7 +56,11 @@ def _for_simulator(wanted: Input, plan: RunPlan, copy: Path) -> Demonstrations |
             return demonstrate(task, one, wanted.options["episodes"], plan.options.seed, lens).selected(
                 spaces.observations
             )
-        return read_dataset(one, "the demonstrations").conform(spaces, tick)
+        try:
+            return read_dataset(one, "the demonstrations").conform(spaces, tick)
+        except InputError as error:
+            remedy = " `tutee record` keeps no camera images; give the run itself as demos." * bool(lens)
+            raise InputError(f"{error}{remedy}") from None
 
     if isinstance(source, tuple) and source and all(map(_is_path, source)):
         parts = [gather(one) for one in source]

@@ -1,5 +1,6 @@
 """A run that is fully decided and checked, before anything is written."""
 
+import contextlib
 import os
 import sys
 import tomllib
@@ -22,7 +23,17 @@ from tutee.runs.record import Named, Options, Record, versions
 from tutee.settings import Declared, Settings, declared
 
 GIVEN_IN_PYTHON = "(given in Python)"
+FOREIGN_SETTINGS = {
+    "vf_coef": "Its critic has an optimiser of its own, so the value loss needs no weight.",
+    "learning_starts": "SAC starts to learn after a short warm-up, or at once with demonstrations.",
+    "train_freq": "Give SAC's gradient steps for each environment step as updates.",
+    "gradient_steps": "Give SAC's gradient steps for each environment step as updates.",
+    "target_entropy": "Give SAC's entropy for each single action as entropy_target.",
+    "policy_kwargs": "Give the widths of the layers as hidden, or your own network as network.",
+}
+"""Stable-Baselines3's settings that have no twin here. A near name would be the wrong guess."""
 START = "run to start from"
+NETWORK_SHAPE = ("hidden", "activation", "resolution", "channels", "keypoints", "history", "recurrent")
 MOST_THREADS = 64
 """On any machine; a larger one may have twice its cores."""
 
@@ -41,7 +52,7 @@ class RunPlan:
         options = Options(init=settings.get("init"), threads=settings.get("threads"))
         require_cores("threads", options.threads)
         inherited = {} if options.init is None else _inherited(Folder.open(options.init), task, method)
-        return cls._sort(task, method, {**inherited, **settings})
+        return cls._sort(task, method, overlaid(inherited, settings, task.value))
 
     @classmethod
     def _sort(cls, found_task: Found[Task], found_method: Found[Method], settings: Mapping[str, Any]) -> "RunPlan":
@@ -130,6 +141,8 @@ class RunPlan:
         code = {
             f"{what} {name}": one for what, found in self.code().items() for name, one in found.code.digests.items()
         }
+        # One file may define several networks.
+        code |= {what: x.name.rpartition(":")[2] for what, x in self.code().items() if what not in ("task", "method")}
         read = {name: wanted.source for name, wanted in self.method.value.inputs(task).items()}
         read[START] = self.options.init
         # tutee's own tasks give digests of what they have read, which a change of form alone does not alter.
@@ -172,7 +185,19 @@ def _inherited(earlier: Folder, task: Found[Task], method: Found[Method]) -> dic
     # What was only tuned for the earlier task's settings is tuned again for this one's.
     usual = RunPlan._sort(task, method, for_task).method.value
     reached = {name: x for name, x in method.value.resumed_from(earlier.metrics()).items() if name not in method.chosen}
-    return unlike(for_task, task.value) | unlike(for_method, usual) | reached
+    # The network must be the earlier one, whichever method that run had.
+    known = flags_of(method.value, task.value).keys() - method.chosen
+    shape = {name: value for name, value in record.method.settings.items() if name in known and name in NETWORK_SHAPE}
+    return unlike(for_task, task.value) | unlike(shape | for_method, usual) | reached
+
+
+def overlaid(under: Mapping[str, Any], over: Mapping[str, Any], task: Settings) -> dict[str, Any]:
+    """Settings, of which the later outrank the earlier. Tables of keywords are merged, key by key."""
+    tables = {
+        name: one for name, one in declared(type(task)).items() if one.is_table and name in under and name in over
+    }
+    merged = {name: (one.convert(under[name]) or {}) | (one.convert(over[name]) or {}) for name, one in tables.items()}
+    return {**under, **over, **merged}
 
 
 def renamed(settings: Mapping[str, Any], *owners: type) -> dict[str, Any]:
@@ -189,17 +214,24 @@ def flags_of(method: Settings, task: Settings) -> dict[str, Declared]:
 
 def _fitting(task: Task) -> dict[str, type[Method]]:
     """The built-in methods that apply to a task."""
-    methods = {name: catalog.find("method", name) for name in catalog.entries("method")}
+    methods = {}
+    for name in catalog.entries("method"):
+        # A method may need a newer MuJoCo than is installed.
+        with contextlib.suppress(InputError):
+            methods[name] = catalog.find("method", name)
     return {name: method for name, method in methods.items() if isinstance(task, method.task_type)}
 
 
 def require_own_setting(name: str, task: Found[Task], method: str) -> None:
     """Answer a setting that the chosen method lacks with the methods that have it, if there are any."""
-    if owners := [
+    if name in FOREIGN_SETTINGS:
+        raise InputError(f"tutee has no {name}. {FOREIGN_SETTINGS[name]}")
+    owners = [
         other
         for other, kind in _fitting(task.value).items()
         if renamed({name: 0}, kind).keys() <= declared(kind).keys()
-    ]:
+    ]
+    if owners and method not in owners:
         raise InputError(
             f"{name} is a setting of {', '.join(owners)}, but the method is {method}. "
             f"Add --method {owners[0]} (in Python, method={owners[0]!r})."

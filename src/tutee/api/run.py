@@ -54,7 +54,7 @@ class Run(os.PathLike[str]):
 
     def task(self, **settings: Any) -> Task:
         """The task as it was trained, with any settings changed."""
-        from tutee.api.planning import recorded, renamed, require_objects, stored_settings
+        from tutee.api.planning import overlaid, recorded, renamed, require_objects, stored_settings
         from tutee.api.resolving import find_task
         from tutee.api.sources import relocated
 
@@ -70,11 +70,7 @@ class Run(os.PathLike[str]):
             read = found.value.replace(moved).fingerprints()
             if read.items() <= (dict(read) | self.record.fingerprints).items():
                 stored = moved
-        for name, one in declared(type(found.value)).items():
-            if one.is_table and name in settings:
-                # Keywords that are given add to those that the run had.
-                settings[name] = (stored.get(name) or {}) | (one.convert(settings[name]) or {})
-        task = found.value.replace(stored | settings)
+        task = found.value.replace(overlaid(stored, settings, found.value))
         require_objects(self.record.task, task, self.path)
         return task
 

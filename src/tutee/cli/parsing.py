@@ -89,7 +89,9 @@ def _with_negatives_attached(arguments: Sequence[str]) -> list[str]:
         if words and re.match(r"-\.?\d", word) and re.fullmatch(r"--[\w-]+", words[-1]):
             words[-1] += f"={word}"
         else:
-            words.append(word)
+            # Flags are spelled with hyphens, but habit from other tools writes underscores.
+            flag, equals, value = word.partition("=")
+            words.append(flag.replace("_", "-") + equals + value if word.startswith("--") else word)
     return words
 
 

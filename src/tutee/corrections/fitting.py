@@ -133,7 +133,7 @@ class RuleTrainer(Trainer[Fit]):
 
 
 def _scales(inputs: Array) -> dict[str, Array]:
-    _, centre, variance = Moments.empty(inputs.shape[-1:]).add(inputs.reshape(-1, inputs.shape[-1]))
+    _, centre, variance, *_ = Moments.empty(inputs.shape[-1:]).add(inputs.reshape(-1, inputs.shape[-1]))
     spread = np.sqrt(variance)
     # An input that never varied in training teaches nothing, and must not be magnified later.
     spread = np.where(spread > 1e-5 * np.abs(centre) + 1e-12, spread, 1e30)

@@ -13,8 +13,8 @@ from tutee.contracts import Input, Job, Model, Progress, Task, Trainer, seed_str
 from tutee.data.episodes import trained_on
 from tutee.data.settings import DemonstrationSettings
 from tutee.errors import InputError
-from tutee.policy import Actor, Dense, Moments, Network, adam
-from tutee.policy.settings import PolicyMethod
+from tutee.policy import Actor, Moments, Network, adam
+from tutee.policy.settings import PolicyMethod, squashed_body
 from tutee.policy.weights import named
 from tutee.settings import setting
 from tutee.spaces import Actions, Observation
@@ -62,7 +62,10 @@ class BCTrainer(Trainer[State]):
         if not demos:
             raise InputError("bc needs demonstrations. Give --demos a Minari dataset or a trained run.")
         self.settings, self.job, self.actions = settings, job, demos.spaces.actions
-        reader, body = settings.actor_reader(demos.spaces.observations), Dense(settings.hidden, "relu", "uniform")
+        reader, body = (
+            settings.actor_reader(demos.spaces.observations),
+            squashed_body(settings.hidden, "relu", job.start, normalised=False),
+        )
         actor = Actor("relu", squash=True)
         self.blueprint = settings.blueprint(
             demos.spaces, reader, settings.body(job, body), actor, settings.lens(job.task)

@@ -49,13 +49,21 @@ class Blueprint:
     def _try(self, weights: Tree, size: int) -> None:
         """Find out now, and not after the training, whether a user's network can be run and stored."""
         traced, constants = Traced.of(self.network, weights, self.reader)
-        images = tuple(np.zeros((1, *shape)) for shape in self.reader.images)
-        state = np.zeros((1, traced.state_size), np.float32)
-        later, outputs = traced.apply(constants, state, Observation(np.zeros((1, self.reader.width)), images), np)
+        rng, state = np.random.default_rng(0), np.zeros((1, traced.state_size), np.float32)
+        images = tuple(rng.integers(256, size=(3, *shape)) for shape in self.reader.images)
+        three = Observation(rng.standard_normal((3, self.reader.width)), images)
+        with np.errstate(all="ignore"):
+            later, outputs = traced.apply(constants, state, three.at([0]), np)
+            together = traced.apply(constants, state.repeat(3, 0), three, np)[1]
         if (later.shape, outputs.shape) != (state.shape, (1, size)):
             raise InputError(
                 f"For one row, the network gave a state of shape {later.shape} and outputs of shape {outputs.shape}. "
                 f"They must be {state.shape}, by its state_size, and {(1, size)}, by what init() was asked for."
+            )
+        if not np.allclose(together[:1], outputs, rtol=1e-4, atol=1e-7):
+            raise InputError(
+                "The network's outputs for one row depend on the other rows of its batch, or are not finite. A robot "
+                "acts on one row, so reduce only along the other axes."
             )
 
     def _inherited(self, start: object, fresh: Tree) -> tuple[Tree, Moments]:
@@ -79,7 +87,8 @@ class Blueprint:
         if not is_alike or (start.history, start.actor.gate) != (self.reader.history, self.actor.gate):
             raise InputError(
                 f"The run to start from has {_describe(start.network, start.history, start.actor)}, but this one has "
-                f"{_describe(self.network, self.reader.history, self.actor)}. Give the same settings."
+                f"{_describe(self.network, self.reader.history, self.actor)}. Give the same settings, or the same "
+                f"--network."
             )
 
         def resized(name: str, new: Array) -> Array:

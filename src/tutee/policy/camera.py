@@ -46,6 +46,8 @@ class CameraPolicy(Policy):
         if isinstance(self.network, Keypoints):
             points = [self.locate(images, eye) for eye, images in enumerate(rows)]
             legend = "The rings mark the keypoints, which are all that the policy takes from an image."
+        if len(rows) > 1:
+            legend += f" From the top: {', '.join(part.path[-1] for part in self.spaces.observations.images)}."
         return [Picture.of("What the policy sees", sheet(rows, points), f"{cameras.note} {ORDER} {legend}".strip())]
 
     def moments(self, task: Any) -> tuple[Any, Array]:

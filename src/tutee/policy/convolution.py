@@ -7,7 +7,7 @@ which on a CPU is twice as fast as the usual layout and far faster than XLA's ow
 import colorsys
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -124,7 +124,7 @@ def _basis(height: int, width: int) -> Array:
 class Keypoints(Network):
     """Finds keypoints in each frame of each image, and gives them, followed by the vectors, to the network ``then``."""
 
-    images: tuple[ImageShape, ...]
+    images: tuple[ImageShape, ...] = field()
     channels: tuple[int, ...]
     keypoints: int
     then: Network
@@ -147,6 +147,9 @@ class Keypoints(Network):
     def new_eyes(self, rng: np.random.Generator) -> tuple[Levels, ...]:
         """The weights for each image."""
         return tuple(new_levels(rng, self.channels, self.keypoints, shape.channels) for shape in self.images)
+
+    def constrained(self, weights: Tree, xp: Namespace) -> Tree:
+        return weights | {"then": self.then.constrained(weights["then"], xp)}
 
     def features(self, eyes: Sequence[Levels], inputs: Observation, xp: Namespace) -> Tensor:
         """The keypoints and the vectors, (rows, found + inputs)."""

@@ -62,16 +62,25 @@ def he_layer(rng: np.random.Generator, inputs: int, outputs: int, gain: float = 
     return Layer(weight.astype(np.float32), np.zeros(outputs, np.float32))
 
 
+def unit_columns(weight: Tensor, xp: Namespace = np) -> Tensor:
+    return weight / xp.sqrt((weight * weight).sum(axis=0) + 1e-12)
+
+
 def affine(layer: Layer, inputs: Tensor, xp: Namespace = np) -> Tensor:
     """``inputs @ weight + bias``. The namespace that losses use has a product whose gradient is faster."""
     product = inputs @ layer.weight if xp is np else getattr(xp, "dense_product", xp.matmul)(inputs, layer.weight)
     return product + layer.bias
 
 
-def forward(layers: Sequence[Layer], inputs: Tensor, activation: Activation, xp: Namespace = np) -> Tensor:
+def forward(
+    layers: Sequence[Layer], inputs: Tensor, activation: Activation, xp: Namespace = np, normalised: bool = False
+) -> Tensor:
     """Apply the layers, with no activation after the last."""
     for layer in layers[:-1]:
         inputs = affine(layer, inputs, xp)
+        if normalised:
+            # Layer normalisation without its centring, which would add a third to an update's time.
+            inputs = inputs * (1 / xp.sqrt((inputs * inputs).mean(axis=-1, keepdims=True) + 1e-5))
         inputs = xp.tanh(inputs) if activation == "tanh" else xp.maximum(inputs, 0.0)
     return affine(layers[-1], inputs, xp)
 
@@ -81,12 +90,14 @@ class Dense(Network):
     """Hidden layers of these widths, and an output layer.
 
     Attributes:
+        normalised: whether each hidden layer is scaled to a root mean square of 1 before its activation.
         start: how the first weights are drawn.
         last_gain: scales the output layer's first weights, unless they are ``uniform``.
     """
 
     hidden: tuple[int, ...] = (64, 64)
     activation: Activation = "tanh"
+    normalised: bool = field(default=False, kw_only=True)
     start: Literal["orthogonal", "uniform", "he"] = field(default="orthogonal", compare=False, repr=False)
     last_gain: float = field(default=0.01, compare=False, repr=False)
 
@@ -101,4 +112,13 @@ class Dense(Network):
         return *(he_layer(rng, *pair) for pair in inner), he_layer(rng, *last, self.last_gain)
 
     def apply(self, weights: Layers, state: Tensor, inputs: Tensor, xp: Namespace) -> tuple[Tensor, Tensor]:
-        return state, forward(weights, inputs, self.activation, xp)
+        return state, forward(weights, inputs, self.activation, xp, self.normalised)
+
+    def constrained(self, weights: Layers, xp: Namespace) -> Layers:
+        """A normalised layer ignores its weights' scale.
+
+        Holding that to 1 keeps a gradient step's effect from fading.
+        """
+        if not self.normalised:
+            return weights
+        return *(one._replace(weight=unit_columns(one.weight, xp)) for one in weights[:-1]), weights[-1]

@@ -61,7 +61,9 @@ class Traced(Network):
         try:
             program, constants = trace(run, [(network.state_size,), (reader.width,), *reader.images])
         except (TypeError, AttributeError) as error:
-            raise InputError(f"The network cannot be stored: {error}. See “Your own network” in the manual.") from error
+            raise InputError(
+                f"The network cannot be stored: {error}. Compute only with the functions of xp that the manual lists."
+            ) from error
         return cls(program, network.state_size), tuple(constants)
 
     @property

@@ -23,6 +23,8 @@ class Network(ABC):
 
     sees_images: ClassVar[bool] = False
     """Whether it reads images itself. Otherwise it is given their keypoints among its inputs."""
+    images: tuple[tuple[int, ...], ...] = ()
+    """For one that does: each image's (frames, height, width, channels), which is set before ``init``."""
 
     def __init_subclass__(cls) -> None:
         if cls.__module__.startswith("tutee."):
@@ -44,6 +46,10 @@ class Network(ABC):
         ``inputs`` is standardised, (rows, inputs). For a network that ``sees_images`` it has that array as
         ``vectors``, and ``images``, each (rows, frames, height, width, channels) from 0 to 255.
         """
+
+    def constrained(self, weights: Tree, xp: Namespace) -> Tree:
+        """The weights after a gradient step of SAC, brought back to any set that they must stay in."""
+        return weights
 
     def outputs(self, weights: Tree, inputs: Any, xp: Namespace) -> Tensor:
         """The outputs of a network that has no memory."""

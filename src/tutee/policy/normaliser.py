@@ -7,6 +7,8 @@ import numpy as np
 from tutee.arrays import Array, Namespace, Tensor
 from tutee.spaces import Observation
 
+SETTLED = 1e12
+"""A count of samples that no more can shift."""
 LIMIT = 10.0
 """Standardised observations are clipped to this many deviations."""
 
@@ -31,20 +33,24 @@ class Normaliser(NamedTuple):
 
 
 class Moments(NamedTuple):
-    """Count, mean and variance of a stream. All are float64, so the count cannot overflow."""
+    """Count, mean, variance and extremes of a stream. All are float64, so the count cannot overflow."""
 
     samples: Array
     mean: Array
     variance: Array
+    lowest: Array = np.array(np.inf)
+    highest: Array = np.array(-np.inf)
 
     @classmethod
     def empty(cls, shape: tuple[int, ...] = ()) -> "Moments":
-        return cls(np.zeros(()), np.zeros(shape), np.ones(shape))
+        return cls(np.zeros(()), np.zeros(shape), np.ones(shape), np.full(shape, np.inf), np.full(shape, -np.inf))
 
     @classmethod
     def settled(cls, normaliser: Normaliser) -> "Moments":
         """Moments that give this normaliser whatever is added, so that inherited weights keep their meaning."""
-        return cls(np.array(1e12), normaliser.mean.astype(float), normaliser.scale.astype(float) ** -2)
+        with np.errstate(divide="ignore"):
+            variance = np.minimum(normaliser.scale.astype(float) ** -2, 1e60)
+        return cls(np.array(SETTLED), normaliser.mean.astype(float), variance)
 
     def add(self, rows: Array) -> "Moments":
         """Merge in more rows, by Chan's formula."""
@@ -55,9 +61,19 @@ class Moments(NamedTuple):
         share = len(rows) / samples
         shift = rows.mean(axis=0) - self.mean
         variance = (1 - share) * self.variance + share * rows.var(axis=0) + share * (1 - share) * shift**2
-        return Moments(samples, self.mean + share * shift, variance)
+        extremes = np.minimum(self.lowest, rows.min(axis=0)), np.maximum(self.highest, rows.max(axis=0))
+        return Moments(samples, self.mean + share * shift, variance, *extremes)
 
-    def normaliser(self, floor: float) -> Normaliser:
-        """Freeze the moments. The floor on the deviation keeps a constant feature from being magnified."""
-        scale = 1 / np.maximum(np.sqrt(self.variance), floor)
-        return Normaliser(self.mean.astype(np.float32), scale.astype(np.float32))
+    def normaliser(self, floor: float | None = None, share: float = 0.1) -> Normaliser:
+        """Freeze the moments. A floor on the deviation keeps a feature that is nearly constant from being magnified.
+
+        With None, the floor is a ``share`` of each feature's own range, so that no unit matters. A feature that is
+        rarely far from its usual value, such as a contact force, then stays quiet, and a constant one is ignored.
+        """
+        deviation = np.sqrt(self.variance)
+        if floor is not None or self.samples >= SETTLED:
+            return Normaliser(self.mean.astype(np.float32), (1 / np.maximum(deviation, floor or 0)).astype(np.float32))
+        deviation = np.maximum(deviation, share * (self.highest - self.lowest))
+        # A change in the last digits of a float32 is rounding.
+        varies = (deviation > 1e-7 * np.abs(self.mean) + 1e-30) & (self.samples > 0)
+        return Normaliser(self.mean.astype(np.float32), (varies / np.where(varies, deviation, 1)).astype(np.float32))

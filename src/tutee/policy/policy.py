@@ -120,7 +120,10 @@ class Policy(Learned):
         if isinstance(second, Observation):
             return self._step(first, second, np)
         if second is not None and not isinstance(second, ModuleType):
-            return self._step(first, self._read(second)[0], np)
+            seen = self._read(second)[0]
+            if np.shape(first) != (shape := (len(seen.vectors), self.state_size)):
+                raise InputError(f"The state has shape {np.shape(first)}, but these observations need {shape}.")
+            return self._step(first, seen, np)
         if self.state_size:
             raise InputError(
                 "This policy has a memory. Call it with each observation, or use act(state, observations)."
@@ -151,7 +154,7 @@ class Policy(Learned):
 
         layout, rng, batch = self.spaces.observations, np.random.default_rng(0), (3 if self.state_size else 1, 16)
         mean, scale = (values[: layout.width] for values in self.normaliser)
-        vectors = mean + rng.standard_normal((*batch, layout.width), np.float32) / scale
+        vectors = mean + rng.standard_normal((*batch, layout.width), np.float32) / np.where(scale > 0, scale, 1)
         images = tuple(rng.integers(80, 176, (*batch, *part.shape), np.uint8) for part in layout.images)
         probes = layout.flat(Observation(vectors.astype(np.float32), images))
         return to_onnx(

@@ -1,5 +1,6 @@
 """The settings that shape a policy, which every method that learns one shares."""
 
+import copy
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,7 +8,7 @@ from tutee.contracts import Input, Job, Method, Task
 from tutee.errors import InputError
 from tutee.policy.blueprint import Blueprint
 from tutee.policy.convolution import Keypoints
-from tutee.policy.dense import require_size
+from tutee.policy.dense import Activation, Dense, require_size
 from tutee.policy.foreign import Foreign
 from tutee.policy.network import Network
 from tutee.policy.policy import Actor
@@ -19,6 +20,7 @@ from tutee.sim.environment import Environment
 from tutee.spaces import Observations, Spaces
 
 MOST_GIGABYTES = 8
+FLOOR_HELP = "least deviation by which an observation is divided (default: a share of each one's own range)"
 STEPS, ENVIRONMENTS = ("total_timesteps", "n_timesteps"), ("n_envs", "num_envs")
 """What Stable-Baselines3 and its kin call these settings."""
 
@@ -39,7 +41,7 @@ class NetworkMethod(Method):
     task_type = ControlTask
 
     def check(self) -> None:
-        require_size(self.hidden)
+        require_size(self.hidden or ())
         require_resolution(self.resolution)
         if len(self.channels) > 4:
             raise InputError(f"Give channels at most four widths, not {len(self.channels)}.")
@@ -57,7 +59,12 @@ class NetworkMethod(Method):
 
     def seeing(self, reader: Reader, body: Network) -> Network:
         """The body, behind the convolutions that the reader's images need."""
-        if not reader.images or body.sees_images:
+        if isinstance(body, Foreign) and body.sees_images:
+            # Its class may be frozen, and the actor and the critic may see different images.
+            own = copy.copy(body.own)
+            vars(own)["images"] = tuple(map(tuple, reader.images))
+            return Foreign(own)
+        if not reader.images:
             return body
         return Keypoints(reader.images, self.channels, self.keypoints, body)
 
@@ -102,6 +109,13 @@ class PolicyMethod(NetworkMethod):
         # What cameras and joints show follows from the task's own parts, which are far quicker to learn from.
         own = Observations(tuple(part for part in given.parts if part.is_privileged)) if self.camera else given
         return actor, self.reader(given, own, self.history, exact=True)
+
+
+def squashed_body(hidden: tuple[int, ...], activation: Activation, start: object, normalised: bool) -> Dense:
+    """The dense network of SAC or of cloning. Each can start from the other, and then keeps its normalisation."""
+    earlier = getattr(start, "network", None)
+    normalised = getattr(getattr(earlier, "then", earlier), "normalised", normalised)
+    return Dense(hidden, activation, "orthogonal" if normalised else "uniform", normalised=normalised)
 
 
 def require_resolution(resolution: int) -> None:

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import mujoco
 import numpy as np
-from mujoco.batch import Batch
 
 from tutee.arrays import Array
+from tutee.render.batch import Batch
 
 SKY = np.array([0.93, 0.95, 0.98], np.float32)
 TOWARDS_LIGHT = np.array([-0.25, -0.35, 0.9]) / np.linalg.norm([-0.25, -0.35, 0.9])

@@ -6,11 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import mujoco
 import numpy as np
-from mujoco.batch import Batch
 
 from tutee.arrays import Array
 from tutee.errors import InputError, unknown
 from tutee.render import scenery as scenes
+from tutee.render.batch import Batch
 from tutee.render.camera import plain_colours
 from tutee.render.eye import Eye, Scenery
 from tutee.render.lens import directions, packets

@@ -11,6 +11,7 @@ from tutee.arrays import Array, Namespace, Tensor, Tree
 from tutee.contracts import Job, Model, Progress, Trainer, seed_stream
 from tutee.errors import InputError
 from tutee.policy import GRU, Actor, Dense, Moments, Network, Normaliser, adam
+from tutee.policy.dense import Activation
 from tutee.policy.reader import Reader
 from tutee.policy.settings import require_room
 from tutee.policy.weights import named, nested, recalled
@@ -22,6 +23,8 @@ from tutee.sim.control import ControlTask
 from tutee.sim.environment import episode_seeds
 from tutee.spaces import Observation
 
+FIRST_STEP_SIZE, LARGEST_STEP_SIZE, CRITIC_STEP_SIZE = 5e-4, 3e-3, 1e-3
+"""Where the actor's step size is steered. The critic's still falls linearly."""
 FEWEST_SEQUENCES = 4
 """In a minibatch of a network with a memory. The steps of one sequence are too much alike to learn from alone."""
 
@@ -35,15 +38,17 @@ class CameraPPO(PPO):
     """The actor sees only the cameras and its joints. The critic, which no robot will run, is given the state."""
 
     camera: bool = True
+    hidden: tuple[int, ...] | None = (64, 64)
+    activation: Activation | None = "tanh"
     resolution: int = 32
     steps: int = 400_000
     environments: int = 128
-    rollout: int = 16
-    learning_rate: float = 1.5e-3
-    batch: int = 256
-    epochs: int = 4
-    exploration: float = 0.5
-    deviation_floor: float = 0.1
+    rollout: int | None = 16
+    learning_rate: float | None = 1.5e-3
+    batch: int | None = 256
+    epochs: int | None = 4
+    exploration: float | None = 0.5
+    deviation_floor: float | None = 0.1
 
 
 class State(NamedTuple):
@@ -54,6 +59,7 @@ class State(NamedTuple):
         returns: the moments of the discounted return, whose deviation scales the rewards.
         discounted: each running episode's discounted return so far.
         memory: the critic's state.
+        step_size: the actor's, if it is steered.
         level: the difficulty that the automatic curriculum has reached.
     """
 
@@ -65,21 +71,22 @@ class State(NamedTuple):
     memory: Array
     collector: CollectorState
     level: float
+    step_size: float
     rounds: int
 
 
 class PPOTrainer(Trainer[State]):
     def __init__(self, settings: PPOSettings, job: Job):
         assert isinstance(job.task, ControlTask)
-        self.settings, self.job, lens = settings, job, settings.lens(job.task)
+        self._chosen, self.job, lens = settings, job, settings.lens(job.task)
         self.environment = environment = job.task.seen_through(lens, settings.environments, job.threads)
         self.actions, self._readers = environment.spaces.actions, settings.readers(environment)
+        self.settings = settings.settled(environment.size, self.actions, job.start)
         body = self._body(self._readers[0], 0.01)
         self.blueprint = settings.blueprint(environment.spaces, self._readers[0], body, Actor(), lens)
         self._critic = settings.seeing(self._readers[-1], self._body(self._readers[-1], 1.0))
         self._curriculum: Any = settings.curriculum or job.task.default_curriculum
-        # A ready-made VectorEnv has its own size; the number of rows is kept where it can be.
-        self._length = max(settings.environments * settings.rollout // environment.size, 1)
+        self._length = self.settings.rollout
         self._rows = self._length * environment.size
         self.total = -(-settings.steps // self._rows) * self._rows
         given = sum(part.size for part in environment.spaces.observations.images)
@@ -98,8 +105,12 @@ class PPOTrainer(Trainer[State]):
 
     def _body(self, reader: Reader, last_gain: float) -> Network:
         hidden = self.settings.hidden
-        usual = Dense(hidden, "relu", "he", last_gain) if reader.images else Dense(hidden, last_gain=last_gain)
-        body = self.settings.body(self.job, usual)
+        usual = (
+            Dense(hidden, "relu", "he", last_gain)
+            if reader.images
+            else Dense(hidden, self.settings.activation, last_gain=last_gain)
+        )
+        body = self._chosen.body(self.job, usual)
         if self.settings.recurrent and body.sees_images:
             raise InputError("A network that reads images itself must also keep its own memory. Leave out recurrent.")
         return GRU(self.settings.recurrent, body) if self.settings.recurrent else body
@@ -127,6 +138,7 @@ class PPOTrainer(Trainer[State]):
             np.zeros((self.environment.size, self._critic.state_size), np.float32),
             self._collector.start(),
             settings.first_level,
+            FIRST_STEP_SIZE,
             0,
         )
 
@@ -174,7 +186,10 @@ class PPOTrainer(Trainer[State]):
         if self._curriculum == "automatic" and "return" in metrics and "success" not in metrics:
             raise InputError("The automatic curriculum follows the success rate, but this task defines no success.")
         level = curricula.promote(state.level, metrics.get("success"), settings.promotion)
-        state = State(actor, critic, observations, returns, discounted, memory, collector, level, state.rounds + 1)
+        step_size = _steered(state.step_size, losses["policy change"], settings.target_kl * (1 - share_done))
+        state = State(
+            actor, critic, observations, returns, discounted, memory, collector, level, step_size, state.rounds + 1
+        )
         return state, Progress(state.rounds * self._rows, metrics | losses)
 
     def _improve(
@@ -187,7 +202,8 @@ class PPOTrainer(Trainer[State]):
     ) -> tuple[adam.Adam, adam.Adam, Array, dict[str, float]]:
         settings, network = self.settings, self.blueprint.network
         numbers = Hyperparameters(*(getattr(settings, name) for name in Hyperparameters._fields))
-        numbers = numbers._replace(learning_rate=settings.learning_rate * (1 - share_done))
+        numbers = numbers._replace(learning_rate=(settings.learning_rate or CRITIC_STEP_SIZE) * (1 - share_done))
+        own = numbers if settings.learning_rate else numbers._replace(learning_rate=state.step_size)
         states = state.collector.memory[:, self._readers[0].state_size :], state.memory
         batch, memory = prepare(self._critic, state.critic.weights, normalisers, states, rollout, numbers)
         count = len(batch.weight)
@@ -204,7 +220,7 @@ class PPOTrainer(Trainer[State]):
                 return jax.block_until_ready(improve_critic(self._critic, state.critic, batch, order, numbers))
 
         finish_critic = self._helper.submit(teach_critic).result if self._helper else teach_critic
-        actor, divergence = improve_actor(network, self.actions, state.actor, batch, order, numbers)
+        actor, divergence = improve_actor(network, self.actions, state.actor, batch, order, own)
         critic, error = finish_critic()
         return actor, critic, np.asarray(memory), {"policy change": float(divergence), "value loss": float(error)}
 
@@ -220,6 +236,12 @@ class PPOTrainer(Trainer[State]):
         if self._helper:
             self._helper.shutdown()
         self.environment.close()
+
+
+def _steered(step_size: float, divergence: float, target: float) -> float:
+    """The actor's next step size. The divergence grows with about its square."""
+    factor = float(np.clip((target / max(divergence, 1e-12)) ** 0.25, 0.5, 1.2))
+    return min(step_size * factor, LARGEST_STEP_SIZE)
 
 
 def _scale_rewards(

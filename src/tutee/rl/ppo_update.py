@@ -15,8 +15,9 @@ from tutee.spaces import Actions
 
 EPSILON = 1e-5
 """Adam's, as in the source."""
-OVERSHOOT = 0.1
-"""The cost of a mean beyond the action limits. Out there all actions clip alike, and nothing else brings it back."""
+OVERSHOOT, MARGIN = 0.1, 2.0
+"""The cost of a mean beyond so many half-ranges. Out there all actions clip alike, and nothing else brings it back.
+A mean a little past its limit is free, since that is how a noisy policy gives full torque."""
 
 
 class ActorWeights(NamedTuple):
@@ -145,7 +146,10 @@ def likelihood(actions: Actions, found: Tensor, log_deviation: Tensor, action: T
             is_taken = taken[..., None] == jnp.arange(choices)
             terms.append(((logs * is_taken).sum(axis=(1, 2)), -(jnp.exp(logs) * logs).sum(axis=(1, 2)), 0.0))
         else:
-            entropy, overshoot = log_deviation[own].sum(), jnp.square(means - jnp.clip(means, -1, 1)).sum(axis=1)
+            entropy, overshoot = (
+                log_deviation[own].sum(),
+                jnp.square(means - jnp.clip(means, -MARGIN, MARGIN)).sum(axis=1),
+            )
             squares = jnp.square(taken - means) @ (-0.5 * jnp.exp(-2 * log_deviation[own]))
             terms.append((squares - entropy, entropy, overshoot))
     return tuple(map(sum, zip(*terms, strict=True)))

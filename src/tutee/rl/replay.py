@@ -207,6 +207,15 @@ class Buffer:
         before, after = self._inputs(rows, 0, places), self._inputs(final, 1, last)
         return Batch(before, rows[..., self._seen : acted], reward, later, after, self.demonstrated(places), weight)
 
+    def pays_to_survive(self, places: Array) -> bool:
+        """Whether, among some rows, episodes come to ends of their own, and a step earns more than nothing."""
+        rewards, goes_on = self.rows[places.ravel(), -2:].T
+        return bool(rewards.mean() > 0 and not goes_on.all())
+
+    def finals(self, places: Array) -> Array:
+        """The vectors after the steps at some places."""
+        return np.asarray(self.rows[places, self._seen + self._acted : -2])
+
     def demonstrated(self, places: Array) -> Array:
         return (places >= self._evicted) & (places < self.demos)
 

@@ -10,10 +10,13 @@ from tutee.arrays import Array, Namespace, Tensor, Tree
 from tutee.contracts import Job, Model, Progress, Trainer, seed_stream
 from tutee.data.episodes import trained_on
 from tutee.errors import InputError, RunError
-from tutee.policy import Actor, Dense, Moments, Normaliser, adam, uniform_layers
+from tutee.policy import Actor, Moments, Normaliser, adam, uniform_layers
 from tutee.policy.convolution import Keypoints
+from tutee.policy.settings import squashed_body
 from tutee.policy.weights import named, nested, recalled
 from tutee.rl.collect import Collector, CollectorState
+from tutee.rl.critics import LARGEST_RETURN, CrossQCritics, TargetCritics
+from tutee.rl.hindsight import Hindsight, goal_reward
 from tutee.rl.replay import Buffer, Stored
 from tutee.rl.sac_settings import ROUND, SACSettings
 from tutee.rl.sac_update import ActorWeights, Hyperparameters, Networks, Weights, gaussian, improve
@@ -25,6 +28,12 @@ STRIDE = 500
 """Environment steps between the loop's chances to measure, save and stop."""
 WARMUP, WARMUP_NOISE = 500, 3.0
 """Without demonstrations, learning waits for so many steps, whose actions this noise spreads over their range."""
+BUFFER_BYTES = 10**9
+LOOKAHEAD = 3
+"""Steps of reward in a target, where it pays to survive: they bring the news of a fall back sooner. Elsewhere they
+harm, since they charge the policy for the clumsy actions that once followed, and so make ending early look good."""
+LAST_RATE, ACTOR_RATE = 0.3, 1 / 3
+"""With CrossQ's critics: the share of the step size that is left at the end, and the share that the actor takes."""
 FIRST_CLONING = 400.0
 """Multiplies the cloning loss at first, so that the actor follows the demonstrations until the critics know better."""
 PRIORITY_EXPONENT, DEMO_BONUS = 0.3, 0.1
@@ -33,13 +42,24 @@ PRIORITY_EXPONENT, DEMO_BONUS = 0.3, 0.1
 
 class SAC(SACSettings):
     def trainer(self, job: Job) -> "SACTrainer":
-        return SACTrainer(self.settled(bool(job.inputs.get("demonstrations"))), job)
+        return SACTrainer(self, job)
+
+
+class Returns(NamedTuple):
+    """Each environment's discounted sum of its past rewards, and the largest size that any has had.
+
+    Like a value, the sum runs on across a time limit.
+    """
+
+    running: Array
+    largest: float
 
 
 class State(NamedTuple):
     agent: Weights
     observations: tuple[Moments, ...]
     """Of each reader's inputs."""
+    returns: Returns
     replay: Stored
     collector: CollectorState
     rounds: int
@@ -55,36 +75,50 @@ class PendingUpdate(NamedTuple):
     measures: Tensor
     places: Array
     drawn_at: int
+    scale: float
+    """By which its rewards were multiplied."""
 
 
 class SACTrainer(Trainer[State]):
     def __init__(self, settings: SACSettings, job: Job):
         assert isinstance(job.task, ControlTask)
-        self.settings, self.job, lens = settings, job, settings.lens(job.task)
+        self.job, lens = job, settings.lens(job.task)
+        self.demos = job.inputs.get("demonstrations")
+        size = settings.settled(bool(self.demos), has_goals=False).environments
         # One core is left to the updates, which run meanwhile.
-        self.environment = environment = job.task.seen_through(lens, settings.environments, max(job.threads - 1, 1))
+        self.environment = environment = job.task.seen_through(lens, size, max(job.threads - 1, 1))
         self.actions, self._readers = environment.spaces.actions, settings.readers(environment)
         if not self.actions.is_continuous:
             raise InputError(f"SAC needs continuous actions, and this task has {self.actions}. Use --method ppo or bc.")
-        self.demos = job.inputs.get("demonstrations")
+        reward = None if settings.hindsight == 0 else goal_reward(environment, is_required=bool(settings.hindsight))
+        self.settings = settled = settings.settled(bool(self.demos), has_goals=reward is not None)
+        if reward and settled.lookahead > 1:
+            raise InputError("Hindsight replays single steps. Give --lookahead 1, or --hindsight 0.")
+        self._hindsight = reward and Hindsight(self._readers, reward, settled.hindsight)
+        self._is_crossq = settled.critics == "crossq"
         actor = Actor(
             settings.activation, True, _sides(job.task.action_groups, self.actions.size) if settings.gate else ()
         )
-        usual = Dense(settings.hidden, settings.activation, "uniform")
+        usual = squashed_body(settings.hidden, settings.activation, job.start, normalised=self._is_crossq)
         self.blueprint = settings.blueprint(
             environment.spaces, self._readers[0], settings.body(job, usual), actor, lens
         )
         if self.blueprint.network.state_size:
             raise InputError("SAC replays single steps, so its network can have no state. Use --history, or ppo.")
         eyes = settings.seeing(self._readers[-1], usual)
-        self._networks = Networks(self.blueprint.network, actor, eyes if isinstance(eyes, Keypoints) else None)
+        critics = CrossQCritics() if self._is_crossq else TargetCritics(settings.activation)
+        self._networks = Networks(self.blueprint.network, actor, critics, eyes if isinstance(eyes, Keypoints) else None)
         self._prioritised = settings.sampling == "priority"
         self._length = max(ROUND // environment.size, 1)
         self._rows = self._length * environment.size
         self.total = math.ceil(settings.steps / self._rows) * self._rows
         self._warmup = 0 if self.demos or job.start or settings.steps <= WARMUP else WARMUP
+        if self._warmup and self._is_crossq:
+            self._warmup = min(max(self.total // 50, WARMUP), 4 * WARMUP)
+        row_bytes = sum(8 * one.width + 2 * sum(map(math.prod, one.images)) for one in self._readers)
+        most = settings.buffer or min(max(BUFFER_BYTES // row_bytes, 10_000), 10**6)
         # Room that the run cannot fill is not asked for.
-        room = min(settings.buffer, self.total + (self.demos.steps if self.demos else 0))
+        room = min(most, self.total + (self.demos.steps if self.demos else 0))
         transitions = self.demos.rewarded() if self.demos else None
         self.buffer = Buffer(self._readers, self.actions, transitions, max(room, 4 * self._rows), settings.keep_demos)
         seeds = episode_seeds(seed_stream(job.seed, "episodes"), environment.size)
@@ -95,18 +129,23 @@ class SACTrainer(Trainer[State]):
         rng = np.random.default_rng(seed_stream(self.job.seed, "weights"))
         seen, acted = self._readers[-1].width + (encoder.found if encoder else 0), self.actions.size
         actor, inherited = self.blueprint.init(rng, 2 * acted + settings.gate, start)
-        critics = tuple(uniform_layers(rng, [seen + acted, *settings.hidden, 1]) for _ in range(2))
+        critics, trailing = self._networks.critics.init(rng, [seen + acted, *settings.hidden])
         value = uniform_layers(rng, [seen, *settings.hidden, 1]) if settings.value_network else ()
         eyes = encoder.new_eyes(rng) if encoder else ()
         observations = [Moments.empty(x.shape[1:]).add(x) for x in self.buffer.observations]
-        extras, guidance = start.extras if start else {}, settings.guidance
+        extras, guidance, largest = start.extras if start else {}, settings.guidance, 0.0
         if stored := recalled("critics", (critics, eyes), extras):
             (critics, eyes), guidance = stored, 0.0
+            trailing = recalled("statistics", trailing, extras) or critics
+            largest = float(extras.get("largest_return", 0.0))
             observations[-1] = Moments(**nested("critic_observations", extras))
         observations[0] = inherited if start else observations[0]
         acting = ActorWeights(actor, np.log(np.float32(settings.temperature)), value)
-        agent = Weights(adam.start(acting), adam.start(critics), (value,) if value else critics, adam.start(eyes))
-        return State(agent, tuple(observations), self.buffer.stored(), self._collector.start(), 0, guidance)
+        agent = Weights(adam.start(acting), adam.start(critics), (value,) if value else trailing, adam.start(eyes))
+        for episode in self.demos.episodes if self.demos else ():
+            largest = _returns(Returns(np.zeros(1), largest), episode.rewards[:, None], 1, settings.discount).largest
+        returns = Returns(np.zeros(self.environment.size), largest)
+        return State(agent, tuple(observations), returns, self.buffer.stored(), self._collector.start(), 0, guidance)
 
     def restore(self, state: State) -> State:
         self.buffer.restore(state.replay)
@@ -125,7 +164,7 @@ class SACTrainer(Trainer[State]):
             self.settings.deviation_floor,
             np.random.default_rng(seed_stream(self.job.seed, f"round {state.rounds}")),
         )
-        agent, observations, collector = state.agent, state.observations, state.collector
+        agent, observations, returns, collector = state.agent, state.observations, state.returns, state.collector
         rounds = min(state.rounds + math.ceil(STRIDE / self._rows), self.total // self._rows)
         actor, normalisers = agent.acting.weights.actor, tuple(one.normaliser(floor) for one in observations)
         pending: PendingUpdate | None = None
@@ -137,11 +176,12 @@ class SACTrainer(Trainer[State]):
             collector, rollout, means = self._collector.collect(collector, (normalisers[0], actor), noise)
             episodes.append((collector.counts.episodes - ended_before, means))
             self.buffer.add(rollout, self._prioritised)
+            returns = _returns(returns, rollout.reward * rollout.valid, ~rollout.terminated, self.settings.discount)
             pairs = zip(observations, rollout.observation, strict=True)
             observations = tuple(moments.add(seen.vectors[rollout.valid]) for moments, seen in pairs)
             normalisers = tuple(one.normaliser(floor) for one in observations)
             if done + self._rows >= self._warmup and self.buffer.size:
-                update = self._start_update(agent, normalisers, self._numbers(done, state.guidance), rng)
+                update = self._start_update(agent, normalisers, self._numbers(done, state.guidance), returns, rng)
                 if pending:
                     losses.append((1, self._finish_update(pending)))
                 actor, agent, pending = agent.acting.weights.actor, update.agent, update
@@ -149,15 +189,17 @@ class SACTrainer(Trainer[State]):
             losses.append((1, self._finish_update(pending)))
         diverged = collector.counts.diverged
         metrics = _pooled(episodes) | _pooled(losses) | ({"diverged": diverged} if diverged else {})
-        state = State(agent, observations, self.buffer.stored(), collector, rounds, state.guidance)
+        state = State(agent, observations, returns, self.buffer.stored(), collector, rounds, state.guidance)
         return state, Progress(rounds * self._rows, metrics)
 
     def _numbers(self, done: int, guidance: float) -> Hyperparameters:
         settings = self.settings
         guided = max(1 - done / (guidance * self.total), 0) if guidance else 0
+        rate = settings.learning_rate * (1 - (1 - LAST_RATE) * done / self.total if self._is_crossq else 1)
         return Hyperparameters(
-            settings.learning_rate,
-            settings.tracking,
+            rate,
+            rate * ACTOR_RATE if self._is_crossq else rate,
+            settings.tracking or 0.0,
             bool(settings.entropy_backup),
             settings.entropy_target * self.actions.size,
             float(settings.cloning * FIRST_CLONING**guided),
@@ -165,15 +207,25 @@ class SACTrainer(Trainer[State]):
         )
 
     def _start_update(
-        self, agent: Weights, normalisers: tuple[Normaliser, ...], numbers: Hyperparameters, rng: np.random.Generator
+        self,
+        agent: Weights,
+        normalisers: tuple[Normaliser, ...],
+        numbers: Hyperparameters,
+        returns: Returns,
+        rng: np.random.Generator,
     ) -> PendingUpdate:
         settings = self.settings
         groups = max(round(self._rows * settings.updates / settings.delay), 1)
         places = self.buffer.draw(rng, (groups, settings.delay, settings.batch), settings.sampling)
-        batches = self.buffer.batch(places, settings.discount, settings.lookahead, self._prioritised)
+        lookahead = settings.lookahead or (LOOKAHEAD if self.buffer.pays_to_survive(places) else 1)
+        batches = self.buffer.batch(places, settings.discount, lookahead, self._prioritised)
+        if self._hindsight:
+            batches = self._hindsight.relabelled(self.buffer, places, batches, rng)
+        scale = LARGEST_RETURN / returns.largest if self._is_crossq and returns.largest else 1.0
+        batches = batches._replace(reward=batches.reward * np.float32(scale))
         noise = rng.standard_normal((groups, settings.delay + 1, settings.batch, self.actions.size), np.float32)
         agent, errors, measures = improve(self._networks, agent, normalisers, batches, noise, numbers)
-        return PendingUpdate(agent, errors, measures, places.ravel(), self.buffer.added)
+        return PendingUpdate(agent, errors, measures, places.ravel(), self.buffer.added, scale)
 
     def _finish_update(self, update: PendingUpdate) -> dict[str, float]:
         errors, measures = np.asarray(update.errors, float).ravel(), np.asarray(update.measures).tolist()
@@ -185,12 +237,14 @@ class SACTrainer(Trainer[State]):
             priorities = (errors + 1e-4 + DEMO_BONUS * demonstrated) ** PRIORITY_EXPONENT
             self.buffer.reprioritise(update.places, priorities, update.drawn_at)
         metrics = dict(zip(("value", "entropy", "temperature"), measures, strict=False))
-        metrics["value loss"] = np.square(errors).mean()
+        metrics |= {"value": metrics["value"] / update.scale, "value loss": np.square(errors / update.scale).mean()}
         return metrics | ({"demonstrated share": demonstrated.mean()} if self.demos else {})
 
     def model(self, state: State) -> Model:
         agent, seen = state.agent, state.observations
         extras = named("critics", (agent.critics.weights, agent.eyes.weights))
+        if self._is_crossq:
+            extras |= named("statistics", agent.targets) | named("largest_return", state.returns.largest)
         extras |= named("observations", seen[0]) | named("critic_observations", seen[-1])
         extras |= trained_on(self.demos.selected(self._readers[0].seen).checksums) if self.demos else {}
         normaliser = seen[0].normaliser(self.settings.deviation_floor)
@@ -198,6 +252,15 @@ class SACTrainer(Trainer[State]):
 
     def close(self) -> None:
         self.environment.close()
+
+
+def _returns(before: Returns, rewards: Array, goes_on: Array | int, discount: float) -> Returns:
+    """After some steps of time-major rewards."""
+    running, largest = before
+    for reward, kept in zip(rewards, np.broadcast_to(goes_on, rewards.shape), strict=True):
+        running = discount * running + reward
+        largest, running = max(largest, float(np.abs(running).max())), running * kept
+    return Returns(running, largest)
 
 
 def _sides(groups: Mapping[str, Sequence[int]], size: int) -> tuple[int, ...]:

@@ -1,13 +1,13 @@
 """Soft actor-critic from demonstrations: its settings."""
 
 from collections.abc import Mapping
-from typing import Literal, Self
+from typing import Any, Literal
 
 from tutee.contracts import Input, Task
 from tutee.data.settings import DemonstrationSettings
 from tutee.errors import InputError
 from tutee.policy.dense import Activation
-from tutee.policy.settings import ENVIRONMENTS, STEPS, PolicyMethod
+from tutee.policy.settings import ENVIRONMENTS, FLOOR_HELP, STEPS, PolicyMethod
 from tutee.settings import setting
 
 Sampling = Literal["half", "priority", "uniform"]
@@ -15,31 +15,59 @@ Sampling = Literal["half", "priority", "uniform"]
 ROUND = 50
 """Environment steps between rounds of updates, unless there are more environments than that."""
 LARGEST_ROUND = 2**22
+USUAL = {
+    "crossq": {"environments": 4} | {"updates": 1.0, "delay": 3, "learning_rate": 3e-3, "entropy_target": -0.5},
+    "targets": {"updates": 0.5, "delay": 2, "learning_rate": 2e-3, "lookahead": 1, "entropy_target": -1.0}
+    | {"environments": 10, "tracking": 0.02, "deviation_floor": 0.1},
+}
 
 
 class SACSettings(DemonstrationSettings, PolicyMethod):
     """Twin critics and a squashed Gaussian actor, which learn from replayed steps and demonstrations."""
 
     steps: int = setting(50_000, "environment steps, rounded up to whole rounds", low=1, alias=STEPS)
-    environments: int = setting(10, "environments stepped together", low=1, high=4096, alias=ENVIRONMENTS)
-    updates: float = setting(
-        0.5, "critic updates for each environment step, the update-to-data ratio", above=0, high=100
+    environments: int | None = setting(
+        None, "environments stepped together (4 with crossq critics; else 10)", low=1, high=4096, alias=ENVIRONMENTS
     )
-    delay: int = setting(2, "critic updates for each actor update", low=1, high=100, alias="policy_delay")
+    critics: Literal["crossq", "targets"] | None = setting(
+        None,
+        "batch-normalised critics over value bins; or plain ones with target networks, which is the default with "
+        "demonstrations, or with a setting that only they have. The defaults below are given for each",
+        yields=True,
+    )
+    updates: float | None = setting(None, "critic updates for each environment step (1; 0.5)", above=0, high=100)
+    delay: int | None = setting(
+        None, "critic updates for each actor update (3; 2)", low=1, high=100, alias="policy_delay"
+    )
     batch: int = setting(128, "minibatch size", low=2, alias="batch_size")
-    learning_rate: float = setting(2e-3, "Adam's step size", above=0, alias="lr")
+    learning_rate: float | None = setting(None, "Adam's first step size (0.003, falling; 0.002)", above=0, alias="lr")
     discount: float = setting(0.99, "γ, the weight of the next step's value", low=0, high=1, alias="gamma")
-    tracking: float = setting(0.02, "τ, how far the target networks move at each update", above=0, high=1, alias="tau")
-    lookahead: int = setting(1, "n of n-step returns: steps of reward in each target", low=1, high=100, alias="n_steps")
-    temperature: float | None = setting(
-        None, "the first α, the weight of entropy; left open, 0.01 with demonstrations and else 0.2", above=0
+    tracking: float | None = setting(
+        None, "τ, how far target networks move at each update (0.02)", above=0, high=1, alias="tau"
     )
-    entropy_target: float = setting(-1.0, "the entropy, for each action, that α is tuned to keep")
-    entropy_backup: bool | None = setting(None, "count entropy in values; left open, only without demonstrations")
-    deviation_floor: float = setting(0.1, "least deviation by which an observation is divided", above=0)
-    buffer: int = setting(
-        100_000,
-        "rows of replay; it grows if demonstrations would fill over half",
+    lookahead: int | None = setting(
+        None, "n of n-step returns (3 while it pays to survive, and else 1; 1)", low=1, high=100, alias="n_steps"
+    )
+    temperature: float | None = setting(
+        None,
+        "the first α, the weight of entropy (0.01; or 0.2 for targets without demonstrations)",
+        above=0,
+        alias="ent_coef",
+    )
+    entropy_target: float | None = setting(None, "the entropy, for each action, that α is tuned to keep (−0.5; −1)")
+    entropy_backup: bool | None = setting(None, "count entropy in values (default: only without demonstrations)")
+    hindsight: float | None = setting(
+        None,
+        "share of each batch whose goal is replaced by one that was reached later (HER; default: 0.8 if the "
+        "environment has goals and compute_reward)",
+        low=0,
+        high=1,
+        yields=True,
+    )
+    deviation_floor: float | None = setting(None, f"{FLOOR_HELP[:-1]}; 0.1)", above=0)
+    buffer: int | None = setting(
+        None,
+        "rows of replay; it grows if demonstrations would fill over half (default: a million, or what fits in 1 GB)",
         low=2,
         high=10**8,
         alias="buffer_size",
@@ -61,20 +89,35 @@ class SACSettings(DemonstrationSettings, PolicyMethod):
 
     def check(self) -> None:
         super().check()
-        rows = max(self.environments, ROUND)
-        drawn = max(rows * self.updates, self.delay) * self.batch
+        rows = max(self.environments or 1, ROUND)
+        drawn = max(rows * (self.updates or 1), self.delay or 3) * self.batch
         if drawn > LARGEST_ROUND:
             raise InputError(
                 f"A round of {rows:,} steps would draw {drawn:,.0f} rows; the limit is {LARGEST_ROUND:,}. "
                 "Lower batch, updates or environments."
             )
-        if self.buffer < 4 * rows:
+        if self.critics == "crossq" and self._needs_targets:
+            raise InputError("tracking, value_network and a tanh activation need --critics targets.")
+        if self.buffer is not None and self.buffer < 4 * rows:
             raise InputError(f"buffer must hold four rounds of {rows:,} steps. Raise it.")
 
     def inputs(self, task: Task) -> Mapping[str, Input]:
         return {**super().inputs(task), **self.demonstrations(self.lens(task), privileged=True)}
 
-    def settled(self, demonstrated: bool) -> Self:
-        """With no open defaults. Demonstrations suggest a sparse reward, which a bonus for entropy would drown."""
-        usual = {"temperature": 0.01 if demonstrated else 0.2, "entropy_backup": not demonstrated}
+    @property
+    def _needs_targets(self) -> bool:
+        return self.tracking is not None or self.value_network or self.activation == "tanh"
+
+    def settled(self, demonstrated: bool, has_goals: bool) -> Any:
+        """With its open defaults chosen, but for those that follow the data.
+
+        Demonstrations suggest a sparse reward, which a bonus for entropy would drown.
+        """
+        critics = self.critics or ("targets" if demonstrated or self._needs_targets else "crossq")
+        usual: dict[str, Any] = USUAL[critics] | {"critics": critics, "entropy_backup": not demonstrated}
+        usual["temperature"] = 0.2 if critics == "targets" and not demonstrated else 0.01
+        usual["hindsight"] = 0.8 * has_goals
+        if has_goals and self.hindsight != 0:
+            # The steps that followed were aimed at another goal, so they say little about the new one.
+            usual["lookahead"] = 1
         return self.replace({name: value for name, value in usual.items() if getattr(self, name) is None})

@@ -11,8 +11,9 @@ import numpy as np
 from tutee.arrays import Namespace, Tensor, Tree
 from tutee.policy import Actor, Network, Normaliser, adam
 from tutee.policy.convolution import Keypoints
-from tutee.policy.dense import Activation, Layers, affine
+from tutee.policy.dense import Layers
 from tutee.policy.product import FOR_LOSSES
+from tutee.rl.critics import Backup, Critics, TargetCritics
 from tutee.rl.replay import Batch
 
 RETURN_WEIGHT = 0.85
@@ -23,6 +24,7 @@ class Hyperparameters(NamedTuple):
     """The numbers of an update. They are traced, so changing one compiles nothing."""
 
     learning_rate: float
+    actor_rate: float
     tau: float
     entropy_backup: bool
     entropy_target: float
@@ -37,6 +39,7 @@ class Networks(NamedTuple):
 
     actor: Network
     head: Actor
+    critics: Critics
     encoder: Keypoints | None = None
 
 
@@ -49,11 +52,14 @@ class ActorWeights(NamedTuple):
 
 
 class Weights(NamedTuple):
-    """All the weights. ``targets`` slowly follows the value network if there is one, and otherwise the twin critics."""
+    """All the weights.
+
+    ``targets`` trails the value network if there is one, and is otherwise the critics' own affair.
+    """
 
     acting: adam.Adam
     critics: adam.Adam
-    targets: tuple[Layers, ...]
+    targets: Tree
     eyes: adam.Adam
     """Of the critics' convolutions."""
 
@@ -84,39 +90,20 @@ def sample(networks: Networks, weights: Tree, inputs: Tree, noise: Tensor) -> Sa
     return Sample(action, terms.sum(axis=-1), jnp.tanh(mean))
 
 
-def value(activation: Activation, layers: Layers, inputs: Tensor) -> Tensor:
-    """One critic's output. Its layers are bounded, so that actions which were never tried get no wild values."""
-    for layer in layers[:-1]:
-        inputs = affine(layer, inputs, FOR_LOSSES)
-        if activation == "tanh":
-            inputs = jnp.tanh(inputs)
-        else:
-            # Layer normalisation without its centring, which would add a third to an update's time.
-            inputs = jax.nn.relu(inputs * jax.lax.rsqrt(jnp.square(inputs).mean(axis=-1, keepdims=True) + 1e-5))
-    return affine(layers[-1], inputs, jnp)[..., 0]
-
-
-def q(activation: Activation, critics: Sequence[Layers], features: Tensor, action: Tensor) -> Tensor:
-    """Each critic's Q(s, a), (critics, rows)."""
-    inputs = jnp.concatenate([features, action], axis=-1)
-    return jnp.stack([value(activation, critic, inputs) for critic in critics])
-
-
 def _features(networks: Networks, eyes: Tree, inputs: Sequence[Tree]) -> Tensor:
     """What the critics are given of a state, from each reader's inputs."""
     return networks.encoder.features(eyes, inputs[-1], jnp) if networks.encoder else inputs[-1]
 
 
-def target(networks: Networks, agent: Weights, batch: Batch, noise: Tensor, numbers: Hyperparameters) -> Tensor:
+def backup(networks: Networks, agent: Weights, batch: Batch, noise: Tensor, numbers: Hyperparameters) -> Backup:
     """y = r + γ(1 − terminated)(min Q̄(s′, a′) − κα log π(a′|s′)), or with V̄(s′) for the bracket."""
-    (actor, log_temperature, own_value), activation = agent.acting.weights, networks.head.activation
+    actor, log_temperature, value = agent.acting.weights
     final = _features(networks, agent.eyes.weights, batch.final)
-    if own_value:
-        return batch.reward + batch.discount * value(activation, agent.targets[0], final)
+    if value:
+        return Backup(batch.reward, batch.discount, final, 0.0)
     following = sample(networks, actor, batch.final[0], noise)
-    later = q(activation, agent.targets, final, following.action).min(axis=0)
     penalty = numbers.entropy_backup * jnp.exp(log_temperature) * following.log_density
-    return batch.reward + batch.discount * (later - penalty)
+    return Backup(batch.reward, batch.discount, jnp.concatenate([final, following.action], axis=1), penalty)
 
 
 def cloning_loss(batch: Batch, mode: Tensor, teacher_is_better: Tensor, numbers: Hyperparameters) -> Tensor:
@@ -132,23 +119,21 @@ def _improve_critics(
     networks: Networks, agent: Weights, batch: Batch, noise: Tensor, numbers: Hyperparameters
 ) -> tuple[Weights, Tree]:
     """Also gives each row's error, its Q-value, and its features."""
-    wanted = target(networks, agent, batch, noise, numbers)
+    later, kind, value = backup(networks, agent, batch, noise, numbers), networks.critics, agent.acting.weights.value
 
-    def loss(critics: tuple[Layers, ...], eyes: Tree) -> tuple[Tensor, Tree]:
+    def loss(critics: Tree, eyes: Tree) -> tuple[Tensor, Tree]:
         features = _features(networks, eyes, batch.observation)
-        values = q(networks.head.activation, critics, features, batch.action)
-        return (batch.weight * jnp.square(values - wanted)).mean(axis=1).sum(), (values, features)
+        losses, *others = kind.judge(critics, agent.targets, jnp.concatenate([features, batch.action], axis=1), later)
+        return (batch.weight * losses).mean(axis=1).sum(), (features, *others)
 
-    gradients, (values, features) = jax.grad(loss, (0, 1), has_aux=True)(agent.critics.weights, agent.eyes.weights)
-    critics = adam.descend(agent.critics, gradients[0], numbers.learning_rate)
-    eyes = adam.descend(agent.eyes, gradients[1], numbers.learning_rate) if networks.encoder else agent.eyes
-    followed = (agent.acting.weights.value,) if agent.acting.weights.value else critics.weights
-    targets = adam.follow(agent.targets, followed, numbers.tau)
-    return Weights(agent.acting, critics, targets, eyes), (
-        jnp.abs(values - wanted).mean(axis=0),
-        values.min(axis=0),
-        features,
+    gradients, (features, values, wanted, followed) = jax.grad(loss, (0, 1), has_aux=True)(
+        agent.critics.weights, agent.eyes.weights
     )
+    critics = adam.descend(agent.critics, gradients[0], numbers.learning_rate, b1=kind.first_decay)
+    eyes = adam.descend(agent.eyes, gradients[1], numbers.actor_rate) if networks.encoder else agent.eyes
+    weights, targets = kind.settle(critics.weights, agent.targets, (value,) if value else followed, numbers.tau)
+    measures = jnp.abs(values - wanted).mean(axis=0), values.min(axis=0), features
+    return Weights(agent.acting, critics._replace(weights=weights), targets, eyes), measures
 
 
 def _improve_actor(
@@ -160,23 +145,27 @@ def _improve_actor(
     noise: Tensor,
     numbers: Hyperparameters,
 ) -> tuple[Weights, Tensor]:
-    held, activation = jax.lax.stop_gradient, networks.head.activation
+    held, kind = jax.lax.stop_gradient, networks.critics
 
     def loss(weights: ActorWeights) -> tuple[Tensor, Tensor]:
         own = sample(networks, weights.actor, batch.observation[0], noise)
         temperature = held(jnp.exp(weights.log_temperature))
-        own_q = q(activation, agent.critics.weights, features, own.action).min(axis=0)
+        own_q = kind.q(agent.critics.weights, agent.targets, jnp.concatenate([features, own.action], axis=1)).min(
+            axis=0
+        )
         total = RETURN_WEIGHT * (temperature * own.log_density - own_q).mean()
         total += cloning_loss(batch, own.mode, stored_q > own_q, numbers)
         total -= weights.log_temperature * held(own.log_density.mean() + numbers.entropy_target)
-        if weights.value:
+        if isinstance(kind, TargetCritics) and weights.value:
             soft = held(own_q - numbers.entropy_backup * temperature * own.log_density)
-            total += jnp.square(value(activation, weights.value, features) - soft).mean()
+            total += jnp.square(kind.value(weights.value, features) - soft).mean()
         return total, jnp.stack([own_q.mean(), -own.log_density.mean(), temperature])
 
     gradient, measures = jax.grad(loss, has_aux=True)(agent.acting.weights)
     # With Adam's usual memory, the large gradients of early cloning would hold the actor still long afterwards.
-    return agent._replace(acting=adam.descend(agent.acting, gradient, numbers.learning_rate, b2=0.99)), measures
+    acting = adam.descend(agent.acting, gradient, numbers.actor_rate, b1=kind.first_decay, b2=0.99)
+    weights = acting.weights._replace(actor=networks.actor.constrained(acting.weights.actor, jnp))
+    return agent._replace(acting=acting._replace(weights=weights)), measures
 
 
 @functools.partial(jax.jit, static_argnums=0)

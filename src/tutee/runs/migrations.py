@@ -27,6 +27,7 @@ _CHECKPOINTS: dict[str, list[tuple[str, str | None]]] = {
         (rf"actor/{_OPTIMISED}/network/levels/(.*)", r"actor/\1/layers/eyes/0/\2"),
         (rf"actor/{_OPTIMISED}/network/head/(.*)", r"actor/\1/layers/then/\2"),
     ],
+    "bc": [],
     "sac": [*_COUNTS, ("replay/latest", None), (r"observations/(.*)", r"observations/0/\1")],
     "distill": [
         (r"(observation|environment/.*)", None),
@@ -56,6 +57,8 @@ def settings(record: Record, model_file: Path) -> None:
         record.task.settings.setdefault("discrete", False)
     if record.method.origin != "built-in" or record.method.name not in ("ppo", "sac", "bc"):
         return
+    if record.method.name == "ppo":
+        record.method.settings.setdefault("activation", "tanh")
     try:
         listed = storage.read_header(model_file)[1]["description"]["spaces"]["observations"]["parts"]
     except InputError:
@@ -65,6 +68,8 @@ def settings(record: Record, model_file: Path) -> None:
     is_noisy = record.method.name == "sac" and record.task.settings.get("randomize")
     if is_noisy or any(part.is_privileged for part in parts):
         record.method.settings["privileged"] = True
+    if record.method.name == "sac" and any(part.path == ("desired_goal",) for part in parts):
+        record.method.settings["hindsight"] = 0.0
     if any(part.image for part in parts):
         record.method.settings["channels"] = []
 

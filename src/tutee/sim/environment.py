@@ -82,6 +82,10 @@ class Environment(ABC):
         """The task's own environment, inside any wrapper."""
         return self
 
+    def attribute(self, name: str) -> Any:
+        """What a foreign environment has under this name; None if it has nothing."""
+        return None
+
     def outcome(self) -> dict[str, Array]:
         """The task's metrics, were every episode to end now."""
         return {}

@@ -48,7 +48,12 @@ class Part(msgspec.Struct, frozen=True, omit_defaults=True):
         """This part of a dictionary of parts."""
         for key in self.path:
             if not isinstance(raw, Mapping) or key not in raw:
-                raise InputError(f"There is no entry {self.name!r}.")
+                found = (
+                    f", only {', '.join(map(repr, raw))}"
+                    if isinstance(raw, Mapping)
+                    else "; give a dictionary of parts"
+                )
+                raise InputError(f"There is no entry {self.name!r}{found}.")
             raw = raw[key]
         return np.asarray(raw)
 
@@ -56,7 +61,7 @@ class Part(msgspec.Struct, frozen=True, omit_defaults=True):
         """One value or a batch: an image as it is, and anything else as flat rows."""
         batch = value.ndim - len(self.shape)
         if batch < 0 or value.shape[batch:] != self.shape:
-            remedy = " Crop and scale it, and keep its height, width and RGB in that order." * self.image
+            remedy = " Crop and scale it, and put its axes in that order." * self.image
             raise InputError(
                 f"{self.name} has shape {value.shape}; expected {self.shape}, or a batch of those.{remedy}"
             )

@@ -12,14 +12,15 @@ from typing import Any
 
 import msgspec
 
-from tutee.api.planning import GIVEN_IN_PYTHON, RunPlan, read_config, require_cores
+from tutee import catalog
+from tutee.api.planning import GIVEN_IN_PYTHON, RunPlan, overlaid, read_config, require_cores, stored_settings
 from tutee.api.resolving import find_task
 from tutee.errors import InputError
-from tutee.runs import storage
+from tutee.runs import migrations, storage
 from tutee.runs.display import Display
 from tutee.runs.folder import Folder, is_unused, sole_writer
 from tutee.runs.record import Record, counted
-from tutee.settings import Settings, setting
+from tutee.settings import Settings, declared, setting
 from tutee.sweeps.comparison import MANIFEST, Cell, Group, Manifest, Sweep
 from tutee.sweeps.reporting import report
 from tutee.sweeps.workers import Halt, LocalWorkers, Order, Workers
@@ -70,10 +71,13 @@ def sweep(
 
     orders, groups, found = {}, [], {}
     for index, (name, changes) in enumerate(configurations.items(), start=1):
-        chosen = {"task": task, "method": None, "threads": 1, "report": False} | common | changes
+        source = changes.get("task", common.get("task", task))
+        if id(source) not in found:
+            found[id(source)] = find_task(source)
+        usual = {"task": task, "method": None, "threads": 1, "report": False}
+        chosen = overlaid(usual | common, changes, found[id(source)].value)
+        chosen = _as_begun(Path(out), index, chosen)
         order = Order(chosen.pop("task"), chosen.pop("method"), chosen)
-        if id(order.task) not in found:
-            found[id(order.task)] = find_task(order.task)
         plan = RunPlan.make(found[id(order.task)], order.method, order.settings)
         groups.append(Group(name or f"{plan.task.name} with {plan.method.name}", _slug(index, name), plan.record()))
         orders[groups[-1].name] = order._replace(fingerprints=groups[-1].record.fingerprints), plan
@@ -92,6 +96,24 @@ def sweep(
     if halt:
         raise halt
     return Sweep.open(path)
+
+
+def _as_begun(path: Path, index: int, chosen: dict[str, Any]) -> dict[str, Any]:
+    """A configuration of a sweep that an earlier tutee began keeps the defaults that its method had then."""
+    stored = Manifest.read(path) if (path / MANIFEST).exists() else None
+    if stored is None or stored.format == storage.FORMAT or index > len(stored.groups):
+        return chosen
+    record = stored.groups[index - 1].record
+    migrations.settings(
+        record, Folder(path / Path(stored.groups[index - 1].folder).name / f"seed-{stored.seeds[0]}").model_file
+    )
+    if record.method.origin != "built-in":
+        return chosen
+    known = declared(catalog.find("method", record.method.name))
+    begun = {
+        name: x for name, x in stored_settings(record.method).items() if not known[name].path and not known[name].code
+    }
+    return {name: x for name, x in begun.items() if name not in record.task.settings} | chosen
 
 
 def _table(value: Any, name: str) -> dict[str, Any]:

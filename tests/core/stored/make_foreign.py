@@ -1,4 +1,7 @@
-"""Writes the runs in ``foreign``, on tasks that are not built in. They are of format 1, and are never made again."""
+"""Writes the runs in ``foreign``, on tasks that are not built in. They are of format 1, and are never made again.
+
+The sweep there is ``tutee sweep Pendulum-v1 --seeds 1 --steps 512 --hidden 2 --episodes 1``, in format 1 too.
+"""
 
 import contextlib
 import json

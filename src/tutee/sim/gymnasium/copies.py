@@ -89,6 +89,9 @@ class Copies(Environment):
         data = self.copies[row].get_wrapper_attr("data")
         return np.concatenate([data.qpos, data.mocap_pos.ravel(), data.mocap_quat.ravel()])
 
+    def attribute(self, name: str) -> Any:
+        return self.copies[0].get_wrapper_attr(name) if self.copies[0].has_wrapper_attr(name) else None
+
     def close(self) -> None:
         for one in [] if self._borrowed else self.copies:
             one.close()

@@ -8,6 +8,7 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, Vecto
 
 from tutee.arrays import Array
 from tutee.sim.environment import Environment, Step
+from tutee.sim.gymnasium.copies import Copies
 from tutee.sim.gymnasium.probe import seed_own_streams, success_of, typed
 from tutee.spaces import Observation, Spaces
 
@@ -50,6 +51,10 @@ class Vector(Environment):
         outcome = {"success": np.array(told, bool)} if any(one is not None for one in told) else {}
         reward = np.array(reward, float).reshape(self.size)
         return Step(observation, final, reward, terminated, truncated & ~terminated, valid, {}, outcome)
+
+    def attribute(self, name: str) -> Any:
+        inner = self.vector.unwrapped
+        return Copies(inner.envs, borrowed=True).attribute(name) if isinstance(inner, SyncVectorEnv) else None
 
     def close(self) -> None:
         if not self._borrowed:

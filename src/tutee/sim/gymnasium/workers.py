@@ -36,6 +36,9 @@ class Processes(Blocks["_Worker | Copies"]):
         last = self._own.step(action[self.blocks[-1]])
         return self.joined([*(worker.answer() for worker in self._workers), last])
 
+    def attribute(self, name: str) -> Any:
+        return self._own.attribute(name)
+
 
 class _Worker:
     """A process that holds some copies. It ends when its input does, so it cannot outlive this one."""

@@ -10,10 +10,10 @@ from typing import Any
 
 import mujoco
 import numpy as np
-from mujoco.batch import Batch, SimulationError
 
 from tutee.arrays import Array
 from tutee.errors import InputError, RunError
+from tutee.render.batch import Batch, SimulationError
 from tutee.sim.mujoco.callbacks import unprofiled
 
 _MAIN_FIELDS = """opt.timestep opt.gravity body_parentid body_pos body_mass jnt_type jnt_axis jnt_range dof_damping
