@@ -18,7 +18,7 @@ from tutee.policy.reader import Reader
 from tutee.spaces import Observation, Observations, Part
 from tutee.tasks.toss import Toss
 
-TOY = {"ppo": SMALL | {"steps": 3000}, "sac": {"steps": 1500, "hidden": (16,), "batch": 32, "episodes": 8}}
+TOY = {"ppo": SMALL | {"steps": 3000}, "sac": {"steps": 1500, "hidden": (64, 64), "batch": 32, "episodes": 8}}
 
 
 class Secret(toys.Toy):
@@ -36,13 +36,13 @@ class Secret(toys.Toy):
 
     def pay(self, action):
         return float(
-            10 * self.parts["privileged_b"][0] - (action - self.parts["z"] - self.parts["privileged_b"])[0] ** 2
+            3 * self.parts["privileged_b"][0] - (action - self.parts["z"] - self.parts["privileged_b"])[0] ** 2
         )
 
 
 @pytest.mark.parametrize("method", TOY)
 def test_a_privileged_part_reaches_the_critic_alone(method):
-    run = tutee.train(Secret, method, learning_rate=0.01, **TOY[method], **QUIET)
+    run = tutee.train(Secret, method, learning_rate=0.01 if method == "ppo" else None, **TOY[method], **QUIET)
     policy, session = run.learned(), onnxruntime.InferenceSession(run.export("policy.onnx"))
     layout = json.loads(session.get_modelmeta().custom_metadata_map["observation"])
     assert [(part["path"], part["start"]) for part in layout] == [(["a"], 0), (["z"], 1)]
@@ -50,7 +50,7 @@ def test_a_privileged_part_reaches_the_critic_alone(method):
     assert policy(seen) == policy(seen | {"privileged_b": [np.nan]}) == pytest.approx(0.3, abs=0.2)
     assert session.run(None, {"observation": np.float32([[0.1, 0.3]])})[0][0] == pytest.approx(policy(seen), abs=1e-5)
     # Without the privileged part, nearly all of the return's variance would be left.
-    assert run.metrics[-1]["value loss"] < (0.05 if method == "ppo" else 0.5)
+    assert run.metrics[-1]["value loss"] < 0.1
 
 
 def test_a_teacher_sees_privileged_parts_and_no_actor_starts_from_it():

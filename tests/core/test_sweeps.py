@@ -229,7 +229,7 @@ def test_a_lost_scheduler_leaves_the_table_so_far(cluster, spawn):
     next(child for child in psutil.Process().children() if "scheduler" in child.cmdline()).kill()
     out, errors = process.communicate(timeout=120)
     assert process.returncode == 1 and " of 40" in out
-    assert "the same command goes on" in errors.splitlines()[-1] and "Traceback" not in errors
+    assert "the same command goes on" in errors.splitlines()[-1] and "Traceback" not in errors, errors
 
 
 def fabricate(source, name, seed, epochs, miss):

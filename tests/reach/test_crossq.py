@@ -116,7 +116,7 @@ def test_hindsight_is_not_used_on_rewards_that_the_goals_do_not_explain():
         return gymnasium.wrappers.TransformReward(Goal(), lambda reward: 2 * reward)
 
     with pytest.warns(UserWarning, match="pays other rewards"):
-        tutee.train(doubled, "sac", steps=48, **TOY)
+        tutee.train(doubled, "sac", steps=50, **TOY)
     for task, message in ((doubled, "pays other rewards"), ("Pendulum-v1", "has no achieved_goal")):
         with pytest.raises(tutee.InputError, match=message):
             tutee.train(task, "sac", hindsight=0.5, **TOY)

@@ -104,7 +104,11 @@ class Dense(Network):
     def init(self, rng: np.random.Generator, inputs: int, outputs: int) -> Layers:
         sizes = [inputs, *self.hidden, outputs]
         if self.start == "orthogonal":
-            return orthogonal_layers(rng, sizes, self.last_gain)
+            layers = orthogonal_layers(rng, sizes, self.last_gain)
+            if self.normalised and self.hidden:
+                # With no bias, a normalised layer would see only the direction of its inputs, and not their size.
+                layers[0].bias[:] = 0.7 * rng.standard_normal(self.hidden[0])
+            return self.constrained(layers, np)
         if self.start == "uniform":
             return uniform_layers(rng, sizes)
         require_size(sizes)

@@ -16,7 +16,7 @@ ROUND = 50
 """Environment steps between rounds of updates, unless there are more environments than that."""
 LARGEST_ROUND = 2**22
 USUAL = {
-    "crossq": {"environments": 4} | {"updates": 1.0, "delay": 3, "learning_rate": 3e-3, "entropy_target": -0.5},
+    "crossq": {"environments": 5} | {"updates": 1.0, "delay": 3, "learning_rate": 3e-3, "entropy_target": -0.5},
     "targets": {"updates": 0.5, "delay": 2, "learning_rate": 2e-3, "lookahead": 1, "entropy_target": -1.0}
     | {"environments": 10, "tracking": 0.02, "deviation_floor": 0.1},
 }
@@ -27,7 +27,7 @@ class SACSettings(DemonstrationSettings, PolicyMethod):
 
     steps: int = setting(50_000, "environment steps, rounded up to whole rounds", low=1, alias=STEPS)
     environments: int | None = setting(
-        None, "environments stepped together (4 with crossq critics; else 10)", low=1, high=4096, alias=ENVIRONMENTS
+        None, "environments stepped together (5 with crossq critics; else 10)", low=1, high=4096, alias=ENVIRONMENTS
     )
     critics: Literal["crossq", "targets"] | None = setting(
         None,

@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import logging
 import os
 import sys
 import tempfile
@@ -50,6 +51,11 @@ class ClusterWorkers(Workers):
         except (OSError, ValueError) as error:
             raise InputError(f"No Dask scheduler answers at {scheduler} ({error}). Check its address.") from None
         super().__init__(_WINDOW)
+        # A client logs a traceback at each try to reach a lost scheduler, which the sweep reports in one line.
+        self._log = logging.getLogger("distributed.client")
+        self._log_level = self._log.level
+        if self._owns_client:
+            self._log.setLevel(logging.CRITICAL + 1)
         self._parcels: dict[int, Any] = {}
         self._running: set[Any] = set()
         self._lock, self._stopping = threading.Lock(), False
@@ -99,6 +105,7 @@ class ClusterWorkers(Workers):
                 self._client.cancel([*self._running, *self._parcels.values()])
         if self._owns_client:
             self._client.close()
+            self._log.setLevel(self._log_level)
 
 
 class _Sent(NamedTuple):

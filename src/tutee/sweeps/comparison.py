@@ -14,7 +14,7 @@ import numpy as np
 from tutee.api.run import Run
 from tutee.errors import InputError
 from tutee.figures import GREY, Chart, Figure, Line, Page, Points, Table, Text
-from tutee.runs import storage
+from tutee.runs import migrations, storage
 from tutee.runs.curves import curve
 from tutee.runs.folder import Folder, Scores
 from tutee.runs.record import Record, counted
@@ -45,6 +45,10 @@ class Manifest(msgspec.Struct):
     def read(cls, path: Path) -> "Manifest":
         manifest = storage.read_json(path / MANIFEST, cls)
         storage.require_format(path / MANIFEST, manifest.format)
+        for group in manifest.groups:
+            migrations.settings(
+                group.record, Folder(path / Path(group.folder).name / f"seed-{manifest.seeds[0]}").model_file
+            )
         return manifest
 
 

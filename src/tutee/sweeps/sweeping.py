@@ -16,7 +16,7 @@ from tutee import catalog
 from tutee.api.planning import GIVEN_IN_PYTHON, RunPlan, overlaid, read_config, require_cores, stored_settings
 from tutee.api.resolving import find_task
 from tutee.errors import InputError
-from tutee.runs import migrations, storage
+from tutee.runs import storage
 from tutee.runs.display import Display
 from tutee.runs.folder import Folder, is_unused, sole_writer
 from tutee.runs.record import Record, counted
@@ -104,9 +104,6 @@ def _as_begun(path: Path, index: int, chosen: dict[str, Any]) -> dict[str, Any]:
     if stored is None or stored.format == storage.FORMAT or index > len(stored.groups):
         return chosen
     record = stored.groups[index - 1].record
-    migrations.settings(
-        record, Folder(path / Path(stored.groups[index - 1].folder).name / f"seed-{stored.seeds[0]}").model_file
-    )
     if record.method.origin != "built-in":
         return chosen
     known = declared(catalog.find("method", record.method.name))
