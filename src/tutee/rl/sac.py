@@ -32,8 +32,11 @@ BUFFER_BYTES = 10**9
 LOOKAHEAD = 3
 """Steps of reward in a target, where it pays to survive: they bring the news of a fall back sooner. Elsewhere they
 harm, since they charge the policy for the clumsy actions that once followed, and so make ending early look good."""
-LAST_RATE, ACTOR_RATE = 0.3, 1 / 3
-"""With CrossQ's critics: the share of the step size that is left at the end, and the share that the actor takes."""
+ACTOR_RATE = 1 / 3
+"""With CrossQ's critics, the share of their step size that the actor takes."""
+SCHEDULE = (0.0, 0.85, 1.0), (1.0, 0.405, 0.0)
+"""Shares of such a run, and of the first step size at each. It ends at zero, because a policy that still moves can
+lose its footing in its very last updates."""
 FIRST_CLONING = 400.0
 """Multiplies the cloning loss at first, so that the actor follows the demonstrations until the critics know better."""
 PRIORITY_EXPONENT, DEMO_BONUS = 0.3, 0.1
@@ -195,7 +198,7 @@ class SACTrainer(Trainer[State]):
     def _numbers(self, done: int, guidance: float) -> Hyperparameters:
         settings = self.settings
         guided = max(1 - done / (guidance * self.total), 0) if guidance else 0
-        rate = settings.learning_rate * (1 - (1 - LAST_RATE) * done / self.total if self._is_crossq else 1)
+        rate = settings.learning_rate * (float(np.interp(done / self.total, *SCHEDULE)) if self._is_crossq else 1)
         return Hyperparameters(
             rate,
             rate * ACTOR_RATE if self._is_crossq else rate,
