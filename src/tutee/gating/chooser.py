@@ -51,6 +51,14 @@ class Chooser(Method):
     def learn(self, stint: Stint) -> None:
         """Take in what came of the last choice, before the next is made."""
 
+    def trial_seed(self, offered: int) -> int:
+        """The seed of the experiment's next trial. Give an earlier one to meet the same luck again."""
+        return offered
+
+    def take_over(self, earlier: "Chooser") -> bool:
+        """Learn from an arbiter of another kind, which an experiment starts from. Gives whether it can."""
+        return False
+
     def table(self) -> Mapping[Hashable, Sequence[float]]:
         """Each state's value of each strategy, for the CSV file and the report. By default, ``self.q``."""
         for name in ("q", "Q"):

@@ -86,7 +86,7 @@ class Gate(Learned):
     def run_trial(self, course: Course, seed: int, fresh: bool = False) -> dict[Hashable, list[int]]:
         """One whole trial. Gives the ticks for which each strategy was chosen in each state."""
         arbiter, usage = self.arbiter, dict[Hashable, list[int]]()
-        state, ending = course.begin(seed, fresh), 0
+        state, ending = course.begin(seed if fresh else arbiter.trial_seed(seed), fresh), 0
         if self.choice is None:
             self._decide(state)
         follow, runs_on = course.follow, self.task.continuing and not fresh
@@ -183,10 +183,18 @@ class Gate(Learned):
             self.recall(model.arrays["memory"])
         self.stored = model
 
+    def start_from(self, earlier: "Gate") -> None:
+        """Take up what a stored gate learned."""
+        assert earlier.stored
+        if not (earlier.names == self.names and earlier._arbiter and self.arbiter.take_over(earlier._arbiter)):
+            self.remember(earlier.stored)
+
     @classmethod
     def from_model(cls, model: Model, task: Task | None, method: Method | None = None) -> "Gate":
         description = model.description
-        if method is None and description["built_in"]:
+        # A gate that `replay-1` runs was trained as `replay`, and may be asked for by that name.
+        is_renamed = isinstance(method, Chooser) and description["arbiter"] == f"{name_of(method)}-1"
+        if description["built_in"] and (method is None or is_renamed):
             method = catalog.find("method", description["arbiter"])()
         if not isinstance(task, Definition) or not isinstance(method, Chooser | None):
             raise InputError("This run holds a gate, which needs a gating task and an arbiter.")

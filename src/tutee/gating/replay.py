@@ -1,245 +1,260 @@
 """The default arbiter: values fitted to all that it has seen suggest plans, and whole trials judge them.
 
-Places that look alike share a value, as do open ground before a trap and open ground beyond it. Fitted values then
-advise a detour, or a circle, and more of the same data only makes them surer. So they never have the last word.
-A trial follows one *plan*, a strategy for each state: the champion, whose own trials have gone best, or a challenger.
-A plan that gets stuck gives way to the champion, and then to a search through other plans.
+States that look alike share a value, so the values can advise a detour or a circle, however much data they have.
+Each trial therefore follows one *plan*, a strategy for each state, and plans race on shared seeds. Every single
+strategy stays in the race until it is surely worse than the champion, and a mixture must be surely better to win.
 """
 
-import bisect
+import copy
 import math
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, fields
 
 import numpy as np
 
 from tutee.arrays import Array
-from tutee.gating.arbiter import Arbiter
+from tutee.gating.arbiter import LOOK_AHEAD, Discounting
+from tutee.gating.chooser import Chooser
 from tutee.gating.course import Stint
-from tutee.gating.plans import Attempts, Champion, propose
-from tutee.gating.values import GREEDY, Values, chances
-from tutee.settings import setting
+from tutee.gating.first.replay import FirstReplay
+from tutee.gating.plans import Plan, Trace, Traces, varied
+from tutee.gating.race import Race
+from tutee.gating.values import Stints, Values
 
-CHALLENGES = 0.5
-"""The share of trials that go to challengers."""
 SETTLING = 0.25
-"""The share of the experiment, at its end, that the champion has to itself."""
-TRUSTED = 4
-"""How many of the plans that the fitted values prefer are tried before any other challenger."""
+"""The share of the experiment, at its end, in which no new plan is tried."""
 OVERDUE = 1.5
-"""A plan is stuck once it has taken so many times the champion's ticks."""
-QUIET, GROWTH = 1.25, 0.1
-"""A plan that has never succeeded is stuck sooner: once it has met no new state for QUIET times the patience. During
-a search, that wait may grow to the share GROWTH of the trial's ticks so far."""
-LENIENCE = 10
-"""A plan that has met every known state can meet no new one, so it gets so many times the patience."""
-WARM_UP = 7.5
-"""At the start of an experiment, every strategy is drawn at random, for this many times the patience in ticks."""
-RETURNING, PERSISTING, TOSSING = 0.25, 0.25, 0.3
-"""How a search picks its next attempt. With probability RETURNING it goes back to the champion. Otherwise, with
-probability PERSISTING it keeps to one strategy, which no wrong value can mislead. Otherwise, with probability TOSSING
-it draws each choice at random."""
-EVEN = 0.4
-"""The share of random choices that are uniform, and not weighted by the values."""
+"""With a goal, a plan is given up after this many times the ticks that were expected of it."""
+
+
+@dataclass
+class Attempt:
+    """A stretch of a trial that follows one plan. With an empty plan, each strategy is drawn at random.
+
+    Attributes:
+        began, due: the trial's ticks at which it began, and at which it is given up.
+        wait: if given, each new row puts ``due`` off by at least this many ticks.
+    """
+
+    plan: Plan = field(default_factory=list)
+    began: int = 0
+    due: float = math.inf
+    wait: float = 0.0
+    trace: Trace = field(default_factory=dict)
 
 
 @dataclass
 class Trial:
-    """The trial in hand. It is a series of attempts, each of which follows a plan or tosses.
+    """The trial in hand.
 
     Attributes:
-        plan: the present attempt's; empty while it tosses.
-        met: the rows that the present attempt has met.
-        due: the tick at which it is given up: about ``quiet`` after its last new row, and by its ``deadline``.
-        opening: the first attempt's plan and rows, once that has been given up.
-        joined_ticks, joined_gain: where every tick is rewarded, ticks in one state are joined into one stint.
+        number: of the earlier trial whose seed it repeats, or else its own.
+        attempts: how many it has begun.
+        opening: the first attempt's trace, worth and ticks, if that was given up.
     """
 
+    number: int = 0
     ticks: int = 0
     worth: float = 0.0
     attempts: int = 0
-    plan: list[int] = field(default_factory=list)
-    met: list[int] = field(default_factory=list)
-    began: int = 0
-    quiet: float = math.inf
-    due: float = math.inf
-    deadline: float = math.inf
-    opening: tuple[list[int], list[int]] = field(default_factory=lambda: ([], []))
-    choice: int = 0
-    joined_ticks: int = 0
-    joined_gain: float = 0.0
+    opening: tuple[Trace, float, int] | None = None
 
 
-class ReplayArbiter(Arbiter):
+class ReplayArbiter(Discounting):
     """It uses the task's ``features``, ``symmetries``, ``worth`` and ``seeks_goal``."""
 
-    discount: float | None = setting(
-        None, "for each tick (default: to look five times the patience ahead)", above=0, high=0.999_999
-    )
-
     def begin(self) -> None:
-        self.fitted, self.trial = Values(self.choices), Trial()
-        self.openings = Attempts()  # Each trial's first plan, which answers for how the trial went.
-        self.dead_ends = Attempts()  # Every plan that got stuck.
-        self.lucky: list[int] = []  # The plan with which a search last reached the goal.
-        self.thresholds: list[list[float]] = []
-        self.trials = self.trusted = self.ticks_seen = 0
-        self.worth_seen, self.teleported, self.quickest = 0.0, False, math.inf
+        self.fitted, self.race, self.dead_ends = Values(self.choices), Race(), Traces()
+        self.trial, self.attempt = Trial(), Attempt()
+        self.challenger: Plan = []
+        self.seeds: dict[int, int] = {}
+        self.trials = self.ticks_seen = 0
+        self.teleported = False
 
-    def choose(self, state: Any) -> int:
-        trial = self.trial
-        if trial.joined_ticks:
-            return trial.choice
-        row = self._row(state)
+    def take_over(self, earlier: Chooser) -> bool:
+        """Keep the stints, and race the champion afresh: its trials may have been in another world."""
+        if isinstance(earlier, FirstReplay):
+            found = earlier.openings.champion()
+            self.challenger = found.plan.tolist() if found else []
+        elif isinstance(earlier, ReplayArbiter) and type(earlier) is type(self) is ReplayArbiter:
+            self.challenger = list(earlier.race.champion)
+        else:
+            return False
+        self.fitted = Values(**copy.deepcopy({one.name: getattr(earlier.fitted, one.name) for one in fields(Stints)}))
+        self.fitted.q, self.trials = earlier.fitted.q.copy(), earlier.trials
+        self.race.choices = self.dead_ends.choices = np.zeros((0, len(self.fitted.q)), np.int16)
+        return True
+
+    def trial_seed(self, offered: int) -> int:
+        if not self.trial.attempts:
+            self._open_trial()
+        return self.seeds.setdefault(self.trial.number, offered)
+
+    def choose(self, state: Hashable) -> int:
+        row, trial = self._row(state), self.trial
         if self.teleported:
             # The state is still that of the last trial's end, so it says nothing of this one's plan.
-            champion = self.openings.champion()
-            return int((champion.plan if champion else self.fitted.greedy)[row])
+            return (self.race.champion or self.fitted.greedy)[row]
         if not trial.attempts:
             self._open_trial()
-        elif trial.ticks >= trial.due:
+        elif trial.ticks >= self.attempt.due:
             self._search()
-        if not trial.plan:
-            trial.choice = bisect.bisect(self.thresholds[row], self.rng.random())
-            return trial.choice
-        if row not in trial.met:
-            trial.met.append(row)
-            quiet = max(trial.quiet, LENIENCE * self.patience * (len(trial.met) / len(trial.plan)) ** 4)
-            trial.due = min(trial.deadline, trial.ticks + quiet + (trial.ticks - trial.began) / 2)
-        trial.choice = trial.plan[row]
-        return trial.choice
+        attempt = self.attempt
+        if not attempt.plan:
+            return self._draw(self.choices)
+        if attempt.wait and row not in attempt.trace:
+            attempt.due = attempt.began + OVERDUE * (trial.ticks - attempt.began) + attempt.wait
+        return attempt.trace.setdefault(row, attempt.plan[row])
 
     def learn(self, stint: Stint) -> None:
-        trial, worth, decay, ticks = self.trial, self.task.worth(stint), self._decay, stint.ticks
-        trial.ticks += ticks
-        trial.worth += worth
+        worth, ticks, decay = self.task.worth(stint), stint.ticks, self.decay
+        self.trial.ticks += ticks
+        self.trial.worth += worth
         self.ticks_seen += ticks
-        self.worth_seen += abs(worth)
         if not self.teleported:
-            trial.joined_gain += worth / ticks * decay**trial.joined_ticks * (1 - decay**ticks) / (1 - decay)
-            trial.joined_ticks += ticks
-            is_news = stint.ended or stint.next_state != stint.state or (self.task.seeks_goal and worth < -ticks)
-            if not is_news and trial.joined_ticks < self.patience:
-                return
-            onward = 0.0 if stint.terminal else decay**trial.joined_ticks
-            rows = self._row(stint.state), self._row(stint.next_state)
-            self.fitted.record(rows[0], stint.choice, trial.joined_gain, onward, rows[1])
-        trial.joined_ticks, trial.joined_gain, self.teleported = 0, 0.0, stint.ended and self.task.continuing
+            gain, onward = worth / ticks * (1 - decay**ticks) / (1 - decay), 0.0 if stint.terminal else decay**ticks
+            self.fitted.record(self._row(stint.state), stint.choice, gain, onward, self._row(stint.next_state))
+        self.teleported = stint.ended and self.task.continuing
         if stint.ended:
             self._close_trial(stint.terminal)
 
     def table(self) -> Mapping[Hashable, Sequence[float]]:
-        return {state: (self.fitted.q[row] * self.fitted.unit).tolist() for state, row in self.fitted.rows.items()}
+        return {state: self.fitted.q[row].tolist() for state, row in self.fitted.rows.items()}
 
-    @property
-    def _decay(self) -> float:
-        return self.discount or 1 - 1 / (5 * self.patience + 1)
-
-    @property
-    def _typical(self) -> float:
-        """The size of a tick's worth."""
-        return 1.0 if self.task.seeks_goal or not self.worth_seen else self.worth_seen / self.ticks_seen
-
-    def _row(self, state: Any) -> int:
+    def _row(self, state: Hashable) -> int:
         if state not in self.fitted.rows:
             nearest = self.fitted.add(state, self.task)
-            self.openings.add_row(nearest)
-            self.dead_ends.add_row(nearest)
-            for plan in filter(None, (self.trial.plan, self.trial.opening[0], self.lucky)):
+            self.race.add_row()
+            self.dead_ends.add_row()
+            # In a new state, every plan does as in the nearest that it knows.
+            for plan in filter(None, (self.race.champion, self.race.former, self.challenger, self.attempt.plan)):
                 plan.append(plan[nearest or 0])
-            self._tabulate()
         return self.fitted.rows[state]
 
+    @property
+    def _randomness(self) -> float:
+        """A share that falls with experience: of the choices that the values suppose random, and of random trials."""
+        return self.choices / (self.choices + self.trials)
+
+    def _single(self, choice: int) -> Plan:
+        return [choice] * len(self.fitted.q)
+
+    def _rivals(self) -> list[Plan]:
+        """The plans that get the benefit of the doubt: each single strategy, and the last champion."""
+        return [plan for plan in (*map(self._single, range(self.choices)), self.race.former) if plan]
+
     def _open_trial(self) -> None:
-        """Follow the champion, or else a challenger."""
-        champion, seeks_goal = self.openings.champion(), self.task.seeks_goal
-        if champion and self.trials_left == self.steps:
-            # This experiment starts from another's gate, whose trials may have been in another world.
-            self.lucky, self.trusted, self.quickest = champion.plan.tolist(), TRUSTED, math.inf
-            self.openings.clear()
-            self.dead_ends.clear()
-            champion = None
-        deadline = OVERDUE * champion.ticks if champion and seeks_goal else math.inf
-        is_late = self.trials_left <= SETTLING * self.steps
-        # Without a goal there is no search, so some of the first trials toss instead.
-        if not self.trials or (not seeks_goal and not is_late and self.rng.random() < 0.8**self.trials):
-            self._toss()
-        elif champion and self._keeps(champion, is_late):
-            self._follow(champion.plan, deadline)
+        race, is_late = self.race, self.trials_left <= SETTLING * self.steps
+        self.trial.number = self.trials
+        if not self.trials:
+            self._follow([], LOOK_AHEAD * self.patience)
+        elif not (self.task.seeks_goal or is_late) and self.rng.random() < self._randomness:
+            # Without a goal there is no search, so the values need some trials of random choices.
+            self._follow([])
+        elif not race.champion:
+            self._seek_champion()
         else:
-            self._follow(self._challenger(champion), deadline, QUIET * self.patience if seeks_goal else math.inf)
+            plan = self._contender(is_late) if self.trials_left else race.champion
+            number = race.next_seed(plan, race.champion)
+            if number is None:
+                # The plan has run all the champion's seeds, so the champion runs another: a rival's, or a new one.
+                plan = race.champion
+                lacking = (race.next_seed(plan, rival) for rival in (*self._rivals(), self.challenger or plan))
+                number = next((one for one in lacking if one is not None), self.trials)
+            self.trial.number = number
+            self._follow(plan, OVERDUE * race.longest())
 
-    def _keeps(self, champion: Champion, is_late: bool) -> bool:
-        """Whether the champion has this trial. One that is far slower than some trial has been is always challenged."""
-        if is_late:
-            return not self.trials_left or champion.ticks < 2 * OVERDUE * self.quickest
-        is_values_turn = self.trusted < TRUSTED and self.openings.lacks(self.fitted.greedy)
-        return not is_values_turn and champion.ticks < OVERDUE * self.quickest and self.rng.random() > CHALLENGES
+    def _seek_champion(self) -> None:
+        """With a goal the single strategies wait for the second half, since one that is stuck costs a long trial."""
+        turn = self.steps // 2 - self.trials_left
+        if self.task.seeks_goal and self.trials_left and 0 <= turn < self.choices and self.ticks_seen:
+            self._follow(self._single(turn), OVERDUE * self.ticks_seen / self.trials)
+        else:
+            plan, self.challenger = self.challenger or self._suggestion(), []
+            self._follow(plan, wait=self._wait(self.ticks_seen))
 
-    def _challenger(self, champion: Champion | None) -> Array:
-        """The values' own plan, the one that last ended a search, or a new one."""
-        greedy, lucky = self.fitted.greedy, np.array(self.lucky)
-        if self.openings.lacks(greedy) and self.trusted < TRUSTED:
-            self.trusted += 1
-            return greedy
-        for plan in (lucky, greedy) if self.lucky else (greedy,):
-            if self.openings.lacks(plan) and (not champion or self.rng.random() < 0.5):
-                return plan
-        base, met = (champion.plan, champion.met) if champion else (greedy, np.ones(len(greedy), bool))
-        return propose(self.fitted, [base], met, self.openings, self.rng)
+    def _contender(self, is_late: bool) -> Plan:
+        """The plan that the next trial should compare with the champion."""
+        race = self.race
+        if len(race.scores(race.champion)) < 2:
+            return race.champion
+        seeds, rival = min(
+            ((race.lead(plan).seeds, plan) for plan in self._rivals() if self._may_win(plan, is_late)),
+            default=(-1, race.champion),
+        )
+        is_early = self.task.seeks_goal and self.trials_left > self.steps / 2
+        if is_late or (seeds == 0 and not is_early) or (seeds > 0 and self._draw(2)):
+            return rival
+        if not (self.challenger and self._leads(self.challenger)):
+            greedy = self.fitted.greedy
+            is_values_turn = self._may_win(greedy, True) and (self._draw(2) or not race.of(greedy))
+            self.challenger = greedy if is_values_turn else self._varied(race.champion, race.met(race.champion), race)
+        return self.challenger
+
+    def _may_win(self, plan: Plan, is_pressing: bool) -> bool:
+        """Whether a plan's upper confidence bound, as in UCB1, reaches the champion.
+
+        Under much luck that is so for long. Unless the question is pressing, a plan that trails then waits its turn.
+        """
+        mean, error, seeds = self.race.lead(plan)
+        bound, has_turn = mean + error * math.sqrt(2 * math.log(self.trials)), seeds**2 < self.trials
+        return self.race.differs(plan) and (mean > 0 or (bound > 0 and is_pressing) or (bound >= 0 and has_turn))
+
+    def _leads(self, plan: Plan) -> bool:
+        """Whether a challenger goes on. Where rewards are rare, most trials tie, so a tie does not end it at once."""
+        mean, error, seeds = self.race.lead(plan)
+        return self.race.differs(plan) and (mean > 0 or (mean == 0 < error and seeds**2 < self.trials))
+
+    def _varied(self, base: Plan, rows: Array, tried: Traces) -> Plan:
+        return varied(base, rows, self.fitted.features, self.choices, tried, self.rng)
+
+    def _suggestion(self) -> Plan:
+        """The values' own plan, or one near it if that has got stuck."""
+        greedy = self.fitted.greedy
+        return self._varied(greedy, np.arange(len(greedy)), self.dead_ends) if self.dead_ends.of(greedy) else greedy
 
     def _search(self) -> None:
-        """Give up the attempt in hand for another."""
-        trial, champion, draw = self.trial, self.openings.champion(), self.rng.random
-        self.fitted.fit(self._typical / (1 - self._decay))
-        if trial.plan:
-            self.dead_ends.add(trial.plan, trial.met, (0.0, 0, False))
-            trial.opening = (trial.plan, trial.met) if trial.attempts == 1 else trial.opening
-        quiet = QUIET * self.patience
-        quiet *= (1 + GROWTH * trial.ticks / quiet) ** draw()
-        greedy = self.fitted.greedy
-        if not self.task.seeks_goal or self.ticks_seen < WARM_UP * self.patience:
-            self._toss()
-        elif champion and trial.plan != champion.plan.tolist() and (trial.attempts == 1 or draw() < RETURNING):
-            self._follow(champion.plan, trial.ticks + OVERDUE * champion.ticks)
-        elif draw() < PERSISTING:
-            self._follow(np.full(len(greedy), self.rng.integers(self.choices)), trial.ticks + quiet)
-        elif draw() < TOSSING:
-            self._toss()
-        elif self.dead_ends.lacks(greedy) and draw() < 0.5:
-            self._follow(greedy, quiet=quiet)
+        """Give up the attempt in hand: for the champion, random choices, one strategy, or what the values suggest."""
+        trial, attempt, champion = self.trial, self.attempt, self.race.champion
+        trial.opening = trial.opening or (attempt.trace, trial.worth, trial.ticks)
+        if attempt.trace:
+            self.dead_ends.add(attempt.trace)
+        self.fitted.fit(self._randomness)
+        way = ("champion", "random", "single", "values", "values")[self._draw(5)]
+        if champion and attempt.plan != champion and (trial.attempts == 1 or way == "champion"):
+            self._follow(champion, OVERDUE * self.race.longest())
+        elif way == "random":
+            self._follow([], self.patience)
+        elif way == "single":
+            self._follow(self._single(self._draw(self.choices)), self._wait(trial.ticks))
         else:
-            bases = [greedy, champion.plan] if champion else [greedy]
-            self._follow(propose(self.fitted, bases, np.ones(len(greedy), bool), self.dead_ends, self.rng), quiet=quiet)
+            self._follow(self._suggestion(), wait=self._wait(trial.ticks))
 
-    def _follow(self, plan: Array, deadline: float = math.inf, quiet: float = math.inf) -> None:
-        trial = self.trial
-        trial.plan, trial.met, trial.began = plan.tolist(), [], trial.ticks
-        trial.deadline, trial.quiet = deadline, quiet
-        trial.attempts += 1
+    def _wait(self, ticks: int) -> float:
+        """For how long to follow a plan that nothing is known of: the more ``ticks`` are lost, the longer it may be."""
+        return float(self.patience * (1 + ticks / (LOOK_AHEAD * self.patience)) ** self.rng.random())
 
-    def _toss(self) -> None:
-        trial = self.trial
-        trial.plan, trial.due = [], trial.ticks + self.patience
-        trial.attempts += 1
-        self._tabulate()
+    def _follow(self, plan: Plan, limit: float = math.inf, wait: float = 0.0) -> None:
+        """Begin an attempt. Only one that seeks a goal can be stuck, and is ever given up."""
+        ticks, seeks_goal = self.trial.ticks, self.task.seeks_goal
+        self.attempt = Attempt(list(plan), ticks, ticks + limit if seeks_goal else math.inf, wait * seeks_goal)
+        self.trial.attempts += 1
 
-    def _tabulate(self) -> None:
-        odds = EVEN / self.choices + (1 - EVEN) * chances(self.fitted.leads, GREEDY)
-        self.thresholds = np.cumsum(odds[:, :-1], axis=1).tolist()
+    def _draw(self, count: int) -> int:
+        return int(self.rng.random() * count)
 
     def _close_trial(self, terminal: bool) -> None:
-        trial = self.trial
-        self.fitted.fit(self._typical / (1 - self._decay))
-        plan, met = (trial.plan, trial.met) if trial.attempts == 1 else trial.opening
-        if plan:
-            # In effect a logarithm, so that one disaster does not outweigh many good trials.
-            score = math.asinh(trial.worth / self._typical)
-            finished = trial.attempts == 1 and (terminal or not self.task.seeks_goal)
-            self.openings.add(plan, met, (score, trial.ticks, finished))
-        if terminal and trial.attempts > 1 and trial.plan and trial.deadline == math.inf:
-            self.lucky = trial.plan
-        if terminal and self.task.seeks_goal:
-            self.quickest = min(self.quickest, trial.ticks)
+        trial, attempt, race = self.trial, self.attempt, self.race
+        self.fitted.fit(self._randomness)
+        trace, worth, ticks = trial.opening or (attempt.trace, trial.worth, trial.ticks)
+        finished = not trial.opening and (terminal or not self.task.seeks_goal)
+        if trace and (finished or race.champion):
+            # How a search went is luck, so a plan that was given up is charged a fixed multiple instead.
+            race.enter(trace, trial.number, min(worth, worth * OVERDUE) if trial.opening else worth, ticks, finished)
+            race.champion = race.champion or list(attempt.plan)
+            for plan in filter(None, (self.challenger, *self._rivals())):
+                race.judge(plan)
+        if terminal and trial.opening and attempt.wait:
+            # The plan that ended the search may do as well from the start.
+            self.challenger = list(attempt.plan)
         self.trials, self.trial = self.trials + 1, Trial()
