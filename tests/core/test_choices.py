@@ -57,7 +57,7 @@ def test_ppo_finds_the_best_and_cloning_copies_it(name, cli):
     run = tutee.train(cued(name), steps=5000, learning_rate=0.01, **SMALL, **QUIET)
     tutee.record(run, episodes=40, out="recorded")
     clones = [
-        tutee.train("logs", data="recorded", steps=300, **QUIET),
+        tutee.train("logs", "bc", data="recorded", steps=300, **QUIET),
         tutee.train(cued(name), "bc", demos=run.path, steps=300, episodes=2, **QUIET),
     ]
     assert clones[0].evaluation.metrics["wrong choices"].mean == 0
@@ -104,7 +104,7 @@ def test_logged_integers_are_choices_unless_they_are_many():
     seen = np.random.default_rng(0).uniform(-1, 1, (400, 1))
     few, many = np.where(seen[:, 0] > 0, 7, 2), (100 * seen).astype(int)
     choosing, *others = (
-        tutee.train("logs", data={"observations": seen, "actions": logged}, steps=300, **more, **QUIET).learned()
+        tutee.train("logs", "bc", data={"observations": seen, "actions": logged}, steps=300, **more, **QUIET).learned()
         for logged, more in ((few, {}), (many, {}), (few, {"discrete": False}))
     )
     assert choosing([[-0.5], [0.5]]).tolist() == [2, 7]

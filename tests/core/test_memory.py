@@ -108,7 +108,7 @@ def test_cloning_with_a_history_learns_what_one_step_cannot_show():
     walks = np.cumsum(rng.uniform(-1, 1, (40, 30, 1)), axis=1)
     logs = [{"observations": walk, "actions": np.diff(walk, axis=0, prepend=walk[:1])} for walk in walks]
     errors = [
-        tutee.train("logs", data=logs, history=n, steps=500, hidden=(32,), **QUIET)
+        tutee.train("logs", "bc", data=logs, history=n, steps=500, hidden=(32,), **QUIET)
         .evaluation.metrics["held-out error"]
         .mean
         for n in (1, 2)

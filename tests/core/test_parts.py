@@ -135,7 +135,7 @@ def test_images_beside_vectors_are_recorded_and_cloned():
         tutee.record(make, demonstrator=point, episodes=200, out="dots").episodes[0].observations.images[0].dtype
         == np.uint8
     )
-    logs = tutee.train("logs", data="dots", steps=200, batch=32, **QUIET)
+    logs = tutee.train("logs", "bc", data="dots", steps=200, batch=32, **QUIET)
     assert logs.evaluation.metrics["held-out error"].mean < 0.15
     assert tutee.Run(logs.path, make).evaluate(20).metrics["return"].mean > -0.1
 

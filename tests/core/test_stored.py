@@ -32,9 +32,10 @@ ON_A_TASK = {
 }
 
 POLICIES = {name for name in NAMES if name.startswith(("toss", "reach"))}
+LOGS = {"logs-bc", "logs-flow"}
 ON_THESE_RUNS = {
-    "play": set(NAMES) - {"logs-bc"},
-    "export": POLICIES | {"logs-bc"},
+    "play": set(NAMES) - LOGS,
+    "export": POLICIES | LOGS,
     "record": POLICIES,
     "pairs": POLICIES,
     "translate": {"toss-rcan"},

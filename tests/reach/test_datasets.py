@@ -166,7 +166,7 @@ def test_code_that_a_dataset_names_is_never_run(recorded, monkeypatch):
     spec = gymnasium.envs.registration.EnvSpec("Named-v0", "named_code:Env").to_json()
     edit_metadata(env_spec=spec, observation_space=None, action_space=None)
     tutee.train("reach", "bc", demos="demos", **CLONE)
-    tutee.train("logs", data="demos", **CLONE)
+    tutee.train("logs", "bc", data="demos", **CLONE)
     assert not Path("ran").exists() and "named_code" not in sys.modules
 
 
@@ -241,7 +241,7 @@ def test_a_log_needs_no_observation_after_its_last_action():
 
 def test_an_npz_file_is_read_as_numbers_only(cli):
     np.savez("logs.npz", observations=np.ones((30, 2)), actions=np.arange(30))
-    assert tutee.train("logs", data="logs.npz", steps=50, **QUIET).evaluation.episodes == 2
+    assert tutee.train("logs", "bc", data="logs.npz", steps=50, **QUIET).evaluation.episodes == 2
     np.savez("objects.npz", observations=np.array([{}]))
     np.savez("renamed.npz", sensed=np.ones((3, 3)), actions=np.zeros(3))
     Path("cut.npz").write_bytes(Path("logs.npz").read_bytes()[:200])
@@ -265,7 +265,7 @@ def log(seed, steps=100):
 
 def test_logs_are_cloned_down_to_their_noise_and_never_scored_on_what_was_seen():
     logs = [log(seed) for seed in range(20)]
-    run = tutee.train("logs", data=logs, steps=2000, progress=False)
+    run = tutee.train("logs", "bc", data=logs, steps=2000, progress=False)
     assert run.evaluation.episodes == 4 and 0.9 < run.evaluation.details["errors"][:, 0].mean() < 1.3
     error, baseline = (estimate.mean for estimate in run.evaluation.metrics.values())
     assert error < baseline / 4 and "Action 0 in a held-out episode" in run.folder.page.read_text()
@@ -278,13 +278,13 @@ def test_noise_is_not_learned_by_heart():
     rng = np.random.default_rng(0)
     logs = [{"observations": rng.normal(size=(40, 20)), "actions": rng.normal(size=(40, 2))} for _ in range(20)]
     early, late = (
-        tutee.train("logs", data=logs, steps=1500, early_stop=on, **QUIET).evaluation for on in (True, False)
+        tutee.train("logs", "bc", data=logs, steps=1500, early_stop=on, **QUIET).evaluation for on in (True, False)
     )
     assert early.metrics["held-out error"].mean < 0.95 * late.metrics["held-out error"].mean
 
 
 def test_a_lone_log_is_cut_and_bad_ones_are_refused(cli):
-    assert tutee.train("logs", data=log(0), steps=250, **QUIET).evaluation.episodes == 2
+    assert tutee.train("logs", "bc", data=log(0), steps=250, **QUIET).evaluation.episodes == 2
     for data, said in [
         ([log(0), log(1) | {"actions": np.zeros((100, 3))}], "episode 1: actions has shape"),
         ([log(0), {"observations": log(1)["observations"]}], "episode 1: actions is missing"),
@@ -292,7 +292,7 @@ def test_a_lone_log_is_cut_and_bad_ones_are_refused(cli):
         (None, "--data PATH"),
     ]:
         with pytest.raises(tutee.InputError, match=said):
-            tutee.train("logs", data=data, **QUIET)
+            tutee.train("logs", "bc", data=data, **QUIET)
     with pytest.raises(tutee.InputError, match="no simulator"):
         tutee.train("logs", "sac", data=log(0), **QUIET)
     with pytest.raises(tutee.InputError, match="episode 0 has no rewards"):

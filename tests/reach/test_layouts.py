@@ -63,7 +63,8 @@ def test_a_time_limit_is_no_termination():
 def test_arrays_that_are_not_read_are_named(cli):
     seen, acted = episodes()
     np.savez("log.npz", observations=np.vstack(seen), actions=np.vstack(acted), dones=LAST, fertig=LAST)
-    assert "Not read: fertig" in cli("train", "logs", "--data", "log.npz", "--steps", 50, "--no-report").err
+    outcome = cli("train", "logs", "--method", "bc", "--data", "log.npz", "--steps", 50, "--no-report")
+    assert "Not read: fertig" in outcome.err
 
 
 @pytest.mark.parametrize("time_first", [False, True])

@@ -10,11 +10,13 @@ from tutee.api.run import Run
 from tutee.contracts import Input
 from tutee.data.datasets import read_dataset
 from tutee.data.episodes import Demonstrations, Episode
+from tutee.data.frames import StoredFrames
 from tutee.data.performing import demonstrate
 from tutee.errors import InputError
 from tutee.imitation.logs import LogsTask
 from tutee.runs import migrations, storage
 from tutee.runs.display import Display
+from tutee.sim.agents import Agent
 from tutee.sim.control import ControlTask
 from tutee.sim.environment import Environment
 from tutee.sim.gymnasium.copies import Copies
@@ -30,7 +32,11 @@ def supply(wanted: Input, plan: RunPlan, folder: Path, display: Display) -> tupl
         demos = _for_simulator(wanted, plan, folder / "episodes.safetensors")
     if demos is None:
         return None, ""
-    display.say(f"Demonstrations: {demos}.")
+    display.say(f"Demonstrations: {demos.summary()}")
+    if isinstance(task, LogsTask):
+        display.say(f"  {'held out':10}  {len(task.whole.episodes) - len(demos.episodes):,} more, to measure the error")
+    if frames := sum(len(x) for one in demos.episodes for x in one.observations.images if isinstance(x, StoredFrames)):
+        display.say(f"Decoding {frames:,} frames…")
     return demos, demos.digest()
 
 
@@ -51,15 +57,16 @@ def _for_simulator(wanted: Input, plan: RunPlan, copy: Path) -> Demonstrations |
 
     def gather(one: Any) -> Demonstrations:
         if _is_path(one) and Path(one, "run.json").exists():
-            one = Run(one).learned(task)
-        if one is None or callable(one):
+            one = Run(one).actor(task)
+        if one is None or callable(one) or isinstance(one, Agent):
             return demonstrate(task, one, wanted.options["episodes"], plan.options.seed, lens).selected(
                 spaces.observations
             )
+        dataset = read_dataset(one, "the demonstrations", wanted.options["columns"])
         try:
-            return read_dataset(one, "the demonstrations").conform(spaces, tick)
+            return dataset.conform(spaces, tick)
         except InputError as error:
-            remedy = " `tutee record` keeps no camera images; give the run itself as demos." * bool(lens)
+            remedy = " `tutee record --camera` keeps the images that a camera policy needs." * bool(lens)
             raise InputError(f"{error}{remedy}") from None
 
     if isinstance(source, tuple) and source and all(map(_is_path, source)):

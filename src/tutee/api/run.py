@@ -1,8 +1,10 @@
 """A run on disk, and what can be done with it."""
 
 import contextlib
+import dataclasses
 import functools
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -20,12 +22,23 @@ REPLAY_EPISODES, REPLAY_WIDTH = 4, 560
 
 
 class Run(os.PathLike[str]):
-    """A run folder. Give ``task`` and ``method`` if they were your own: the folder never chooses code to import."""
+    """A run folder. Give ``task`` and ``method`` if they were your own: the folder never chooses code to import.
 
-    def __init__(self, path: str | os.PathLike[str], task: Any = None, method: Any = None):
+    ``task`` may also be a simulator in which to try a policy from logs. ``match`` then says, where the names do not,
+    which of its parts each of the policy's is: ``{"observation.state": "arm"}``, or ``"observation.state=arm"``.
+    """
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        task: Any = None,
+        method: Any = None,
+        match: Mapping[str, str] | str | None = None,
+    ):
         self.folder = Folder.open(path)
         self._task: Any = path._task if task is None and isinstance(path, Run) else task
         self._method: Any = path._method if method is None and isinstance(path, Run) else method
+        self._match: Mapping[str, str] = path._match if match is None and isinstance(path, Run) else _pairs(match)
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -63,7 +76,8 @@ class Run(os.PathLike[str]):
         if self._task is not None:
             # It may be another task than the run's, to test the policy on.
             known = declared(type(found.value)).keys() - found.chosen
-            stored = {name: value for name, value in stored.items() if name in known}
+            is_unrelated = self._is_tried_in(found.value)
+            stored = {name: value for name, value in stored.items() if name in known and not is_unrelated}
         moved = relocated(stored, self.path, type(found.value))
         if any(name not in settings and moved[name] != stored[name] for name in stored):
             # A file of the same name is only taken for the run's own if it is the same.
@@ -85,13 +99,29 @@ class Run(os.PathLike[str]):
 
         return revive(model, task, find_method(self._method).value)
 
+    def actor(self, task: Task) -> Any:
+        """What was learned, as it acts in a task. A policy from logs has its parts matched with a simulator's."""
+        learned = self.learned(task)
+        if not self._is_tried_in(task) and not self._match:
+            return learned
+        from tutee.imitation.matched import in_simulator
+
+        return in_simulator(learned, task, self._match)
+
+    def _is_tried_in(self, task: Task) -> bool:
+        """Whether the run learned from logs, and the task is something else."""
+        marks = {"data", "held_out"}
+        return marks <= self.record.task.settings.keys() and not marks <= declared(type(task)).keys()
+
     def evaluate(self, episodes: int | None = None, seed: int | None = None, **settings: Any) -> Evaluation:
         """Score fresh episodes: by default those of the closing evaluation. Keywords change the task's settings."""
         task = self.task(**settings)
         given = {name: value for name, value in (("episodes", episodes), ("seed", seed)) if value is not None}
         options = Options().replace({"seed": self.record.seed, "episodes": self.record.options["episodes"]} | given)
         with global_streams(options.seed):
-            return task.evaluate(self.learned(task), options.episodes or task.default_episodes, options.seed)
+            actor = self.actor(task)
+            evaluation = task.evaluate(actor, options.episodes or task.default_episodes, options.seed)
+        return dataclasses.replace(evaluation, note=f"{evaluation.note} {getattr(actor, 'matches', '')}".strip())
 
     @property
     def exports(self) -> bool:
@@ -122,7 +152,7 @@ class Run(os.PathLike[str]):
         video, task = Video(episodes=episodes, width=width), self.task(**settings)
         write = video.writer(Path(out))
         seed = Options(seed=self.record.seed if seed is None else seed).seed
-        write(task.replay(self.learned(task), video.episodes, seed, video.width))
+        write(task.replay(self.actor(task), video.episodes, seed, video.width))
         return Path(out)
 
     def report(self, out: str | os.PathLike[str] | None = None) -> Path:
@@ -156,6 +186,15 @@ class Run(os.PathLike[str]):
         with contextlib.suppress(RunError):
             self.folder.write_figures(figures)
         return figures
+
+
+def _pairs(match: Mapping[str, str] | str | None) -> Mapping[str, str]:
+    if not isinstance(match, str):
+        return match or {}
+    pairs = [[side.strip() for side in one.split("=")] for one in match.split(",")]
+    if not all(len(pair) == 2 and all(pair) for pair in pairs):
+        raise InputError(f"Write match as POLICY'S=TASK'S, with commas between the pairs, unlike {match!r}.")
+    return {pair[0]: pair[1] for pair in pairs}
 
 
 def revive(model: Model, task: Task | None, method: Method | None = None) -> Any:

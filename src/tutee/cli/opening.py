@@ -14,8 +14,8 @@ from tutee.cli.parsing import Parser, command_line
 from tutee.runs.record import Options, Record
 from tutee.settings import declared
 
-OWN_POLICY = "own policy"
-"""Where --policy is kept, apart from any setting of a task."""
+OWN_POLICY, MATCH = "own policy", "matched parts"
+"""Where --policy and --match are kept, apart from any setting of a task."""
 OWN_TASK = "your own task again, as file.py:name; a run folder never chooses code to import"
 
 
@@ -65,14 +65,20 @@ def open_run(parser: Parser, arguments: Sequence[str]) -> tuple[Run, dict[str, A
     # One episode at a time is several times slower on a GPU, which JAX would take if it found one.
     os.environ.setdefault("JAX_PLATFORMS", "cpu")
     parser.add_argument("run", nargs="?", metavar="RUN", help="a run's folder")
-    parser.add_argument("--task", metavar="TASK", help=OWN_TASK)
+    parser.add_argument("--task", metavar="TASK", help=f"a simulator for a policy from logs; or {OWN_TASK}")
+    parser.add_argument(
+        "--match",
+        dest=MATCH,
+        metavar="A=B,…",
+        help="the policy's part A is the task's B, B[0:3] or B+C, if not by name",
+    )
     parser.add_argument("--method", help="your own method again, if what it learned runs its code")
     early = parser.peek(arguments)
     if isinstance(early.get("run"), str):
-        run = Run(early["run"], early.get("task"), early.get("method"))
+        run = Run(early["run"], early.get("task"), early.get("method"), early.get(MATCH))
         parser.add_settings("the task, to test another condition", run.task())
     given = parser.read(arguments, "run")
-    return run, {name: value for name, value in given.items() if name not in ("run", "task", "method")}
+    return run, {name: value for name, value in given.items() if name not in ("run", "task", "method", MATCH)}
 
 
 def add_policy_flag(parser: Parser) -> None:

@@ -22,6 +22,9 @@ def run(arguments: Sequence[str]) -> None:
     changed = [(one, getattr(task, name)) for name, one in declared(type(task)).items()]
     flags = [word for one, value in changed if value != one.default for word in _flag(one.flag, value)]
     method = "sac" if demos.spaces.actions.is_continuous else "bc"
+    if given.get("camera") and "camera" not in declared(type(task)):
+        method, side = "flow", demos.spaces.observations.images[0].shape[0]
+        flags += ["--camera", "--resolution", str(side)]
     words = ("train", given.get("task", found.name), *flags, "--method", method, "--demos", demos.name)
     print(f"Next:\n  {command_line('tutee', *words)}")
 

@@ -1,75 +1,92 @@
-"""Recorded episodes, read as data: Minari datasets, ``.npz`` files and arrays."""
+"""Recorded episodes, read as data: which reader a source needs, and those for Minari, ``.npz`` files and arrays."""
 
-import contextlib
-import math
 import os
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import numpy as np
 
-from tutee.data.episodes import FIELDS, Demonstrations, conform, naming
-from tutee.data.layouts import episodes_of
+from tutee.data.columns import Columns
+from tutee.data.dataset import Dataset, reading
+from tutee.data.episodes import FIELDS, Demonstrations
+from tutee.data.lerobot import INFO, read_lerobot
+from tutee.data.tables import SUFFIXES, read_tables, table_files
 from tutee.errors import InputError
-from tutee.spaces import Spaces
+from tutee.settings import declared
 
 METADATA = "metadata.json"
+CHOICES = {
+    "LeRobot": {"observations", "actions", "split_at_gaps"},
+    "robomimic": {"observations", "actions", "subset"},
+    "CSV": {"observations", "actions", "split_at_gaps", "episode_column", "fps"},
+}
+"""The settings that each format heeds."""
 
 
-@dataclass(frozen=True)
-class Dataset:
-    """Episodes as their writer left them, and whatever it declares about them.
+def read_dataset(source: Any, name: str, columns: Columns | None = None) -> Dataset:
+    """From a path or a dataset's id; an open Minari dataset; or one episode or many, which are then called ``name``."""
+    columns = columns or Columns()
+    is_path = isinstance(source, str | os.PathLike)
+    kind, path = _recognise(os.fspath(source)) if is_path else ("arrays", Path())
+    for key, one in declared(Columns).items():
+        if getattr(columns, key) != one.default and key not in CHOICES.get(kind, ()):
+            formats = " and ".join(other for other, keys in CHOICES.items() if key in keys)
+            raise InputError(f"{one.flag} is for {formats} data, unlike {source if is_path else name}. Leave it out.")
+    match kind:
+        case "LeRobot":
+            return read_lerobot(path, columns)
+        case "robomimic":
+            # Only HDF5 files need h5py, which is slow to import.
+            from tutee.data.robomimic import read_robomimic
 
-    Attributes:
-        name: what messages call it.
-        period: seconds between actions.
-        frame_skip: physics steps between actions, in a Gymnasium MuJoCo environment.
-        is_minari: whether its format promises an observation after each last action.
-    """
-
-    name: str
-    episodes: Sequence[Any]
-    observation_space: Any = None
-    action_space: Any = None
-    period: float | None = None
-    frame_skip: float | None = None
-    is_minari: bool = False
-
-    def laid_out(self, spaces: Spaces | None = None) -> tuple[list[Any], tuple[str, ...]]:
-        """Its episodes, each apart and in Minari's fields; and the names of the arrays that were not read."""
-        if self.is_minari:
-            return list(self.episodes), ()
-        rank = len(min(spaces.observations.parts, key=lambda part: part.path).shape) if spaces else None
-        episodes, unread = list[Any](), dict[str, None]()
-        for index, given in enumerate(self.episodes):
-            with naming(self.name, index):
-                found, names = episodes_of(given, rank)
-            episodes += found
-            unread |= dict.fromkeys(names)
-        return episodes, tuple(unread)
-
-    def conform(self, spaces: Spaces, tick: float | None = None) -> Demonstrations:
-        """The episodes, once they are known to fit a task whose physics step takes ``tick`` seconds."""
-        period = self.period or (tick and self.frame_skip and tick * self.frame_skip)
-        if period and spaces.period and not math.isclose(period, spaces.period, rel_tol=0.01):
-            raise InputError(
-                f"In {self.name}, every episode has a control_period of {period:g} s, but the task's is "
-                f"{spaces.period:g} s, so its steps would mislead. Record at the task's period."
-            )
-        episodes, unread = self.laid_out(spaces)
-        return replace(conform(episodes, spaces, self.name, self.is_minari), unread=unread)
+            return read_robomimic(path, columns)
+        case "CSV":
+            return read_tables(table_files(path), str(path), columns)
+        case "npz":
+            return _read_npz(path)
+        case "Minari":
+            return _read_minari(os.fspath(source), path)
+    return _from_python(source, name)
 
 
-def read_dataset(source: Any, name: str) -> Dataset:
-    """From a path or a Minari id; an open Minari dataset; or one episode or many, which are then called ``name``."""
-    if isinstance(source, str | os.PathLike):
-        path = Path(source).expanduser()
-        return _read_npz(path) if path.suffix.lower() == ".npz" else _read_minari(os.fspath(source))
+def _recognise(name: str) -> tuple[str, Path]:
+    """A local dataset's format, and its file or folder. A name that is no path may be Minari's or LeRobot's id."""
+    given = Path(name).expanduser()
+    if given.suffix.lower() == ".npz":
+        return "npz", given
+    for place in (given / "data", given.parent if given.is_file() else given, minari_root() / name / "data"):
+        if (place / METADATA).is_file() and given.suffix.lower() not in SUFFIXES:
+            return "Minari", place
+    for place in (given, lerobot_root() / name):
+        if (place / INFO).is_file():
+            return "LeRobot", place
+    if table_files(given):
+        return "CSV", given
+    if given.is_file() and given.suffix.lower() in (".hdf5", ".h5"):
+        return "robomimic", given
+    if not given.exists():
+        raise InputError(
+            f"{name} does not exist, and is not a Minari dataset's id under {minari_root()} or LeRobot's under "
+            f"{lerobot_root()}. Nothing is downloaded, so fetch the dataset first, and name its folder."
+        )
+    raise InputError(
+        f"{name} is not a Minari dataset, with data/{METADATA}, nor LeRobot's, with {INFO}. Name such a folder, a "
+        "robomimic .hdf5 file, an .npz file, or a .csv file or a folder of them."
+    )
+
+
+def lerobot_root() -> Path:
+    """Where LeRobot keeps the datasets that it records, by their ids."""
+    home = os.environ.get("HF_HOME") or Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "huggingface")
+    return Path(os.environ.get("HF_LEROBOT_HOME") or Path(home, "lerobot")).expanduser()
+
+
+def _from_python(source: Any, name: str) -> Dataset:
     if isinstance(source, Demonstrations):
         spaces = source.spaces
         return Dataset(name, list(source.raw()), spaces.observations.space, spaces.actions.space, spaces.period)
@@ -119,27 +136,18 @@ def minari_root() -> Path:
     return Path(os.environ.get("MINARI_DATASETS_PATH") or Path.home() / ".minari" / "datasets")
 
 
-def _read_minari(name: str) -> Dataset:
-    """A local dataset, named by its folder, its ``data`` folder, a file in that, or its id."""
+def _read_minari(name: str, folder: Path) -> Dataset:
     from minari.dataset.minari_storage import MinariStorage
 
-    root, given = minari_root(), Path(name).expanduser()
-    places = [given / "data", given.parent if given.is_file() else given, root / name / "data"]
-    folder = next((place for place in places if (place / METADATA).is_file()), None)
-    if folder is None:
-        raise InputError(
-            f"{name} is not a Minari dataset: neither a folder with data/{METADATA}, nor an id under {root}. "
-            "Make one with `tutee record`, fetch one with `minari download`, or name an .npz file."
-        )
     (dataset, count), episodes = _describe(folder, name), []
-    with _reading(name, "its data"):
+    with reading(name, "its data"):
         # To learn a space that is not declared, Minari would build the environment that the dataset names.
         if dataset.observation_space is None or dataset.action_space is None:
             stored = _plain_episodes(folder, count)
         else:
             stored = iter(MinariStorage.read(folder).get_episodes(range(count)))
     for index in range(count):
-        with _reading(name, f"episode {index}"):
+        with reading(name, f"episode {index}"):
             episodes.append(next(stored))
     return replace(dataset, episodes=episodes)
 
@@ -148,7 +156,7 @@ def _describe(folder: Path, name: str) -> tuple[Dataset, int]:
     """What a Minari dataset declares, and how many episodes it has."""
     from minari.serialization import deserialize_space
 
-    with _reading(name, METADATA):
+    with reading(name, METADATA):
         metadata = msgspec.json.decode((folder / METADATA).read_text("utf-8-sig"), type=_Metadata)
         texts = metadata.observation_space, metadata.action_space
         seen, acted = (deserialize_space(text) if text else None for text in texts)
@@ -166,16 +174,3 @@ def _plain_episodes(folder: Path, count: int) -> Iterator[dict[str, Any]]:
 
     with h5py.File(folder / "main_data.hdf5") as file:
         yield from (read(file[f"episode_{index}"]) for index in range(count))
-
-
-@contextlib.contextmanager
-def _reading(name: str, what: str) -> Iterator[None]:
-    try:
-        yield
-    except ImportError as error:
-        raise InputError(f"Cannot read {name}: {error}") from None
-    except (OSError, LookupError, ValueError, TypeError, AttributeError, AssertionError, RuntimeError) as error:
-        raise InputError(
-            f"In {name}, {what} is damaged or cut short ({str(error) or 'it is not of the declared form'}). "
-            "Copy or record the dataset again."
-        ) from None

@@ -1,6 +1,7 @@
 """Demonstrations in memory: episodes that are known to fit a task."""
 
 import contextlib
+import datetime
 import functools
 import hashlib
 import itertools
@@ -12,9 +13,10 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from tutee.arrays import Array, Raw
+from tutee.data.frames import StoredFrames
 from tutee.errors import InputError
 from tutee.sim.environment import Space
-from tutee.spaces import Actions, Observation, Observations, Selection, Spaces
+from tutee.spaces import Actions, Observation, Observations, Part, Selection, Spaces
 
 T = TypeVar("T")
 FIELDS = ("observations", "actions", "rewards", "terminations", "truncations", "next_observations")
@@ -26,7 +28,7 @@ class Episode(NamedTuple):
     """T steps. A log may lack the last observation, the rewards and the ending.
 
     Attributes:
-        observations: T + 1 rows.
+        observations: T + 1 rows. A dataset's images may be :class:`StoredFrames`.
         actions: physical, T rows.
         terminated: whether it reached an end of its own, rather than being cut short.
         success: where the task defines it.
@@ -55,13 +57,19 @@ class Episode(NamedTuple):
     def checksum(self) -> int:
         """Recognises an episode that a policy was trained on."""
         seen, actions = self.pairs
-        return zlib.crc32(b"".join(values.tobytes() for values in (seen.vectors, *seen.images, actions)))
+        images = (one.checksums if isinstance(one, StoredFrames) else one for one in seen.images)
+        return zlib.crc32(b"".join(values.tobytes() for values in (seen.vectors, *images, actions)))
 
     def row_checksums(self) -> Array:
         """Recognises each step, however the episodes are cut. All are negative, unlike those of whole episodes."""
         seen, actions = self.pairs
         words = np.hstack([seen.vectors, actions], dtype=np.float32) + np.float32(0)
-        frames = [np.array([zlib.crc32(one.tobytes()) for one in images], np.uint32) for images in seen.images]
+        frames = [
+            x.checksums
+            if isinstance(x, StoredFrames)
+            else np.array([zlib.crc32(one.tobytes()) for one in x], np.uint32)
+            for x in seen.images
+        ]
         total = np.zeros(len(words), np.uint64)
         for column in [*words.view(np.uint32).T, *frames]:
             total = (total ^ column) * np.uint64(0x9E3779B97F4A7C15)
@@ -105,7 +113,9 @@ class Demonstrations:
     def digest(self) -> str:
         digest = hashlib.sha256()
         for episode in self.episodes:
-            for field in (self.spaces.observations.flat(episode.observations), *episode[1:4]):
+            seen = episode.observations
+            stored = [one.checksums for one in seen.images if isinstance(one, StoredFrames)]
+            for field in (*stored, seen.vectors if stored else self.spaces.observations.flat(seen), *episode[1:4]):
                 digest.update(b"" if field is None else np.asarray(field, np.float32).tobytes())
         return digest.hexdigest()
 
@@ -114,7 +124,7 @@ class Demonstrations:
         for seen, actions, rewards, terminated, _ in self.episodes:
             last = np.arange(len(actions)) == len(actions) - 1
             yield {
-                "observations": self.spaces.observations.raw(seen),
+                "observations": self.spaces.observations.raw(seen.map(np.asarray)),
                 "actions": self.spaces.actions.raw(actions),
                 "rewards": rewards,
                 "terminations": last & bool(terminated),
@@ -134,7 +144,21 @@ class Demonstrations:
                 f"In {self.name}, the rewards of all {len(self.episodes)} episodes are zero, so SAC would learn that "
                 f"the demonstrations achieve nothing. {remedy}"
             )
-        return Demonstrations(self.spaces, episodes, self.name)
+        loaded = [one._replace(observations=one.observations.map(np.asarray)) for one in episodes]
+        return Demonstrations(self.spaces, loaded, self.name)
+
+    def summary(self) -> str:
+        """Several lines that say what was found, for the user to check before training."""
+        parts, actions, period = self.spaces.observations.parts, self.spaces.actions, self.spaces.period
+        lines = {
+            "rate": period
+            and f"{1 / period:.4g} Hz, so {datetime.timedelta(seconds=round(self.steps * period))} in all",
+            "inputs": _listed(part for part in parts if not part.is_privileged),
+            "privileged": _listed(part for part in parts if part.is_privileged),
+            "actions": str(actions).removesuffix(" actions") + f": {', '.join(actions.names)}" * bool(actions.names),
+        }
+        lines["rate"] = lines["rate"] or "not recorded"
+        return "\n".join([f"{self}.", *(f"  {name:10}  {text}" for name, text in lines.items() if text)])
 
     def __str__(self) -> str:
         count, outcomes = len(self.episodes), [one.success for one in self.episodes if one.success is not None]
@@ -143,9 +167,26 @@ class Demonstrations:
         return f"{text}. Not read: {', '.join(self.unread)}" if self.unread else text
 
 
+def _listed(parts: Iterable[Part]) -> str:
+    return ", ".join(x.name + f" ({' × '.join(map(str, x.shape))}{', image' * x.image})" * bool(x.shape) for x in parts)
+
+
 def trained_on(checksums: Array) -> dict[str, Array]:
     """A policy's ``extras`` that say what it has seen."""
     return {"episodes": checksums[checksums >= 0], "rows": checksums[checksums < 0]}
+
+
+def remembered(checksums: Array, earlier: Mapping[str, Array] | None) -> Array:
+    """These checksums, with any in the ``extras`` of the policy that a run starts from."""
+    if earlier is None:
+        return checksums
+    return np.unique(np.concatenate([checksums, *(earlier[name] for name in trained_on(checksums) if name in earlier)]))
+
+
+def typical_action(limits: Actions, actions: Array) -> Array:
+    """Each number's mean and each choice's commonest value: the best guess of a policy that sees nothing."""
+    commonest = [max(zip(*np.unique(column, return_counts=True)[::-1], strict=True))[1] for column in actions.T]
+    return np.where(limits.choices, commonest, actions.mean(axis=0))
 
 
 def conform(
@@ -195,9 +236,22 @@ def _require_finite(field: str, values: Array) -> None:
 
 
 def _observations(field: str, fields: Mapping[str, Raw], layout: Observations) -> Observation:
-    observation: Observation = _converted(field, fields, layout.read)
+    observation: Observation = _converted(field, fields, functools.partial(_read, layout))
     _require_finite(field, observation.vectors)
     return observation
+
+
+def _read(layout: Observations, raw: Raw) -> Observation:
+    """As ``layout.read``, except that frames which are still in their files stay there."""
+    if not isinstance(raw, Mapping) or not any(isinstance(one, StoredFrames) for one in raw.values()):
+        return layout.read(raw)
+    images = tuple(raw[part.name] for part in layout.images)
+    rows = len(images[0])
+    vectors = Observations(tuple(layout.columns)).read(raw).vectors if layout.width else np.zeros((rows, 0), np.float32)
+    for part, frames in zip(layout.images, images, strict=True):
+        if frames.shape != (shape := (len(vectors), *part.shape)):
+            raise InputError(f"{part.name} has shape {frames.shape}; expected {shape}.")
+    return Observation(vectors, images)
 
 
 def _split(fields: Mapping[str, Raw], spaces: Spaces, with_last: bool) -> list[Episode]:
@@ -226,10 +280,12 @@ def _split(fields: Mapping[str, Raw], spaces: Spaces, with_last: bool) -> list[E
             ends |= (after[:-1] != before[1:]).any(axis=tuple(range(1, after.ndim)))
     episodes = []
     for start, stop in itertools.pairwise([0, *np.flatnonzero(ends) + 1, count]):
-        last = [] if following is None else [following.at(slice(stop - 1, stop))]
+        own = observations.at(slice(start, stop))
+        if following is not None:
+            own = Observation.combine(np.concatenate, [own, following.at(slice(stop - 1, stop))])
         episodes.append(
             Episode(
-                Observation.combine(np.concatenate, [observations.at(slice(start, stop)), *last]),
+                own,
                 actions[start:stop],
                 columns["rewards"][start:stop] if "rewards" in columns else None,
                 bool(terminated[stop - 1]) if "terminations" in columns else None,

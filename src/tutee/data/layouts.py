@@ -27,7 +27,7 @@ NAMES = {
     "mask": ("masks", "valid"),
 }
 """Each field's name here, with those that D4RL, RLDS, LeRobot, Stable-Baselines and others give it."""
-_SPELLINGS = {spelling: name for name, others in NAMES.items() for spelling in (name, *others)}
+SPELLINGS = {spelling: name for name, others in NAMES.items() for spelling in (name, *others)}
 LONGEST_AMBIGUOUS = 16
 """A second axis that is longer than this, in both observations and actions, can only be time."""
 
@@ -49,7 +49,7 @@ def episodes_of(given: Mapping[str, Any], rank: int | None) -> tuple[list[Fields
         return [one | {"actions": _each(operator.itemgetter(index), cut)} for index, one in enumerate(episodes)], unread
     stack = _unstacked(fields) if _is_stacked(fields, rank) else [fields]
     # In flat arrays, a mask is one minus a termination or a critic's weight: nothing that marks padding.
-    unread += [name for name in given if _SPELLINGS.get(str(name).lower()) == "mask" and stack[0] is fields]
+    unread += [name for name in given if SPELLINGS.get(str(name).lower()) == "mask" and stack[0] is fields]
     return [episode for one in stack for episode in _cut(one)], unread
 
 
@@ -61,9 +61,9 @@ def _renamed(given: Mapping[str, Any]) -> tuple[Fields, list[str]]:
     # Of two arrays that could be one field, such as observations and states, the usual name is read.
     for key in sorted(given, key=lambda key: _priority(str(key))):
         head, *path = str(key).replace("/", ".").split(".")
-        name = _SPELLINGS.get(str(key).lower())
-        if name is None and _SPELLINGS.get(head.lower(), "").endswith(("observations", "actions")):
-            name = _SPELLINGS[head.lower()]
+        name = SPELLINGS.get(str(key).lower())
+        if name is None and SPELLINGS.get(head.lower(), "").endswith(("observations", "actions")):
+            name = SPELLINGS[head.lower()]
         else:
             head, path = str(key), []
         if name is None or sources.setdefault(name, head) != head or (name in fields and not path):
@@ -79,7 +79,7 @@ def _renamed(given: Mapping[str, Any]) -> tuple[Fields, list[str]]:
 
 def _priority(key: str) -> int:
     head = key.replace("/", ".").split(".")[0].lower()
-    return list(_SPELLINGS).index(head) if head in _SPELLINGS else len(_SPELLINGS)
+    return list(SPELLINGS).index(head) if head in SPELLINGS else len(SPELLINGS)
 
 
 def _leaf(value: Any) -> Any:

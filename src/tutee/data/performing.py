@@ -25,7 +25,7 @@ def demonstrate(task: Task, teacher: object, episodes: int, seed: int, lens: Len
     """Episodes of a teacher, or with None of the task's demonstrator, in the parts that the task has under ``lens``."""
     if not isinstance(task, ControlTask):
         raise InputError(f"{type(task).__name__} has no actions to record.")
-    if teacher is not None and not callable(teacher):
+    if teacher is not None and not callable(teacher) and not isinstance(teacher, Agent):
         raise InputError("A demonstrator is a function of one observation. Give episodes to train() as demos.")
     made: list[Episode] = []
     shown = lens or getattr(teacher, "lens", None)

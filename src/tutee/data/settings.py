@@ -3,19 +3,19 @@
 from typing import Any
 
 from tutee.contracts import Input
+from tutee.data.columns import Columns
 from tutee.render.eye import Lens
-from tutee.settings import Settings, setting
+from tutee.settings import declared, setting
 
 
-class DemonstrationSettings(Settings):
-    demos: Any = setting(
-        None, "a Minari dataset, an .npz file, a trained run, or none (default: the task's demonstrator)", path=True
-    )
+class DemonstrationSettings(Columns):
+    demos: Any = setting(None, "a dataset, a trained run, or none (default: the task's demonstrator)", path=True)
     demo_episodes: int = setting(50, "episodes to ask of a demonstrator or a run", low=1, high=100_000)
 
     def demonstrations(self, lens: Lens | None, privileged: bool) -> dict[str, Input]:
         """The input to ask for: episodes as seen through a lens, with or without their privileged parts."""
         if isinstance(self.demos, str) and self.demos == "none":
             return {}
-        options = {"episodes": self.demo_episodes, "lens": lens, "privileged": privileged}
+        columns = Columns(**{name: getattr(self, name) for name in declared(Columns)})
+        options = {"episodes": self.demo_episodes, "lens": lens, "privileged": privileged, "columns": columns}
         return {"demonstrations": Input("demonstrations", self.demos, options)}

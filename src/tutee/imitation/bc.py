@@ -10,14 +10,15 @@ import numpy as np
 
 from tutee.arrays import Array, Namespace, Tensor, Tree
 from tutee.contracts import Input, Job, Model, Progress, Task, Trainer, seed_stream
-from tutee.data.episodes import trained_on
+from tutee.data.episodes import remembered, trained_on, typical_action
 from tutee.data.settings import DemonstrationSettings
 from tutee.errors import InputError
+from tutee.imitation.steps import Steps
 from tutee.policy import Actor, Moments, Network, adam
 from tutee.policy.settings import PolicyMethod, squashed_body
 from tutee.policy.weights import named
 from tutee.settings import setting
-from tutee.spaces import Actions, Observation
+from tutee.spaces import Actions
 
 STRIDE = 50
 """Gradient steps between validations."""
@@ -60,7 +61,7 @@ class BCTrainer(Trainer[State]):
     def __init__(self, settings: BC, job: Job):
         demos = job.inputs.get("demonstrations")
         if not demos:
-            raise InputError("bc needs demonstrations. Give --demos a Minari dataset or a trained run.")
+            raise InputError("bc needs demonstrations. Give --demos a dataset or a trained run.")
         self.settings, self.job, self.actions = settings, job, demos.spaces.actions
         reader, body = (
             settings.actor_reader(demos.spaces.observations),
@@ -73,11 +74,9 @@ class BCTrainer(Trainer[State]):
         if self.blueprint.network.state_size:
             raise InputError("bc learns from single steps, so its network can have no state. Use --history.")
         self._checksums = demos.selected(reader.seen).checksums
-        self._seen = Observation.combine(np.concatenate, [reader.episode(one.pairs[0]) for one in demos.episodes])
-        actions = np.concatenate([one.actions for one in demos.episodes])
-        self._targets = self.actions.unit(actions)
-        commonest = [max(zip(*np.unique(column, return_counts=True)[::-1], strict=True))[1] for column in actions.T]
-        self._typical = np.where(self.actions.choices, commonest, actions.mean(axis=0))
+        self._steps = Steps(demos, reader, job.threads)
+        actions = self._steps.actions
+        self._targets, self._typical = self.actions.unit(actions), typical_action(self.actions, actions)
         # Stretches rather than single rows, since neighbouring rows are nearly copies.
         rows, most = np.arange(len(actions)), MOST_VALIDATED_IMAGES if reader.images else MOST_VALIDATED
         validates = (rows * 50 // len(rows) % 10 == 5) & settings.early_stop
@@ -87,10 +86,8 @@ class BCTrainer(Trainer[State]):
     def init(self) -> State:
         rng, start = np.random.default_rng(seed_stream(self.job.seed, "weights")), self.job.start
         weights, observations = self.blueprint.init(rng, self.actions.size, start)
-        episodes = self._checksums
-        for name in trained_on(episodes) if start else ():
-            episodes = np.union1d(episodes, start.extras.get(name, episodes))
-        observations = observations if start else observations.add(self._seen.vectors)
+        episodes = remembered(self._checksums, start and start.extras)
+        observations = observations if start else observations.add(self._steps.vectors)
         return State(adam.start(weights), weights, weights, np.inf, observations, episodes, 0)
 
     def step(self, state: State) -> tuple[State, Progress]:
@@ -98,14 +95,14 @@ class BCTrainer(Trainer[State]):
         rows, network = rng.choice(self._training, (STRIDE, settings.batch)), self.blueprint.network
         normaliser = state.observations.normaliser(settings.deviation_floor)
         rates = settings.learning_rate * (1 - (state.done + np.arange(STRIDE, dtype=np.float32)) / self.total)
-        batches = normaliser.inputs(self._seen.at(rows)), self._targets[rows], rates
+        batches = normaliser.inputs(self._steps.at(rows)), self._targets[rows], rates
         actor, average, loss = _imitate(
             network, self.actions, state.actor, state.average, batches, settings.weight_decay
         )
         state = state._replace(actor=actor, average=jax.device_get(average), done=state.done + STRIDE)
         metrics = {"loss/training": float(loss)}
         if len(rows := self._validation):
-            outputs = network.outputs(state.average, normaliser.inputs(self._seen.at(rows)), np)
+            outputs = network.outputs(state.average, normaliser.inputs(self._steps.at(rows)), np)
             metrics["loss/validation"] = float(cloning_loss(self.actions, outputs, self._targets[rows], np))
         # With no rows set aside, the latest weights count as the best.
         if (validated := metrics.get("loss/validation", 0.0)) <= state.least_loss:
@@ -116,6 +113,9 @@ class BCTrainer(Trainer[State]):
         extras = trained_on(state.episodes) | {"mean_action": self._typical} | named("observations", state.observations)
         normaliser = state.observations.normaliser(self.settings.deviation_floor)
         return self.blueprint.policy(state.best, normaliser, extras).to_model()
+
+    def close(self) -> None:
+        self._steps.close()
 
 
 def cloning_loss(actions: Actions, outputs: Tensor, targets: Tensor, xp: Namespace) -> Tensor:

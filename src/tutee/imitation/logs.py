@@ -3,18 +3,21 @@
 import dataclasses
 import functools
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import gymnasium
 import numpy as np
+from msgspec import structs
 
 from tutee.arrays import Array, Raw
 from tutee.contracts import Evaluation
+from tutee.data.columns import Columns
 from tutee.data.datasets import read_dataset
 from tutee.data.episodes import Demonstrations, Episode, conform, naming, numbers
 from tutee.errors import InputError
-from tutee.figures import Chart, Figure, Line, Table
+from tutee.figures import Figure, Table
+from tutee.imitation.predictions import along, charts
 from tutee.policy import Policy
 from tutee.settings import setting
 from tutee.sim.control import ControlTask
@@ -26,13 +29,12 @@ MOST_CHOICES = 16
 """Logged whole numbers that span more values than this are a quantity, such as a motor's command."""
 STRETCHES = 10
 """Into how many stretches a lone episode is cut, so that some can be held out."""
-MOST_DRAWN_STEPS, MOST_DRAWN_ACTIONS = 400, 8
 
 
-class LogsTask(ControlTask):
+class LogsTask(Columns, ControlTask):
     """Where the data declares no finite limits for an action, the policy keeps to the range that was logged."""
 
-    data: Any = setting(None, "a Minari dataset's folder or id, or an .npz file", path=True)
+    data: Any = setting(None, "a LeRobot or Minari dataset, or robomimic, CSV or .npz files", path=True)
     held_out: float = setting(
         0.2, "the share of the episodes kept from training, to measure the error", above=0, high=0.9
     )
@@ -43,7 +45,7 @@ class LogsTask(ControlTask):
         f"values)",
     )
 
-    default_method = "bc"
+    default_method = "flow"
     default_episodes = 10**6
 
     def environment(self, size: int, threads: int = 0) -> Environment:
@@ -53,20 +55,19 @@ class LogsTask(ControlTask):
     def whole(self) -> Demonstrations:
         """Every episode."""
         if self.data is None:
-            raise InputError("Name the logs: --data PATH, a Minari dataset or an .npz file (in Python, arrays too).")
-        dataset = read_dataset(self.data, "the logs")
+            raise InputError("Name the logs: --data PATH, a dataset's folder or file (in Python, arrays too).")
+        dataset = read_dataset(self.data, "the logs", self)
         (raw, unread), name, seen = dataset.laid_out(), dataset.name, dataset.observation_space
         if not raw:
             raise InputError(f"There are no episodes in {name}.")
-        observations = Observations.of(_layout(raw[0].get("observations")) if seen is None else seen)
-        spaces = Spaces(observations, _limits(dataset.action_space, raw, name, self.discrete), dataset.period)
+        observations = dataset.parts or Observations.of(_layout(raw[0].get("observations")) if seen is None else seen)
+        limits = _limits(dataset.action_space, raw, name, self.discrete)
+        spaces = Spaces(observations, structs.replace(limits, names=dataset.action_names), dataset.period)
         episodes = conform(raw, spaces, name, dataset.is_minari).episodes
         if len(episodes) == 1:
-            (seen, actions), stretches = (
-                episodes[0].pairs,
-                np.array_split(np.arange(len(episodes[0].actions)), STRETCHES),
-            )
-            episodes = [Episode(seen.at(rows), actions[rows]) for rows in stretches if len(rows)]
+            lone, actions = episodes[0].pairs
+            stretches = np.array_split(np.arange(len(actions)), STRETCHES)
+            episodes = [Episode(lone.at(rows), actions[rows]) for rows in stretches if len(rows)]
         if len(episodes) == 1:
             raise InputError(f"There is only one step in {name}, so nothing can be held out.")
         return Demonstrations(spaces, episodes, name, unread)
@@ -82,8 +83,8 @@ class LogsTask(ControlTask):
     def fingerprints(self) -> Mapping[str, str]:
         return {"dataset": self.whole.digest()}
 
-    def _unseen(self, learned: object) -> Iterator[tuple[Array, Array]]:
-        """The logged and the policy's actions, at each episode's steps that it was not trained on.
+    def _unseen(self, learned: object) -> list[tuple[Episode, Array]]:
+        """The episodes that have steps which the policy was not trained on, each with the mask of those.
 
         That holds whatever the data and the share are now.
         """
@@ -100,13 +101,15 @@ class LogsTask(ControlTask):
         unseen = [(one, ~is_known) for one, is_known in pairs if one.checksum() not in wholes and not is_known.all()]
         if not unseen:
             raise InputError(f"The policy was trained on every episode in {self.whole.name}, or on a copy of it.")
-        return ((one.actions[rows], _along(learned, one.pairs[0])[rows]) for one, rows in unseen)
+        return unseen
 
     def evaluate(self, learned: Any, episodes: int, seed: int) -> Evaluation:
         """For each episode, the root mean square error of its numbers in half-ranges, and the share of wrong
         choices.
         """
-        unseen, limits = list(itertools.islice(self._unseen(learned), episodes)), learned.spaces.actions
+        scored = self._unseen(learned)[:episodes]
+        unseen = [(one.actions[rows], along(learned, one.pairs[0]).actions[rows]) for one, rows in scored]
+        limits = learned.spaces.actions
         typical, is_choice = learned.extras.get("mean_action", limits.physical(0.0)), np.array(limits.choices) > 0
 
         def misses(logged: Array, given: Array) -> Array:
@@ -135,28 +138,10 @@ class LogsTask(ControlTask):
 
     def figures(self, learned: Policy, evaluation: Evaluation) -> Sequence[Figure]:
         limits, errors = learned.spaces.actions, evaluation.details["errors"].mean(axis=0)
-        rows = list(zip(range(limits.width), limits.low, limits.high, errors.tolist(), strict=True))
+        rows = list(zip(limits.names or range(limits.width), limits.low, limits.high, errors.tolist(), strict=True))
         caption = "" if limits.is_continuous else "The error of a choice is the share of steps at which it is wrong."
-        figures: list[Figure] = [
-            Table("Held-out error in each action's own units", ["action", "low", "high", "error"], rows, caption)
-        ]
-        actions, cloned = (values[:MOST_DRAWN_STEPS] for values in next(self._unseen(learned)))
-        steps = np.arange(len(actions))
-        for index in range(min(limits.width, MOST_DRAWN_ACTIONS)):
-            lines = [Line(steps, actions[:, index], "logged"), Line(steps, cloned[:, index], "policy")]
-            figures.append(Chart(f"Action {index} in a held-out episode", "step", "", lines))
-        return figures
-
-
-def _along(policy: Policy, seen: Observation) -> Array:
-    """What a policy would do at each step of a logged episode."""
-    if not policy.state_size:
-        return policy.act(policy.initial(len(seen.vectors)), seen)[1]
-    state, actions = policy.initial(1), []
-    for time in range(len(seen.vectors)):
-        state, action = policy.act(state, seen.at([time]))
-        actions.append(action[0])
-    return np.array(actions)
+        table = Table("Held-out error in each action's own units", ["action", "low", "high", "error"], rows, caption)
+        return [table, *charts(learned, self._unseen(learned))]
 
 
 def _stretches_among(episodes: Sequence[Episode], checksums: set[int], rows: float) -> Array:

@@ -28,13 +28,14 @@ class _Graph:
     def __init__(self, program: Program, constants: Sequence[Array], inputs: Sequence[str]):
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[onnx.TensorProto] = []
+        self._weights: dict[int, str] = {}
         needed, names = set(program.results), dict(enumerate(inputs))
         placed = list(enumerate(program.operations, start=len(inputs)))
         for place, operation in reversed(placed):
             needed.update(operation.sources if place in needed else ())
         for place, operation in placed:
             if place in needed:
-                given = [names[i] if i >= 0 else self.constant(constants[~i], np.float32) for i in operation.sources]
+                given = [names[i] if i >= 0 else self._weight(constants[~i]) for i in operation.sources]
                 names[place] = self._convert(operation, given)
         self.results = [names[place] for place in program.results]
 
@@ -45,6 +46,12 @@ class _Graph:
     def constant(self, value: object, dtype: type = np.int64) -> str:
         self.constants.append(numpy_helper.from_array(np.asarray(value, dtype), f"constant_{len(self.constants)}"))
         return str(self.constants[-1].name)
+
+    def _weight(self, values: Array) -> str:
+        """An array that a network uses several times, as in a loop, is stored once."""
+        if id(values) not in self._weights:
+            self._weights[id(values)] = self.constant(values, np.float32)
+        return self._weights[id(values)]
 
     def _convert(self, operation: Operation, given: Sequence[str]) -> str:
         (name, _, options), node, constant = operation, self.node, self.constant

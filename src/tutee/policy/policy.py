@@ -13,7 +13,7 @@ import numpy as np
 from tutee.arrays import Array, Namespace, Raw, Tensor, Tree
 from tutee.contracts import Learned, Model, Task
 from tutee.errors import InputError
-from tutee.policy import convolution  # noqa: F401  It registers its network.
+from tutee.policy import convolution, flow  # noqa: F401  They register their networks.
 from tutee.policy.dense import Activation, Dense
 from tutee.policy.foreign import Traced, is_foreign
 from tutee.policy.network import Network, describe, described
@@ -152,7 +152,9 @@ class Policy(Learned):
         """An ONNX model of the policy, checked against it."""
         from tutee.policy.export import to_onnx
 
-        layout, rng, batch = self.spaces.observations, np.random.default_rng(0), (3 if self.state_size else 1, 16)
+        layout, rng = self.spaces.observations, np.random.default_rng(0)
+        # A real camera's frames are so large that two rows must do.
+        batch = 3 if self.state_size else 1, 16 if layout.size < 100_000 else 2
         mean, scale = (values[: layout.width] for values in self.normaliser)
         vectors = mean + rng.standard_normal((*batch, layout.width), np.float32) / np.where(scale > 0, scale, 1)
         images = tuple(rng.integers(80, 176, (*batch, *part.shape), np.uint8) for part in layout.images)

@@ -32,6 +32,7 @@ RUNS = {
     "reach-ppo": ROLLOUTS | {"hidden": (8,), "randomize": True},
     "reach-sac": {"steps": 1500, "hidden": (8,), "batch": 16, "demo_episodes": 2, "buffer": 600},
     "logs-bc": {"data": DATASET, "steps": 150, "hidden": (8,), "batch": 16},
+    "logs-flow": {"data": DATASET, "steps": 150, "hidden": (8,), "width": 8, "chunk": 4, "execute": 2, "batch": 16},
     "tabletop-recurrent": {"steps": 60, "batch": 8, "hidden": (8,), "memory": 4},
     "tabletop-strol": {"steps": 150, "batch": 8, "hidden": (8,), "candidates": 8},
     "tabletop-e2e": {"steps": 150, "batch": 8, "hidden": (8,), "candidates": 8},
@@ -67,7 +68,8 @@ def outputs(run, onnx_file):
     if run.exports:
         model = onnx.load(run.export(onnx_file))
         probe = np.linspace(0, 1, model.graph.input[0].type.tensor_type.shape.dim[1].dim_value, dtype=np.float32)
-        found["action"] = ReferenceEvaluator(model).run(None, {"observation": probe[None]})[0][0].tolist()
+        given = {"observation": probe[None], "state": np.zeros((1, run.learned().state_size), np.float32)}
+        found["action"] = ReferenceEvaluator(model).run(None, given)[0][0].tolist()
     return found
 
 
