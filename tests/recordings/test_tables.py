@@ -37,6 +37,7 @@ FORMS = {
     "tabs and blank rows": lambda: write(rows=[*ROWS[:3], [], [" "], *ROWS[3:], [""] * 7], delimiter="\t"),
     "with pandas' index": lambda: write(header=["", *HEADER], rows=[[i, *row] for i, row in enumerate(ROWS)]),
     "cut where time falls": lambda: write(header=without(0)[0], rows=without(0)[1:]),
+    "as NumPy writes names": lambda: write(header=["# Episode", *HEADER[1:]]),
     "a file each": one_file_each,
     "milliseconds": lambda: write(
         header=[x.replace("time", "time_ms") for x in HEADER], rows=[[x[0], 1000 * x[1], *x[2:]] for x in ROWS]
@@ -86,7 +87,7 @@ FAULTS = {
     "line 17 has 'take 0' under 'Episode'": lambda: changed(15, 0, "take 0"),
     "from line 9 has a gap in its timestamps, from 0.067 to 0.133": lambda: write(rows=ROWS[:10] + ROWS[11:]),
     "line 22 has 4 cells": lambda: write(rows=[*ROWS[:-1], ROWS[-1][:4]]),
-    "line 2 has 7 cells, but line 1 names 1": lambda: write(header=["My log,"], rows=[HEADER, *ROWS]),
+    "line 1 is not a row of column names": lambda: write(header=["My log"], rows=[HEADER, *ROWS]),
     "name of its own, unlike 'angle'": lambda: write(header=[*HEADER[:3], "angle", *HEADER[4:]]),
     "name of its own, unlike '0.0'": lambda: write(header=ROWS[0]),
     "has no steps": lambda: write(rows=[]),

@@ -49,8 +49,14 @@ class _Sheet:
         if len(rows) < 2:
             raise InputError(f"{path} has no steps. It needs a row of names, and then a row for each step.")
         (top_line, *self.lines), (header, *body) = rows, rows.values()
-        header = [name.strip() for name in header]
-        width = len(header) - next(index for index, name in enumerate(header[::-1]) if name)
+        # numpy.savetxt writes the names as a comment.
+        header = [name.strip() for name in (header[0].removeprefix("# "), *header[1:])]
+        width = len(header) - next((index for index, name in enumerate(header[::-1]) if name), len(header))
+        if width < 2:
+            raise InputError(
+                f"In {path}, line {top_line} is not a row of column names with commas, semicolons or tabs between "
+                "them. Delete any title or note above those."
+            )
         for line, row in rows.items():
             if len(row) < width or any(map(str.strip, row[width:])):
                 raise InputError(

@@ -13,7 +13,7 @@ from tutee.errors import RunError
 from tutee.policy.reader import Reader
 from tutee.spaces import Observation, Observations
 
-MOST_BYTES_IN_MEMORY = 2**29
+MOST_BYTES_IN_MEMORY = 2**28
 """Beyond this, frames go to a temporary file. It is read and not mapped, so it never counts as the process's memory."""
 
 
