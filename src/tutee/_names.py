@@ -19,12 +19,16 @@ from tutee.contracts import seed_stream as seed_stream
 from tutee.errors import InputError as InputError
 from tutee.errors import RunError as RunError
 from tutee.policy.policy import Policy as Policy
-from tutee.render.camera import View as View
 from tutee.render.canvas import Canvas as Canvas
 from tutee.render.eye import Eye as Eye
+from tutee.render.view import View as View
+from tutee.robots.robot import Robot as Robot
 from tutee.runs.lesson import Lesson as Lesson
 from tutee.settings import setting as setting
+from tutee.sim.arms.grasping import GraspTask as GraspTask
+from tutee.sim.arms.task import ManipulatorTask as ManipulatorTask
 from tutee.sim.jax_task import JaxTask as JaxTask
+from tutee.sim.legged.task import LeggedTask as LeggedTask
 from tutee.sim.mujoco.physics import Delay as Delay
 from tutee.sim.mujoco.physics import Friction as Friction
 from tutee.sim.mujoco.physics import Mass as Mass
@@ -34,6 +38,7 @@ from tutee.sim.mujoco.simulation import Simulation as Simulation
 from tutee.sim.mujoco.task import MujocoTask as MujocoTask
 from tutee.sim.planar.world import PlanarWorld as PlanarWorld
 from tutee.spaces.actions import Actions as Actions
+from tutee.spaces.mirror import Mirror as Mirror
 from tutee.sweeps.comparison import Sweep as Sweep
 from tutee.sweeps.reporting import report as report
 from tutee.sweeps.sweeping import sweep as sweep

@@ -80,12 +80,24 @@ class Evaluation:
         return "\n".join([f"Mean and 95% interval over {self.episodes:,} episodes:", *lines, self.note]).strip()
 
 
+class Joystick(NamedTuple):
+    """The largest command forward, to the left and of turning; and the present one, which a viewer writes."""
+
+    limits: tuple[float, ...]
+    command: Array
+
+
 class Live(NamedTuple):
-    """A MuJoCo scene in motion. Each item of ``motion`` advances ``data`` and gives the seconds it took."""
+    """A MuJoCo scene in motion. Each item of ``motion`` advances ``data`` and gives the seconds it took.
+
+    The camera may ``follow`` a body, and the keyboard may work a ``joystick``.
+    """
 
     model: Any
     data: Any
     motion: Iterator[float]
+    follow: str | int | None = None
+    joystick: Joystick | None = None
 
 
 class Task(Settings, ABC):
@@ -118,6 +130,10 @@ class Task(Settings, ABC):
     def fingerprints(self) -> Mapping[str, str]:
         """Digests of what the task reads beyond its own file, so that a resumed run notices a change."""
         return {}
+
+    def findings(self) -> str:
+        """What the task found in the user's files and chose for them, which is printed before it trains."""
+        return ""
 
     def assets(self) -> Sequence[Path]:
         """The files that the task reads, which a sweep sends to other machines."""

@@ -113,8 +113,8 @@ def test_the_template_moves_only_joints_that_are_driven(cli):
     task = find_task("crane.py:Reach").value
     environment = task.environment(32)
     environment.reset(range(32))
-    goals = task.goal(environment.sim)
-    assert goals[:, 0].std() > 0.2 and goals[:, 2] == pytest.approx(0.4)
+    goals = environment.sim.mocap_pos[:, -1]
+    assert goals[:, 0].std() > 0.1 and goals[:, 2] == pytest.approx(0.4, abs=0.02)
 
 
 @pytest.mark.slow

@@ -18,7 +18,9 @@ from toys import QUIET, SMALL, SMALL_TOSS, flags
 import tutee
 from tutee.api.resolving import find_task
 from tutee.figures import Replay
-from tutee.render.camera import Camera, View
+from tutee.render.camera import Camera
+from tutee.render.scene import Scene
+from tutee.render.view import TOWARDS_LIGHT, View
 from tutee.tasks.toss import Toss
 from tutee.views.video import Video
 
@@ -37,14 +39,32 @@ def test_a_sphere_appears_where_and_as_large_as_a_pinhole_says():
     assert len(rows) == pytest.approx(np.pi * (0.2 * scale) ** 2, rel=0.08)
 
 
-def test_recasting_only_what_moves_misses_nothing(monkeypatch):
-    task, environment = Toss(), Toss().environment(1)
-    environment.posed = True
-    environment.reset([0])
-    pose = [environment.step(np.float32([[1, -2, 1, 0, 1]])) for _ in range(6)][-1].final.pose[0]
-    quick = task.painter(240)(pose).astype(int)
-    monkeypatch.setattr(Camera, "_touched", lambda self, centres: np.arange(len(self._pixels)))
-    assert (np.abs(task.painter(240)(pose) - quick).max(axis=2) > 24).sum() <= 5
+def test_a_shadow_lies_where_the_light_says():
+    model = mujoco.MjModel.from_xml_string(BALL)
+    data, camera = mujoco.MjData(model), Camera(model, View((0, 0, 0), 4, azimuth=0, elevation=-89), 400, 400)
+    mujoco.mj_kinematics(model, data)
+    data.geom_xpos[1, 2] = 1.5
+    pixels = camera.picture(data).astype(int)
+    rows, columns = np.nonzero((pixels[..., 1] < 215) & (pixels[..., 0] == pixels[..., 1]))
+    centre = camera.project(data.geom_xpos[1:] - 1.5 * TOWARDS_LIGHT / TOWARDS_LIGHT[2])[0]
+    assert (columns.mean() + 0.5, rows.mean() + 0.5) == pytest.approx(centre, abs=1.5)
+
+
+ROVER = """<mujoco><worldbody><geom type="plane" size="80 80 1" rgba="1 1 1 1"/>
+<body pos="0 0 0.3"><freejoint/><geom size="0.2" rgba="1 0 0 1"/><camera name="behind" mode="track" pos="0 -2 0" zaxis="0 -1 0"/>
+<body><joint name="j"/><geom size="0.01"/></body></body></worldbody><actuator><motor joint="j"/></actuator></mujoco>"""
+
+
+@pytest.mark.parametrize("view", [None, "behind"])
+def test_a_robot_that_travels_stays_large_and_in_view(view):
+    model = mujoco.MjModel.from_xml_string(ROVER)
+    paint = Scene(model, view).painter(160)
+    for x in (0, 5, 30):
+        pixels = paint(np.array([x, 0, 0.3, 1, 0, 0, 0, 0])).astype(int)
+        rows, columns = np.nonzero(pixels[..., 0] - pixels[..., 1] > 90)
+        assert len(rows) > 300 and abs(columns.mean() - 80) < 20
+    with pytest.raises(tutee.InputError, match="Did you mean 'behind'"):
+        Scene(model, "behnd").painter(160)
 
 
 def test_meshes_wear_their_material_and_collision_shapes_are_hidden(robot):

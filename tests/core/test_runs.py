@@ -260,7 +260,7 @@ def test_nothing_is_overwritten_and_a_second_writer_is_refused(toss, cli):
 
 @pytest.mark.parametrize(
     ("file", "old", "new", "what"),
-    [("reach.py", "0.001", "0.002", "task file"), ("robot/meshes/link.obj", "250", "260", "model")],
+    [("reach.py", "horizon = 50", "horizon = 51", "task file"), ("robot/meshes/link.obj", "250", "260", "model")],
 )
 def test_resume_refuses_a_changed_task(robot, cli, press_ctrl_c, file, old, new, what):
     press_ctrl_c(64)

@@ -6,11 +6,11 @@ import pytest
 
 import tutee
 from tutee.render import scenery
-from tutee.render.camera import TOWARDS_LIGHT
 from tutee.render.eye import Lens
-from tutee.render.lens import directions
+from tutee.render.lens import Optics, directions
 from tutee.render.raycast import FAR
 from tutee.render.renderer import Renderer
+from tutee.render.view import TOWARDS_LIGHT
 from tutee.sim.mujoco.cameras import in_scenes
 from tutee.tasks.toss import Toss
 
@@ -54,7 +54,10 @@ def test_depth_and_shading_agree_with_mujocos_rays(seed, degrees, fisheye):
     task = still_life(geoms, f'fovy="{degrees}"', fisheye=fisheye)
     data, (image, depth, _) = photograph(task)
     geom, normal, agree, met = np.zeros(1, np.int32), np.zeros(3), [], set()
-    rays = directions(48, degrees, fisheye).reshape(-1, 3) @ data.cam_xmat[0].reshape(3, 3).T
+    rays = (
+        directions(48, Optics.of(task.scene.model, 0, equidistant=fisheye)).reshape(-1, 3)
+        @ data.cam_xmat[0].reshape(3, 3).T
+    )
     for ray, colour, ours in zip(rays, image.reshape(-1, 3), depth.ravel(), strict=True):
         theirs = mujoco.mj_ray(task.scene.model, data, data.cam_xpos[0], ray, None, True, -1, geom, normal)
         shade = 255 * (0.6 + 0.4 * max(normal @ TOWARDS_LIGHT, 0))
@@ -73,6 +76,65 @@ def test_a_landmark_of_two_pixels_is_placed_to_a_tenth_of_one():
         centres = np.arange(48) + 0.5
         found = np.array([covered.sum(0) @ centres, covered.sum(1) @ centres]) / covered.sum()
         assert found == pytest.approx([24 - focal * x / z, 24 + focal * y / z], abs=0.1)
+
+
+def spot(task):
+    """Where a small landmark is seen, in an image of 64 pixels."""
+    data, (_, _, covered) = photograph(task, 64)
+    centres = np.arange(64) + 0.5
+    return data, np.array([covered.sum(0) @ centres, covered.sum(1) @ centres]) / covered.sum()
+
+
+SPOT = '<body mocap="true" pos="0.45 0.3 0"><geom size="0.04"/><site name="spot"/></body>'
+SENSOR = 'name="eye" resolution="64 64" sensorsize="0.01 0.01" '
+
+
+def test_focal_lengths_give_what_mujocos_own_sensor_does():
+    task = still_life(SPOT, SENSOR + 'focalpixel="40 77"')
+    spec = task.specification()
+    kind = mujoco.mjtObj
+    sensed = {"objtype": kind.mjOBJ_SITE, "objname": "spot", "reftype": kind.mjOBJ_CAMERA, "refname": "eye"}
+    spec.add_sensor(type=mujoco.mjtSensor.mjSENS_CAMPROJECTION, **sensed)
+    theirs = mujoco.MjData(model := spec.compile())
+    mujoco.mj_forward(model, theirs)
+    assert spot(task)[1] == pytest.approx(theirs.sensordata, abs=0.15)
+
+
+@pytest.mark.parametrize("fisheye", [False, True])
+def test_the_principal_point_and_distortion_follow_opencv(fisheye):
+    lens = 'projection="fisheye" distortion="0.3 0.1"' if fisheye else 'distortion="-0.3 0.1 0.05 -0.04"'
+    data, found = spot(
+        still_life(SPOT.replace("0.45 0.3", "1 0.9"), SENSOR + f'focalpixel="40 50" principalpixel="5 -3" {lens}')
+    )
+    x, y, z = (data.mocap_pos[0] - data.cam_xpos[0]) @ data.cam_xmat[0].reshape(3, 3) * [1, -1, -1]
+    x, y, square = x / z, y / z, (x * x + y * y) / z**2
+    if fisheye:
+        angle = np.arctan(square**0.5)
+        point = np.array([x, y]) * angle * (1 + 0.3 * angle**2 + 0.1 * angle**4) / square**0.5
+    else:
+        tangential = [0.1 * x * y - 0.04 * (square + 2 * x * x), 0.05 * (square + 2 * y * y) - 0.08 * x * y]
+        point = np.array([x, y]) * (1 - 0.3 * square + 0.1 * square**2) + tangential
+    assert found == pytest.approx(32 - np.array([5, -3]) + point * [40, 50], abs=0.2)
+
+
+def test_each_row_has_its_own_field_of_view():
+    class Zooming(type(still_life(SPOT))):
+        def reset(self, sim, rows):
+            sim.expand("cam_fovy")[rows, 0] = np.array([50.0, 90.0])[rows]
+
+        def observe(self, sim):
+            return sim.mocap_pos[:, 0]
+
+    images = Zooming().seen_through(Lens(64), 2).reset([0, 0]).images[0]
+    for image, degrees in zip(images, (50, 90), strict=True):
+        assert (image == photograph(still_life(SPOT, f'fovy="{degrees}"'), 64)[1][0]).all()
+
+
+@pytest.mark.parametrize(
+    "cover", ['<geom type="mesh" mesh="m" pos="0 -0.3 1.95"/>', '<geom type="box" size="1 1 0.001" pos="0 0 1.995"/>']
+)
+def test_a_camera_sees_out_of_a_housing_and_past_the_near_plane(cover):
+    assert spot(still_life(SPOT + cover))[1] == pytest.approx(spot(still_life(SPOT))[1], abs=0.05)
 
 
 def test_hidden_groups_and_transparent_geoms_are_not_drawn():

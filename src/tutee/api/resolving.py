@@ -83,7 +83,10 @@ def find_task(source: Any) -> Found[Task]:
     if source.endswith(".py"):
         raise InputError(f"Name the task in the file too, as in {source}:MyTask")
     if source.lower().endswith((".xml", ".urdf")):
-        raise InputError(f"A model needs a task around it. Write one with: tutee new mujoco task.py --mjcf {source}")
+        raise InputError(
+            f"A robot's file needs a task. Try `tutee train walk --robot {source}`, `lift` for an arm, or write "
+            f"your own: tutee new mujoco task.py --mjcf {source}"
+        )
     if not where:
         remedy = "Give a name from `tutee list`, a Gymnasium id, or file.py:name."
         raise unknown("task", source, [*catalog.entries("task"), *gymnasium.registry], remedy)

@@ -167,6 +167,8 @@ def _train(
     plan: RunPlan, folder: Folder, record: Record, display: Display, evaluate: Callable[[Model], Evaluation]
 ) -> None:
     task, method, options = plan.task.value, plan.method.value, plan.options
+    if findings := task.findings():
+        display.say(findings)
     supplied, digests = _supply(plan, folder.path, display)
     require_unchanged(record.inputs, digests, folder.path)
     # After the first checkpoint, the run that this one started from is not needed.

@@ -123,7 +123,8 @@ def to_onnx(act: Act, spaces: Spaces, state_size: int, probes: Array) -> bytes:
         ir_version=IR_VERSION,
         opset_imports=[helper.make_opsetid("", OPSET)],
     )
-    helper.set_model_props(model, {key: msgspec.json.encode(x).decode() for key, x in _metadata(spaces).items() if x})
+    own = {key: msgspec.json.encode(x).decode() for key, x in _metadata(spaces).items() if x}
+    helper.set_model_props(model, dict(spaces.metadata) | own)
     onnx.checker.check_model(model, full_check=True)
 
     evaluator, state = ReferenceEvaluator(model), np.zeros((probes.shape[1], state_size), np.float32)

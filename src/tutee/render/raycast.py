@@ -1,4 +1,4 @@
-"""Small shaded images of MuJoCo's primitive shapes, compiled by Numba.
+"""Small shaded images of MuJoCo's shapes, compiled by Numba.
 
 Rays travel in packets. A packet is tested only against the shapes whose bounding spheres touch its cone, in
 branch-free loops that the compiler turns into vector instructions. All numbers are float32.
@@ -11,6 +11,7 @@ import numpy as np
 
 from tutee.arrays import Array
 from tutee.compiling import compiled
+from tutee.render.clusters import Clusters
 from tutee.render.lens import FINE, SIDE, Packets
 
 # MuJoCo's numbers for its shapes.
@@ -19,6 +20,8 @@ PRIMITIVES = (PLANE, SPHERE, CAPSULE, ELLIPSOID, CYLINDER, BOX)
 FAR = np.float32(1e4)
 """The distance of a ray that hits nothing."""
 TEXELS = 64
+NEAR, LIT = 8, 9
+"""Rows of the work array: the least distance that counts, and the light on the triangle that a ray meets."""
 RAYS, FINER = SIDE**2, FINE**2
 ZERO, HALF, ONE, TINY, WHITE = np.array([0, 0.5, 1, 1e-12, 255], np.float32)
 
@@ -49,14 +52,6 @@ class Shots(NamedTuple):
     sky: Array
 
 
-class Hits(NamedTuple):
-    """What each pixel's ray meets among other shapes than primitives, (frames, pixels, ...); may hold no pixels."""
-
-    distance: Array
-    shape: Array
-    normal: Array
-
-
 class Frames(NamedTuple):
     """Images in uint8; each pixel's distance in metres; and the share of each pixel that a landmark covers."""
 
@@ -73,27 +68,47 @@ def _inlined(function: Callable[..., Any]) -> Any:
     return _compiled(function, "always")
 
 
-def draw(packets: Packets, shapes: Shapes, shots: Shots, hits: Hits, textures: Array, out: Frames, rows: range) -> None:
-    """Fill some rows of ``out``, whose arrays are (frames, pixels, ...). Other threads may fill others meanwhile."""
+def draw(
+    packets: Packets,
+    shapes: Shapes,
+    shots: Shots,
+    meshes: Clusters,
+    near: float,
+    textures: Array,
+    out: Frames,
+    rows: range,
+) -> None:
+    """Fill some rows of ``out``, whose arrays are (frames, pixels, ...). Other threads may fill others meanwhile.
+
+    As in MuJoCo, the backs of triangles are not drawn, and nor is anything that is nearer than ``near``.
+    """
     count = shapes.kind.shape[1]
     scratch = (
         np.zeros((count, 20), np.float32),
         np.zeros((2, count), np.int32),
-        np.zeros((8, RAYS), np.float32),
+        np.zeros((10, RAYS), np.float32),
         np.zeros(RAYS, np.int32),
     )
     # Numba's cache would tie itself to the classes of named tuples.
-    _draw(
-        tuple(packets), tuple(shapes), tuple(shots), tuple(hits), textures, tuple(out), rows.start, rows.stop, scratch
-    )
+    plain = tuple(packets), tuple(shapes), tuple(shots), tuple(meshes)
+    _draw(*plain, np.float32(near), textures, tuple(out), rows.start, rows.stop, scratch)
 
 
 @_compiled
 def _draw(
-    packets: Any, shapes: Any, shots: Any, hits: Any, textures: Any, out: Any, start: int, stop: int, scratch: Any
+    packets: Any,
+    shapes: Any,
+    shots: Any,
+    meshes: Any,
+    clip: Any,
+    textures: Any,
+    out: Any,
+    start: int,
+    stop: int,
+    scratch: Any,
 ) -> None:
     rays, pixels, cones = packets
-    kinds, sizes, _, _, rotations, paints, landmarks = shapes
+    kinds, sizes, _, _, _, paints, landmarks = shapes
     local, lists, work, winner = scratch
     coarse = len(rays) // (1 + FINER)
     for frame in range(start, stop):
@@ -119,12 +134,14 @@ def _draw(
                     continue
                 for ray in range(RAYS):
                     work[3, ray], winner[ray] = FAR, -1
-                for ray in range(RAYS if hits[0].shape[1] else 0):
-                    work[3, ray], winner[ray] = hits[0][frame, pixels[packet, ray]], hits[1][frame, pixels[packet, ray]]
+                    # The near plane, which a fisheye's outermost rays would never cross.
+                    work[NEAR, ray] = clip / _larger(-rays[packet, 2, ray], HALF)
                 for shape in lists[1, :near]:
                     _intersect(rays[packet], kind[shape], size[shape], local[shape], shape, work, winner)
-                looks = kind, size, rotations[frame], paints[frame], landmark, hits[2][frame]
-                _shade(rays[packet], pixels[packet], looks, shots, frame, textures, local, work, winner)
+                    if not (kind[shape] == PLANE or SPHERE <= kind[shape] <= BOX):
+                        _intersect_mesh(cones[packet], meshes, local[shape], shape, work, winner)
+                looks = kind, size, paints[frame], landmark
+                _shade(rays[packet], looks, shots, frame, textures, local, work, winner)
                 if part < 0:
                     for ray in range(RAYS):
                         depth[pixels[packet, ray]] = work[3, ray]
@@ -188,7 +205,7 @@ def _roots(a: Any, b: Any, c: Any) -> Any:
 
 @_inlined
 def _keep(work: Any, winner: Any, ray: int, distance: Any, hit: Any, shape: int) -> None:
-    nearer = hit & (distance > ZERO) & (distance < work[3, ray])
+    nearer = hit & (distance > work[NEAR, ray]) & (distance < work[3, ray])
     work[3, ray] = distance if nearer else work[3, ray]
     winner[ray] = shape if nearer else winner[ray]
 
@@ -241,6 +258,42 @@ def _intersect(rays: Any, kind: int, size: Any, local: Any, shape: int, work: An
             _keep(work, winner, ray, _roots(ONE, along, x * x + y * y + above * above - first * first)[0], True, shape)
 
 
+@_compiled
+def _intersect_mesh(cone: Any, meshes: Any, local: Any, shape: int, work: Any, winner: Any) -> None:
+    """The same for a mesh, once ``work`` has the rays' directions. It also keeps how brightly each hit is lit."""
+    spans, spheres, starts, triangles = meshes
+    x, y, z = local[9], local[10], local[11]
+    u = local[0] * cone[0] + local[1] * cone[1] + local[2] * cone[2]
+    v = local[3] * cone[0] + local[4] * cone[1] + local[5] * cone[2]
+    w = local[6] * cone[0] + local[7] * cone[1] + local[8] * cone[2]
+    for cluster in range(spans[shape], spans[shape + 1]):
+        a, b, c = spheres[cluster, 0] - x, spheres[cluster, 1] - y, spheres[cluster, 2] - z
+        along = a * u + b * v + c * w
+        if np.sqrt(abs(a * a + b * b + c * c - along * along)) * cone[3] - along * cone[4] > spheres[cluster, 3]:
+            continue
+        for face in range(starts[cluster], starts[cluster + 1]):
+            ax, ay, az = triangles[face, 0] - x, triangles[face, 1] - y, triangles[face, 2] - z
+            nx, ny, nz = triangles[face, 9], triangles[face, 10], triangles[face, 11]
+            offset = ax * nx + ay * ny + az * nz
+            if offset >= ZERO:
+                continue
+            bx, by, bz = triangles[face, 3] - x, triangles[face, 4] - y, triangles[face, 5] - z
+            cx, cy, cz = triangles[face, 6] - x, triangles[face, 7] - y, triangles[face, 8] - z
+            # A ray meets the triangle if it is inside the three planes through the camera and an edge.
+            p = ay * bz - az * by, az * bx - ax * bz, ax * by - ay * bx
+            q = by * cz - bz * cy, bz * cx - bx * cz, bx * cy - by * cx
+            r = cy * az - cz * ay, cz * ax - cx * az, cx * ay - cy * ax
+            for ray in range(RAYS):
+                a, b, c = work[0, ray], work[1, ray], work[2, ray]
+                side = _larger(a * p[0] + b * p[1] + c * p[2], a * q[0] + b * q[1] + c * q[2])
+                t = offset / (a * nx + b * ny + c * nz - TINY)
+                is_inside = _larger(side, a * r[0] + b * r[1] + c * r[2]) <= ZERO
+                nearer = is_inside & (t > work[NEAR, ray]) & (t < work[3, ray])
+                work[3, ray], winner[ray] = t if nearer else work[3, ray], shape if nearer else winner[ray]
+                light = nx * local[12] + ny * local[13] + nz * local[14]
+                work[LIT, ray] = light if nearer else work[LIT, ray]
+
+
 @_inlined
 def _normal(kind: int, size: Any, shape: int, x: Any, y: Any, z: Any) -> Any:
     """The outward direction at a point on a primitive, of any length."""
@@ -259,11 +312,9 @@ def _normal(kind: int, size: Any, shape: int, x: Any, y: Any, z: Any) -> Any:
 
 
 @_compiled
-def _shade(
-    rays: Any, pixels: Any, looks: Any, shots: Any, frame: int, textures: Any, local: Any, work: Any, winner: Any
-) -> None:
+def _shade(rays: Any, looks: Any, shots: Any, frame: int, textures: Any, local: Any, work: Any, winner: Any) -> None:
     """Put each ray's colour in rows 4 to 6 of ``work``, and whether it meets a landmark in row 7."""
-    kinds, size, rotation, paint, landmark, normals = looks
+    kinds, size, paint, landmark = looks
     ambient, diffuse, sky = shots[3][frame], shots[4][frame], shots[5][frame]
     is_uniform = False
     for ray in range(RAYS):
@@ -282,15 +333,11 @@ def _shade(
         z = local[shape, 11] + local[shape, 6] * a + local[shape, 7] * b + local[shape, 8] * c
         if kind == PLANE:
             lit = local[shape, 14]
-        else:
-            if SPHERE <= kind <= BOX:
-                u, v, w = _normal(kind, size, shape, x, y, z)
-            else:
-                a, b, c = normals[pixels[ray], 0], normals[pixels[ray], 1], normals[pixels[ray], 2]
-                u = rotation[shape, 0, 0] * a + rotation[shape, 1, 0] * b + rotation[shape, 2, 0] * c
-                v = rotation[shape, 0, 1] * a + rotation[shape, 1, 1] * b + rotation[shape, 2, 1] * c
-                w = rotation[shape, 0, 2] * a + rotation[shape, 1, 2] * b + rotation[shape, 2, 2] * c
+        elif SPHERE <= kind <= BOX:
+            u, v, w = _normal(kind, size, shape, x, y, z)
             lit = (u * local[shape, 12] + v * local[shape, 13] + w * local[shape, 14]) / np.sqrt(u * u + v * v + w * w)
+        else:
+            lit = work[LIT, ray]
         lit, blend = _larger(lit, ZERO), ZERO
         if scale > ZERO:
             # Sheared along z, so that every face shows the pattern.

@@ -11,13 +11,18 @@ from tutee.arrays import Array
 from tutee.errors import InputError, unknown
 from tutee.render import scenery as scenes
 from tutee.render.batch import Batch
-from tutee.render.camera import plain_colours
+from tutee.render.clusters import Clusters
 from tutee.render.eye import Eye, Scenery
-from tutee.render.lens import directions, packets
-from tutee.render.raycast import FAR, PRIMITIVES, Frames, Hits, Shapes, Shots, draw
+from tutee.render.lens import Optics, packets
+from tutee.render.raycast import PRIMITIVES, Frames, Shapes, Shots, draw
+from tutee.render.shapes import plain_colours, shown_geoms, shown_triangles
 
 CHUNK = 256
 """Frames that are prepared together."""
+DETAIL = 1.0
+"""Pixels. A mesh keeps the features that are larger, as seen from where it first lies."""
+FINEST_ZOOM = 0.25
+"""Degrees to which a field of view that varies is rounded, so that few sets of rays are needed."""
 
 
 def camera_index(model: mujoco.MjModel, eye: Eye) -> int:
@@ -26,36 +31,51 @@ def camera_index(model: mujoco.MjModel, eye: Eye) -> int:
     if eye.camera is not None and eye.camera not in names:
         raise unknown("camera", eye.camera, names)
     index = 0 if eye.camera is None else names.index(eye.camera)
-    if model.cam_projection[index] != mujoco.mjtProjection.mjPROJ_PERSPECTIVE:
-        raise InputError(f"The camera {names[index]!r} is orthographic. Camera policies need a perspective one.")
+    if model.cam_projection[index] == int(mujoco.mjtProjection.mjPROJ_ORTHOGRAPHIC):
+        raise InputError(
+            f"The camera {names[index]!r} is orthographic. Camera policies need a perspective or a fisheye one."
+        )
     return index
 
 
 class Renderer:
     """Draws one camera's images, ``resolution`` pixels a side, on ``threads`` cores (0 for all)."""
 
-    def __init__(self, model: mujoco.MjModel, eye: Eye, resolution: int, threads: int = 0):
+    def __init__(self, model: mujoco.MjModel, eye: Eye, resolution: int, threads: int = 0, zooms: bool = False):
         self._camera, self._eye, self.resolution = camera_index(model, eye), eye, resolution
         model = copy.copy(model)
         model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_CONSTRAINT | mujoco.mjtDisableBit.mjDSBL_SENSOR
         model.opt.enableflags = 0
-        colours = plain_colours(model)
-        shown = (model.geom_group <= 2) & (colours[:, 3] > 0)
-        self._geoms = np.flatnonzero(shown)
-        # MuJoCo's own rays find the meshes and height fields, which are put in group 0.
-        self._meshes = np.flatnonzero(shown & ~np.isin(model.geom_type, PRIMITIVES))
-        model.geom_group[:] = 1
-        model.geom_group[self._meshes] = 0
+        colours, shown = plain_colours(model), shown_geoms(model)
+        self._geoms, self._zooms = shown, zooms
         self._batch = Batch(model, CHUNK, threads)
         self._pool = ThreadPoolExecutor(self._batch.nthread)
-        self._lens = resolution, float(model.cam_fovy[self._camera]), self._eye.fisheye
+        self._optics = Optics.of(model, self._camera, equidistant=eye.fisheye)
+        self._meshes = self._clusters(model)
+        self._near = float(model.vis.map.znear * model.stat.extent)
         self._paint = np.pad(colours[shown, :3], [(0, 0), (0, 5)])
         self._landmark = np.isin(model.geom_bodyid[shown], _landmarks(model, self._eye))
         for name in ("geom_xpos", "geom_xmat", "cam_xpos", "cam_xmat"):
             self._batch.bind(name)
 
+    def _clusters(self, model: mujoco.MjModel) -> Clusters:
+        data, meshes = mujoco.MjData(model), {}
+        mujoco.mj_resetDataKeyframe(model, data, 0)
+        mujoco.mj_fwdPosition(model, data)
+        pixel = 2 * min(self._optics.half) / self.resolution
+        for shape in np.flatnonzero(~np.isin(model.geom_type[self._geoms], PRIMITIVES)):
+            geom = self._geoms[shape : shape + 1]
+            distance = max(
+                np.linalg.norm(data.geom_xpos[geom] - data.cam_xpos[self._camera]), model.geom_rbound[geom[0]]
+            )
+            meshes[int(shape)] = shown_triangles(model, geom, DETAIL * pixel * distance)[0]
+        return Clusters.of(meshes, len(self._geoms))
+
     def frames(self, poses: Array, numbers: Array, scenery: Scenery, canonical: bool = False) -> Frames:
-        """The view of each pose in the scene of each number; with ``canonical``, in that scene's canonical form."""
+        """The view of each pose in the scene of each number; with ``canonical``, in that scene's canonical form.
+
+        If ``zooms``, the columns that follow a pose hold each camera's ``fovy``.
+        """
         count, side = len(poses), self.resolution
         out = Frames(np.zeros((count, side**2, 3), np.uint8), *np.zeros((2, count, side**2), np.float32))
         for start in range(0, 0 if scenery == "blank" else count, CHUNK):
@@ -70,7 +90,7 @@ class Renderer:
         batch, count, geoms = self._batch, len(poses), self._geoms
         model = batch.model
         ends = model.nq + model.nmocap * np.array([0, 3, 7])
-        batch.qpos[:count], positions, rotations, _ = np.split(poses, ends, axis=1)
+        batch.qpos[:count], positions, rotations, rest = np.split(poses, ends, axis=1)
         batch.mocap_pos[:count] = positions.reshape(count, model.nmocap, 3)
         batch.mocap_quat[:count] = rotations.reshape(count, model.nmocap, 4)
         batch.forward(np.arange(count), mujoco.mjtStage.mjSTAGE_POS)
@@ -91,34 +111,19 @@ class Renderer:
             reserved = self._paint[self._landmark, :3]
             shapes = shapes._replace(paint=scenes.random_paint(shapes, random, reserved))
             shots = scenes.random_shots(shots, random, reserved)
-        scene = packets(*self._lens), Shapes(*map(_single, shapes)), Shots(*map(_single, shots)), self._hits(shots)
-        cuts = np.linspace(0, count, min(batch.nthread, -(-count // 8)) + 1).astype(int)
-        own, *others = itertools.starmap(range, itertools.pairwise(cuts))
-        helping = [self._pool.submit(draw, *scene, scenes.textures(), out, rows) for rows in others]
-        draw(*scene, scenes.textures(), out, own)
+        scene = Shapes(*map(_single, shapes)), Shots(*map(_single, shots)), self._meshes, self._near, scenes.textures()
+        if self._zooms:
+            angles = FINEST_ZOOM * np.rint(rest[:, self._camera] / FINEST_ZOOM)
+            lenses = [Optics.of(model, self._camera, angle, self._eye.fisheye) for angle in angles]
+            jobs = [(optics, range(row, row + 1)) for row, optics in enumerate(lenses)]
+        else:
+            cuts = np.linspace(0, count, min(batch.nthread, -(-count // 8)) + 1).astype(int)
+            jobs = [(self._optics, range(*pair)) for pair in itertools.pairwise(cuts)]
+        own, *others = [(packets(self.resolution, optics), *scene, out, rows) for optics, rows in jobs]
+        helping = [self._pool.submit(draw, *job) for job in others]
+        draw(*own)
         for helper in helping:
             helper.result()
-
-    def _hits(self, shots: Shots) -> Hits:
-        """Where rays meet meshes. Only those that pass through a mesh's bounding sphere are cast."""
-        batch, meshes = self._batch, self._meshes
-        shape = len(shots.position), self.resolution**2 if len(meshes) else 0
-        hits = Hits(np.full(shape, FAR), np.full(shape, -1, np.int32), np.zeros((*shape, 3), np.float32))
-        if not len(meshes):
-            return hits
-        ahead, group = directions(*self._lens).reshape(-1, 3), np.array([1, 0, 0, 0, 0, 0], np.uint8)
-        for row, (origin, turn) in enumerate(zip(shots.position, shots.rotation, strict=True)):
-            rays, offsets = ahead @ turn.T, batch.geom_xpos[row, meshes] - origin
-            beyond = np.square(offsets).sum(axis=1) - batch.model.geom_rbound[meshes] ** 2
-            cast = np.flatnonzero((offsets @ rays.T >= np.where(beyond > 0, abs(beyond) ** 0.5, -FAR)[:, None]).any(0))
-            if len(cast):
-                distance, geom, normal = (
-                    one[0] for one in batch.ray(origin, rays[cast], group, ids=[row], normal=True)
-                )
-                met = geom >= 0
-                hits.distance[row, cast[met]], hits.normal[row, cast[met]] = distance[met], normal[met]
-                hits.shape[row, cast[met]] = np.searchsorted(self._geoms, geom[met])
-        return hits
 
 
 def _single(values: Array) -> Array:

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tutee.arrays import Array
-from tutee.render.camera import SKY, TOWARDS_LIGHT
 from tutee.render.raycast import BOX, CYLINDER, PLANE, SPHERE, TEXELS, Shapes, Shots
+from tutee.render.view import SKY, TOWARDS_LIGHT
 
 WALLS, OBJECTS, DISTRACTORS = 4, 8, 6
 WALL_COLOUR, OBJECT_COLOUR = (0.3, 0.47, 1.0), (0.69, 0.23, 0.18)

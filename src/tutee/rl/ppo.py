@@ -1,6 +1,7 @@
 """Proximal policy optimisation: its state, and one round of collecting and improving."""
 
 import math
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
@@ -16,12 +17,13 @@ from tutee.policy.reader import Reader
 from tutee.policy.settings import require_room
 from tutee.policy.weights import named, nested, recalled
 from tutee.rl import curriculum as curricula
+from tutee.rl import symmetry
 from tutee.rl.collect import Collector, CollectorState, Rollout
 from tutee.rl.ppo_settings import PPOSettings
 from tutee.rl.ppo_update import ActorWeights, Hyperparameters, improve_actor, improve_critic, prepare
 from tutee.sim.control import ControlTask
 from tutee.sim.environment import episode_seeds
-from tutee.spaces import Observation
+from tutee.spaces import Mirror, Observation
 
 FIRST_STEP_SIZE, LARGEST_STEP_SIZE, CRITIC_STEP_SIZE = 5e-4, 3e-3, 1e-3
 """Where the actor's step size is steered. The critic's still falls linearly."""
@@ -85,6 +87,9 @@ class PPOTrainer(Trainer[State]):
         body = self._body(self._readers[0], 0.01)
         self.blueprint = settings.blueprint(environment.spaces, self._readers[0], body, Actor(), lens)
         self._critic = settings.seeing(self._readers[-1], self._body(self._readers[-1], 1.0))
+        self._actor, self._mirrors = self.blueprint.network, list[Mirror]()
+        if settings.mirror:
+            self._use_symmetry(job.task.part_mirrors())
         self._curriculum: Any = settings.curriculum or job.task.default_curriculum
         self._length = self.settings.rollout
         self._rows = self._length * environment.size
@@ -115,10 +120,27 @@ class PPOTrainer(Trainer[State]):
             raise InputError("A network that reads images itself must also keep its own memory. Leave out recurrent.")
         return GRU(self.settings.recurrent, body) if self.settings.recurrent else body
 
+    def _use_symmetry(self, parts: Mapping[str, Mirror]) -> None:
+        mirrors = [mirror for reader in self._readers if (mirror := symmetry.input_mirror(parts, reader))]
+        is_known = "action" in parts and len(mirrors) == len(self._readers) and self.actions.is_continuous
+        if is_known and isinstance(self._actor, Dense) and isinstance(self._critic, Dense):
+            self._mirrors = mirrors
+            self._actor = symmetry.Equivariant(self._actor, mirrors[0], parts["action"])
+            self._critic = symmetry.Equivariant(self._critic, mirrors[-1], Mirror.of([1]))
+
+    def _normalisers(self, observations: Sequence[Moments]) -> tuple[Normaliser, ...]:
+        if self._mirrors:
+            observations = [*map(symmetry.symmetric, observations, self._mirrors)]
+        return tuple(one.normaliser(self.settings.deviation_floor) for one in observations)
+
     def init(self) -> State:
         settings, start = self.settings, self.job.start
         rng = np.random.default_rng(seed_stream(self.job.seed, "weights"))
         actor, seen = self.blueprint.init(rng, self.actions.size, start)
+        if isinstance(self._actor, symmetry.Equivariant):
+            actor = (
+                self._actor.tied(actor) if start else self._actor.init(rng, self._readers[0].width, self.actions.size)
+            )
         deviation = np.full(self.actions.size, np.log(settings.exploration), np.float32)
         critic = self._critic.init(rng, self._readers[-1].width, 1)
         own, returns, extras = Moments.empty((self._readers[-1].width,)), Moments.empty(), start.extras if start else {}
@@ -166,18 +188,19 @@ class PPOTrainer(Trainer[State]):
         settings, share_done = self.settings, state.rounds * self._rows / self.total
         rng = np.random.default_rng(seed_stream(self.job.seed, f"round {state.rounds}"))
         self.environment.levels = curricula.levels(self._curriculum, share_done, state.level, settings.first_level)
-        weights, floor = state.actor.weights, settings.deviation_floor
-        parameters = state.observations[0].normaliser(floor), weights.layers
+        weights = state.actor.weights
+        if settings.final_exploration:
+            deviation = np.interp(share_done, (0, 1), np.log([settings.exploration, settings.final_exploration]))
+            weights = weights._replace(log_deviation=np.full(self.actions.size, deviation, np.float32))
+            state = state._replace(actor=state.actor._replace(weights=weights))
+        parameters = self._normalisers(state.observations)[0], weights.layers
         noise = self._noise(rng, np.asarray(weights.log_deviation))
         collector, rollout, metrics = self._collector.collect(state.collector, parameters, noise)
 
         pairs = list(zip(state.observations, rollout.observation, strict=True))
         observations = tuple(moments.add(seen.vectors[rollout.valid]) for moments, seen in pairs)
         # A new actor's outputs are near zero whatever it sees, so its first rollout can seed the normaliser.
-        normalisers = tuple(
-            (old if old.samples else new).normaliser(floor)
-            for old, new in zip(state.observations, observations, strict=True)
-        )
+        normalisers = self._normalisers(state.observations if state.observations[0].samples else observations)
         discounted, returns, rollout = _scale_rewards(state.discounted, state.returns, rollout, settings.discount)
         actor, critic, memory, losses = self._improve(state, normalisers, rollout, rng, share_done)
 
@@ -200,7 +223,7 @@ class PPOTrainer(Trainer[State]):
         rng: np.random.Generator,
         share_done: float,
     ) -> tuple[adam.Adam, adam.Adam, Array, dict[str, float]]:
-        settings, network = self.settings, self.blueprint.network
+        settings, network = self.settings, self._actor
         numbers = Hyperparameters(*(getattr(settings, name) for name in Hyperparameters._fields))
         numbers = numbers._replace(learning_rate=(settings.learning_rate or CRITIC_STEP_SIZE) * (1 - share_done))
         own = numbers if settings.learning_rate else numbers._replace(learning_rate=state.step_size)
@@ -230,7 +253,7 @@ class PPOTrainer(Trainer[State]):
         extras |= (
             named("observations", seen[0]) | named("critic_observations", seen[-1]) | named("returns", state.returns)
         )
-        return self.blueprint.policy(layers, seen[0].normaliser(self.settings.deviation_floor), extras).to_model()
+        return self.blueprint.policy(layers, self._normalisers(seen)[0], extras).to_model()
 
     def close(self) -> None:
         if self._helper:

@@ -74,6 +74,10 @@ class PPOSettings(PolicyMethod):
         "first deviation of continuous actions, in half-ranges (default: 0.7, or in a long run less for many actions)",
         above=0,
     )
+    final_exploration: float | None = setting(
+        None, "the last deviation, to which it falls geometrically (default: it is learned)", above=0, yields=True
+    )
+    mirror: bool = setting(True, "treat left and right alike, if the task does and the network is dense", yields=True)
     deviation_floor: float | None = setting(None, FLOOR_HELP, above=0)
     curriculum: curricula.Curriculum | None = setting(
         None,

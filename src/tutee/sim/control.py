@@ -16,6 +16,7 @@ from tutee.sim.agents import Agent, as_agent, most_rows
 from tutee.sim.environment import Environment, evaluation_seeds
 from tutee.sim.gymnasium_out import SingleEnv
 from tutee.sim.rollout import outcomes
+from tutee.spaces import Mirror
 
 NO_CAMERA = (
     "This task has no camera. Camera policies need a tutee.MujocoTask whose model has one. "
@@ -60,6 +61,10 @@ class ControlTask(Task):
     def demonstrator(self, environment: Environment) -> Callable[[Array], Array] | None:
         """The task's scripted teacher for one of its environments: from flat observations to physical actions."""
         return None
+
+    def part_mirrors(self) -> Mapping[str, Mirror]:
+        """For a task that treats left and right alike: the mirror of each part, by its name, and of ``"action"``."""
+        return {}
 
     @property
     def singles(self) -> Sequence[Self]:

@@ -7,18 +7,20 @@ import msgspec
 
 from tutee.errors import InputError
 from tutee.spaces.actions import Actions
+from tutee.spaces.mirror import Mirror
 from tutee.spaces.observations import Observation, Observations, Selection
 from tutee.spaces.parts import Part
 
-__all__ = ["Actions", "Observation", "Observations", "Part", "Selection", "Spaces"]
+__all__ = ["Actions", "Mirror", "Observation", "Observations", "Part", "Selection", "Spaces"]
 
 
 class Spaces(msgspec.Struct, frozen=True):
-    """A task's observations and actions, and the seconds between actions if it knows them."""
+    """A task's observations and actions, the seconds between actions if it knows them, and its metadata as JSON."""
 
     observations: Observations
     actions: Actions
     period: float | None = None
+    metadata: tuple[tuple[str, str], ...] = ()
 
     @classmethod
     def of(cls, observations: gymnasium.Space[Any], actions: gymnasium.Space[Any], environment: object) -> "Spaces":
@@ -30,7 +32,7 @@ class Spaces(msgspec.Struct, frozen=True):
 
     def seeing(self, observations: Observations) -> "Spaces":
         """The same actions and period, with other observations."""
-        return Spaces(observations, self.actions, self.period)
+        return Spaces(observations, self.actions, self.period, self.metadata)
 
     def require(self, other: "Spaces", what: str) -> None:
         """Refuse ``what``, which was made for ``other``, unless this task has its observation's parts and its

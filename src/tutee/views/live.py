@@ -52,8 +52,10 @@ class Viewer(Settings):
             def on_change(self, event: messages.StepControlSnapshot) -> None:
                 self.paused, self.speed = event.pause_state != sim.PauseState.UNPAUSED, event.speed / 100
 
+        from tutee.views.driving import Driver
+
         controls = Controls()
-        with self.launch([controls]) as handle:
+        with self.launch([controls, Driver(live)]) as handle:
             ahead, before = 0.0, time.monotonic()
             while handle.is_running():
                 now = time.monotonic()

@@ -1,14 +1,17 @@
 """Replays as GIF, WebP or MP4, encoded a frame at a time."""
 
+import contextlib
 import io
 import subprocess
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO
 
 from PIL import GifImagePlugin, Image
 from threadpoolctl import threadpool_limits
+from tqdm import tqdm
 
+from tutee.arrays import Array
 from tutee.errors import InputError, import_extra
 from tutee.figures import Picture, Replay
 from tutee.runs import storage
@@ -33,8 +36,8 @@ class Video(Settings):
             import_extra("imageio_ffmpeg", "mp4")
 
         def write(replay: Replay) -> None:
-            with storage.replacing(path) as temporary, threadpool_limits(1, "blas"):
-                encode(replay, temporary)
+            with storage.replacing(path) as temporary, _drawing(replay, replay.frames) as watched:
+                encode(watched, temporary)
 
         return write
 
@@ -45,9 +48,21 @@ def moving_picture(title: str, replay: Replay, caption: str = "", whole: bool = 
     if frames < replay.frames:
         caption += f" Cut after {LONGEST_IN_A_PAGE * replay.period:.0f} s; `tutee play --video` gives it all."
     encoded = io.BytesIO()
-    with threadpool_limits(1, "blas"):
-        _webp(Replay(frames, replay.period, replay.draw), encoded)
+    with _drawing(replay, frames) as watched:
+        _webp(watched, encoded)
     return Picture(title, encoded.getvalue(), "webp", caption.strip())
+
+
+@contextlib.contextmanager
+def _drawing(replay: Replay, frames: int) -> Iterator[Replay]:
+    """Its first frames. On a terminal, a bar appears once they have taken two seconds."""
+    with threadpool_limits(1, "blas"), tqdm(total=frames, desc="Drawing", delay=2, leave=False, disable=None) as bar:
+
+        def draw(frame: int) -> Array:
+            bar.update()
+            return replay.draw(frame)
+
+        yield Replay(frames, replay.period, draw)
 
 
 class _LaterFrames:

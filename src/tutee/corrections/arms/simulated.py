@@ -9,7 +9,7 @@ from scipy.optimize import least_squares
 
 from tutee.arrays import Array
 from tutee.corrections.arms.interface import STIFFNESS, TWIST_STIFFNESS, Arm, Reading, pose_of, rotation_of
-from tutee.render.camera import View
+from tutee.render.view import View
 
 VIEW = View((0.42, -0.02, 0.27), 1.65, azimuth=165, elevation=-20)
 BEADS = 40

@@ -1,4 +1,4 @@
-"""Pictures of foreign environments: MuJoCo's are ray-cast, and the others draw their own."""
+"""Pictures of foreign environments: tutee draws MuJoCo's, and the others draw their own."""
 
 import contextlib
 import copy
@@ -26,7 +26,7 @@ from tutee.sim.rollout import first_episodes
 def _scene(inner: Any) -> Scene | None:
     if not isinstance(getattr(inner, "model", None), mujoco.MjModel):
         return None
-    return Scene(copy.copy(inner.model), follow=True)
+    return Scene(copy.copy(inner.model))
 
 
 class _Drawing(Copies):

@@ -37,29 +37,6 @@ def limits(model: mujoco.MjModel, units: str = "") -> Actions:
     return Actions.box(low, high, tuple(names), (units,) * model.nu if units else ())
 
 
-def robot_joints(model: mujoco.MjModel) -> Array:
-    """Whether each joint is a hinge or a slide in a kinematic tree that some actuator moves."""
-    bodies: list[int] = []
-    for kind, (target, other) in zip(map(_TRANSMISSION, model.actuator_trntype), model.actuator_trnid, strict=True):
-        if kind == _TRANSMISSION.mjTRN_TENDON:
-            path = range(model.tendon_adr[target], model.tendon_adr[target] + model.tendon_num[target])
-            owners = {mujoco.mjtWrap.mjWRAP_JOINT: model.jnt_bodyid, mujoco.mjtWrap.mjWRAP_SITE: model.site_bodyid}
-            wraps = [(mujoco.mjtWrap(model.wrap_type[one]), model.wrap_objid[one]) for one in path]
-            bodies += [owners[wrap][index] for wrap, index in wraps if wrap in owners]
-        elif kind == _TRANSMISSION.mjTRN_BODY:
-            bodies.append(target)
-        elif kind in (_TRANSMISSION.mjTRN_JOINT, _TRANSMISSION.mjTRN_JOINTINPARENT) or (
-            kind == _TRANSMISSION.mjTRN_SO3 and other < 0
-        ):
-            bodies.append(model.jnt_bodyid[target])
-        else:
-            bodies += [model.site_bodyid[site] for site in (target, other) if site >= 0]
-    # A tendon's fixed end moves nothing.
-    roots = [model.body_rootid[body] for body in bodies if model.body_weldid[body]]
-    is_driven = np.isin(model.body_rootid[model.jnt_bodyid], roots)
-    return np.asarray(is_driven & (model.jnt_type >= int(mujoco.mjtJoint.mjJNT_SLIDE)))
-
-
 def strength_powers(model: mujoco.MjModel) -> dict[str, Array]:
     """The power of s by which to multiply each entry of these fields, for every force and its limits to be × s.
 

@@ -21,7 +21,17 @@ from tutee.sim.rollout import rollout
 from tutee.spaces import Actions, Observation, Observations, Part
 
 IMAGE = "image"
-UNDRAWN = ("body_pos", "body_quat", "geom_pos", "geom_quat", "geom_size", "geom_rgba", "cam_pos", "cam_quat")
+UNDRAWN = (
+    "body_pos",
+    "body_quat",
+    "geom_pos",
+    "geom_quat",
+    "geom_size",
+    "geom_rgba",
+    "cam_pos",
+    "cam_quat",
+    "cam_intrinsic",
+)
 """Frames are drawn from poses alone, so these fields must be the same in every episode."""
 NOTES = {
     "canonical": "Its camera shows canonical scenes.",
@@ -67,8 +77,12 @@ class Cameras(Environment):
         self._parts = inner.parts if isinstance(inner, Mixture) else [inner]
         self.size, self.graded, self.noisy = inner.size, inner.graded, inner.noisy
         # Each variant of a multitask has a model of its own.
+        self._zooms = any(part.sim.expanded("cam_fovy") is not None for part in self._parts)
         self._renderers = [
-            [Renderer(one.task.scene.model, eye, lens.resolution, one.sim.nthread) for eye in eyes(one.task).values()]
+            [
+                Renderer(one.task.scene.model, eye, lens.resolution, one.sim.nthread, self._zooms)
+                for eye in eyes(one.task).values()
+            ]
             for one in self._parts
         ]
         self._variants = np.repeat(np.arange(len(self._parts)), [part.size for part in self._parts])
@@ -90,12 +104,12 @@ class Cameras(Environment):
         self._inner.levels = self.levels
         step = self._inner.step(action)
         ended = step.terminated | step.truncated
-        before = self._scenes
+        before, angles = self._scenes, self._angles
         # A linear congruential generator of full period gives each row its next scene.
         following = before * np.uint32(1664525) + np.uint32(1013904223)
         self._scenes = np.where(ended | self.lens.shuffled, following, before)
         observation = self._shown(step.observation, self._is_read)
-        final = step.final._replace(images=observation.images, pose=self._numbered(step.final.pose, before))
+        final = step.final._replace(images=observation.images, pose=self._numbered(step.final.pose, before, angles))
         # Nothing follows a termination, so only an episode that is cut short needs its last image.
         if (rows := step.truncated & self._is_read).any():
             final = final.with_rows(rows, final.at(rows)._replace(images=self.images(final.pose[rows])))
@@ -104,8 +118,20 @@ class Cameras(Environment):
     def retire(self, rows: Array) -> None:
         self._is_read[rows] = False
 
-    def _numbered(self, poses: Array, scenes: Array) -> Array:
-        return np.column_stack([poses, self._variants, scenes])
+    def _numbered(self, poses: Array, scenes: Array, angles: Array) -> Array:
+        return np.column_stack([poses, angles, self._variants, scenes])
+
+    def _fields_of_view(self) -> Array:
+        """Each row's ``cam_fovy`` in the model that is drawn, if the task varies it; otherwise no columns."""
+        if not self._zooms:
+            return np.zeros((self.size, 0))
+        each = []
+        for part in self._parts:
+            drawn = part.task.scene.model
+            each.append(np.tile(drawn.cam_fovy, (part.size, 1)))
+            for index, own in enumerate(part.sim.expand("cam_fovy").T):
+                each[-1][:, drawn.camera(part.sim.model.camera(index).name or index).id] = own
+        return np.concatenate(each)
 
     def _shown(self, observation: Observation, rows: Array) -> Observation:
         for name in UNDRAWN:
@@ -114,7 +140,8 @@ class Cameras(Environment):
                     f"The task changes the model's {name} between episodes, which its camera would not show. "
                     "Move things as mocap bodies or by joints instead."
                 )
-        pose = self._numbered(observation.pose, self._scenes)
+        self._angles = self._fields_of_view()
+        pose = self._numbered(observation.pose, self._scenes, self._angles)
         images = self.images(pose[rows])
         if not rows.all():
             blanks = [np.zeros((self.size, *one.shape[1:]), np.uint8) for one in images]
@@ -145,7 +172,7 @@ class Cameras(Environment):
 
     def restore(self, snapshot: Tree) -> None:
         self._inner.restore(snapshot["inner"])
-        self._scenes = snapshot["scenes"].copy()
+        self._scenes, self._angles = snapshot["scenes"].copy(), self._fields_of_view()
 
     def close(self) -> None:
         self._inner.close()

@@ -3,21 +3,24 @@
 import functools
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
+import gymnasium
 import mujoco
 import numpy as np
 
 from tutee.arrays import Array
-from tutee.render.camera import View
 from tutee.render.eye import Eye, Scenery
 from tutee.render.scene import Scene
+from tutee.render.view import View
+from tutee.robots import Robot
+from tutee.robots.arm import robot_joints
+from tutee.robots.files import compile_spec, without_pictures
 from tutee.settings import setting
 from tutee.sim.control import ControlTask
 from tutee.sim.mujoco import actuators
 from tutee.sim.mujoco.physics import Delay, Friction, Mass, Noise, Strength, Variation
-from tutee.sim.mujoco.simulation import Simulation, compile_spec, load_spec
+from tutee.sim.mujoco.simulation import Simulation, Source, load_spec
 from tutee.spaces import Actions
 
 
@@ -51,16 +54,18 @@ class Definition(ControlTask):
     }
     """What ``randomize`` draws, by name."""
     action_units: ClassVar[str] = ""
-    view: ClassVar[View | None] = None
-    """Where pictures are taken from; by default the model's own free camera."""
+    view: ClassVar[View | str | None] = None
+    """Where pictures are taken from: a view, or the name of one of the model's cameras; by default its free camera."""
     trace: ClassVar[str | None] = None
     """A body whose path the replay draws."""
     eye: ClassVar[Eye | Sequence[Eye]] = Eye()
     """What camera policies look through, one or several; by default the model's first camera."""
 
     @abstractmethod
-    def model(self) -> str | Path | mujoco.MjSpec:
-        """An MJCF or URDF file (relative to the task's own), MJCF text, or a spec."""
+    def model(self) -> Source:
+        """A :class:`Robot`; or a file for MuJoCo to read as it is (relative to the task's own), MJCF text, or a
+        spec.
+        """
 
     def edit(self, spec: mujoco.MjSpec) -> None:
         """Change the model before it is compiled: add a goal to a robot's own file, say."""
@@ -88,7 +93,7 @@ class Definition(ControlTask):
         """More measures of an episode that ended now. Those with columns are kept for figures only."""
         return {}
 
-    def actions(self, model: mujoco.MjModel) -> Actions:
+    def actions(self, model: mujoco.MjModel) -> Actions | gymnasium.Space[Any]:
         """The limits of the actions; by default each actuator's ``ctrlrange``."""
         return actuators.limits(model, self.action_units)
 
@@ -111,7 +116,12 @@ class Definition(ControlTask):
 
     @functools.cached_property
     def _robot_joints(self) -> Array:
-        return actuators.robot_joints(self.compiled)
+        return robot_joints(self.compiled)
+
+    @property
+    def onnx_metadata(self) -> Mapping[str, Any]:
+        """What else a robot must know to run the policy. It goes into the ONNX file, as JSON."""
+        return {}
 
     def dress(self, spec: mujoco.MjSpec) -> None:
         """Add what only pictures and cameras need. It must add no joints or mocap bodies, and never slows training."""
@@ -124,15 +134,16 @@ class Definition(ControlTask):
     @functools.cached_property
     def scene(self) -> Scene:
         """The model that is drawn."""
-        spec = self.specification()
+        spec = self.specification(pictures=True)
         self.dress(spec)
         return Scene(compile_spec(spec), self.view, self.trace)
 
-    def specification(self) -> mujoco.MjSpec:
-        """A fresh description of the model, with the task's edits."""
-        spec = load_spec(self.model(), type(self))
+    def specification(self, pictures: bool = False) -> mujoco.MjSpec:
+        """A fresh description of the model, with the task's edits. A robot's ``pictures`` are only for drawing."""
+        source = self.model()
+        spec = load_spec(source, type(self))
         self.edit(spec)
-        return spec
+        return without_pictures(spec) if isinstance(source, Robot) and not pictures else spec
 
     def observe_with_variant(self, sim: Simulation) -> Array | Mapping[str, Array]:
         """The observation, to which multitask training adds a one-hot ``variant``."""

@@ -1,6 +1,7 @@
 """The batched contract on ``mujoco.batch``."""
 
 import copy
+import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -16,7 +17,7 @@ from tutee.sim.mujoco.latency import Latency, commanded_arrays
 from tutee.sim.mujoco.physics import BEYOND, JOINTS, Delay, Noise, Randomiser
 from tutee.sim.mujoco.sensing import Sensors, trace_readings
 from tutee.sim.mujoco.simulation import MORE_MEMORY, Simulation
-from tutee.spaces import Observation, Observations, Part, Spaces
+from tutee.spaces import Actions, Observation, Observations, Part, Spaces
 
 # MuJoCo answers these by quietly resetting the simulation, so they must be watched for.
 _DIVERGENCE = [
@@ -51,7 +52,12 @@ class MujocoEnvironment(Environment):
         self.own = Observations(tuple(Part(path, values.shape[1:]) for path, values in self._observed().items()))
         """The parts that the task's ``observe`` gives."""
         parts = (*self.own.hidden().parts, Part((JOINTS,), self._joints().shape[1:])) if joints else self.own.parts
-        self.spaces = Spaces(Observations(parts), task.actions(model), model.opt.timestep * task.substeps)
+        actions = task.actions(model)
+        actions = actions if isinstance(actions, Actions) else Actions.of(actions)
+        metadata = tuple(
+            (name, json.dumps(value, default=np.ndarray.tolist)) for name, value in task.onnx_metadata.items()
+        )
+        self.spaces = Spaces(Observations(parts), actions, model.opt.timestep * task.substeps, metadata)
         if is_random:
             self._prepare_randomising()
 

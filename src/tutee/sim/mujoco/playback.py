@@ -13,6 +13,7 @@ from tutee.arrays import Array
 from tutee.contracts import Live
 from tutee.figures import Replay
 from tutee.render.scene import Scene
+from tutee.render.view import View
 from tutee.sim.agents import Agent
 from tutee.sim.environment import Environment, evaluation_seeds
 from tutee.sim.rollout import poses
@@ -72,8 +73,8 @@ def _dotted(pixels: Array, points: Array) -> Array:
 def live(environment: Environment, agent: Agent, seed: int, scene: Scene) -> Live:
     """Endless episodes, for the browser."""
     model, data = scene.model, mujoco.MjData(scene.model)
-    if scene.view:
-        scene.view.make_default(model)
+    view = scene.view if isinstance(scene.view, View) else View.default(model)
+    view.make_default(model)
 
     def motion() -> Iterator[float]:
         for count in itertools.count():
@@ -83,4 +84,4 @@ def live(environment: Environment, agent: Agent, seed: int, scene: Scene) -> Liv
                 yield film.period
             yield PAUSE
 
-    return Live(model, data, motion())
+    return Live(model, data, motion(), view.follow)

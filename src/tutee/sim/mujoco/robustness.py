@@ -17,23 +17,24 @@ VALUES, EPISODES = 7, 60
 
 def charts(variants: Mapping[str, Definition], learned: object) -> list[Chart]:
     """A chart for each parameter, with a line for each variant. Every value meets the same episodes."""
-    drawn = []
+    # A task with long episodes evaluates few, and so does this.
+    drawn, episodes = [], min(EPISODES, next(iter(variants.values())).default_episodes // 2 + 1)
     for name, variation in next(iter(variants.values())).physics.items():
         values, lines = variation.wider(VALUES), []
         for label, single in variants.items():
-            environment, agent = single.driven_by(learned, VALUES * EPISODES)
+            environment, agent = single.driven_by(learned, VALUES * episodes)
             with contextlib.closing(environment):
                 inner = environment.unwrapped
                 assert isinstance(inner, MujocoEnvironment) and inner.randomiser
-                inner.randomiser.pinned = {name: values.repeat(EPISODES)}
-                results = outcomes(environment, agent, evaluation_seeds(0, EPISODES) * VALUES)
+                inner.randomiser.pinned = {name: values.repeat(episodes)}
+                results = outcomes(environment, agent, evaluation_seeds(0, episodes) * VALUES)
             metric = "success" if "success" in results else "return"
-            mean, low, high = np.array([estimate(row) for row in results[metric].reshape(VALUES, EPISODES)]).T
+            mean, low, high = np.array([estimate(row) for row in results[metric].reshape(VALUES, episodes)]).T
             lines.append(Line(values, mean, label or metric, low, high))
         heights = [0, 1] if metric == "success" else [min(x.low.min() for x in lines), max(x.high.max() for x in lines)]
         corners = [variation.low, variation.high, variation.high, variation.low], np.repeat(heights, 2)
         layers: list[Line | Area] = [*lines, Area(*corners, "trained range", "#9aa3b0")]
-        caption = f"{EPISODES} episodes at each value, with the other parameters drawn from their ranges."
+        caption = f"{episodes} episodes at each value, with the other parameters drawn from their ranges."
         title = f"{metric.capitalize()} against {name}"
         drawn.append(Chart(title, f"{name} ({variation.unit})", metric, layers, caption))
     return drawn

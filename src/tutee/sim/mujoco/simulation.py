@@ -4,9 +4,10 @@ import contextlib
 import hashlib
 import inspect
 import operator
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import mujoco
 import numpy as np
@@ -14,6 +15,8 @@ import numpy as np
 from tutee.arrays import Array
 from tutee.errors import InputError, RunError
 from tutee.render.batch import Batch, SimulationError
+from tutee.robots import Robot
+from tutee.robots.files import compile_spec, parsed
 from tutee.sim.mujoco.callbacks import unprofiled
 
 _MAIN_FIELDS = """opt.timestep opt.gravity body_parentid body_pos body_mass jnt_type jnt_axis jnt_range dof_damping
@@ -148,9 +151,9 @@ class Simulation(Batch):  # type: ignore[misc]
         if self._sets_constants:
             self.set_const()
 
-    def advance(self, substeps: int) -> None:
-        """Step the physics. Derived fields that the task reads describe the new state, not the one before."""
-        stage = mujoco.mjtStage.mjSTAGE_VEL if self.derived else mujoco.mjtStage.mjSTAGE_NONE
+    def advance(self, substeps: int, renew: bool = True) -> None:
+        """Step the physics. With ``renew``, derived fields describe the new state, and not the one a step before."""
+        stage = mujoco.mjtStage.mjSTAGE_VEL if self.derived and renew else mujoco.mjtStage.mjSTAGE_NONE
         with unprofiled():
             self.step(None, substeps, stage)
 
@@ -172,21 +175,33 @@ def model_digests(models: Sequence[mujoco.MjModel]) -> dict[str, str]:
     return {"model": main.hexdigest(), f"model (as MuJoCo {mujoco.__version__} compiles it)": whole.hexdigest()}
 
 
-def model_path(source: Any, owner: type) -> Path | None:
+Source: TypeAlias = str | Path | mujoco.MjSpec | Robot
+
+
+def beside_task(owner: type, member: str) -> Path:
+    """The folder of the file in which a task's class defines that member."""
+    defining = next(base for base in owner.__mro__ if member in vars(base))
+    own = [one for one in (vars(defining)[member], *vars(defining).values()) if inspect.isfunction(one)]
+    module = getattr(sys.modules.get(defining.__module__), "__file__", None)
+    beside = Path(inspect.getfile(own[0]) if own else module or "").parent
+    return beside if beside.is_dir() else Path()
+
+
+def model_path(source: Source, owner: type) -> Path | None:
     """The MJCF file that a task names, if it names one. A relative path starts at the task's own file."""
-    if isinstance(source, mujoco.MjSpec) or (isinstance(source, str) and source.lstrip().startswith("<")):
+    if isinstance(source, mujoco.MjSpec | Robot) or (isinstance(source, str) and source.lstrip().startswith("<")):
         return None
     if not isinstance(source, str | Path):
-        raise InputError(f"model() must give a path, MJCF text or a mujoco.MjSpec, not {type(source).__name__}.")
-    defining = next(base for base in owner.__mro__ if "model" in vars(base))
-    beside = Path(inspect.getfile(vars(defining)["model"])).parent
-    return (beside if beside.is_dir() else Path()) / source
+        raise InputError(
+            f"model() must give a path, MJCF text, a mujoco.MjSpec or a tutee.Robot, not {type(source).__name__}."
+        )
+    return beside_task(owner, "model") / source
 
 
-def load_spec(source: Any, owner: type) -> mujoco.MjSpec:
+def load_spec(source: Source, owner: type) -> mujoco.MjSpec:
     """A fresh, editable description of a task's model."""
-    if isinstance(source, mujoco.MjSpec):
-        return source.copy()
+    if isinstance(source, mujoco.MjSpec | Robot):
+        return source.spec() if isinstance(source, Robot) else source.copy()
     path = model_path(source, owner)
     if path and not path.is_file():
         raise InputError(f"The model {path} does not exist. A relative path starts at the task's file.")
@@ -194,14 +209,4 @@ def load_spec(source: Any, owner: type) -> mujoco.MjSpec:
         raise InputError(
             f"MuJoCo knows a format only by a lower-case ending. Rename {path} to end in {path.suffix.lower()}."
         )
-    try:
-        return mujoco.MjSpec.from_file(str(path.absolute())) if path else mujoco.MjSpec.from_string(source)
-    except ValueError as error:
-        raise InputError(f"MuJoCo cannot read {path or 'the model'}: {' '.join(str(error).split())}") from None
-
-
-def compile_spec(spec: mujoco.MjSpec) -> mujoco.MjModel:
-    try:
-        return spec.compile()
-    except ValueError as error:
-        raise InputError(f"MuJoCo cannot compile the model: {' '.join(str(error).split())}") from None
+    return parsed(None, path.absolute()) if path else parsed(str(source), None)

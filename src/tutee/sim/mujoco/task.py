@@ -14,6 +14,7 @@ from tutee.contracts import Evaluation, Learned, Live, Tuned
 from tutee.errors import InputError, unknown
 from tutee.figures import Figure, Replay
 from tutee.render.eye import Lens
+from tutee.robots import Robot
 from tutee.settings import declared
 from tutee.sim.blocks import shares
 from tutee.sim.environment import Environment
@@ -110,8 +111,10 @@ class MujocoTask(Definition):
         return model_digests([task.compiled for task in self.singles])
 
     def assets(self) -> Sequence[Path]:
-        paths = {path.absolute() for task in self.singles if (path := model_path(task.model(), type(self)))}
-        return [Path(file) for path in paths for file in (path, *mujoco.mju_getXMLDependencies(str(path)))]
+        sources = [task.model() for task in self.singles]
+        paths = {path.absolute() for one in sources if (path := model_path(one, type(self)))}
+        files = [Path(file) for path in paths for file in (path, *mujoco.mju_getXMLDependencies(str(path)))]
+        return files + [file for one in sources if isinstance(one, Robot) for file in one.files]
 
     def evaluate(self, learned: object, episodes: int, seed: int) -> Evaluation:
         if self.variants:

@@ -1,0 +1,1 @@
+"""What a task for an arm is built from."""
