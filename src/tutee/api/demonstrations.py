@@ -12,6 +12,7 @@ from tutee.data.datasets import read_dataset
 from tutee.data.episodes import Demonstrations, Episode
 from tutee.data.frames import StoredFrames
 from tutee.data.performing import demonstrate
+from tutee.data.settings import DEMONSTRATOR
 from tutee.errors import InputError
 from tutee.imitation.logs import LogsTask
 from tutee.runs import migrations, storage
@@ -56,6 +57,7 @@ def _for_simulator(wanted: Input, plan: RunPlan, copy: Path) -> Demonstrations |
         return None
 
     def gather(one: Any) -> Demonstrations:
+        one = None if isinstance(one, str) and one == DEMONSTRATOR else one
         if _is_path(one) and Path(one, "run.json").exists():
             one = Run(one).actor(task)
         if one is None or callable(one) or isinstance(one, Agent):

@@ -23,12 +23,11 @@ from tutee.sim.control import ControlTask
 from tutee.sim.gymnasium.task import RegisteredTask
 
 
-class Recording(Settings):
-    """What to record."""
+class Capture(Settings):
+    """Which episodes to record, and what of them."""
 
     episodes: int = setting(50, "how many episodes", low=1, high=100_000)
     seed: int = setting(0, "which episodes; evaluations never use them", low=0, high=2**32 - 1)
-    format: Literal["minari", "lerobot"] = setting("minari", "of the dataset", yields=True)
     camera: bool = setting(False, "keep a MuJoCo task's camera images and its joints too", yields=True)
     resolution: int | None = setting(
         None, "pixels along each side of those images (default: the run's own, or 64)", low=16, high=1024, yields=True
@@ -44,6 +43,10 @@ class Recording(Settings):
         if own and self.resolution not in (None, own.resolution):
             raise InputError(f"The policy sees images of {own.resolution} pixels a side. Leave out resolution.")
         return own or Lens(self.resolution or 64)
+
+
+class Recording(Capture):
+    format: Literal["minari", "lerobot"] = setting("minari", "of the dataset", yields=True)
 
 
 def record(

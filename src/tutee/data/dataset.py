@@ -2,8 +2,10 @@
 
 import contextlib
 import math
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 from msgspec import structs
@@ -16,6 +18,8 @@ from tutee.data.matching import Matching
 from tutee.errors import InputError
 from tutee.sim.environment import Space
 from tutee.spaces import Observations, Part, Spaces
+
+_FAILURES = OSError, LookupError, ValueError, TypeError, AttributeError, AssertionError, RuntimeError
 
 
 @dataclass(frozen=True)
@@ -84,6 +88,13 @@ class Dataset:
         return Demonstrations(spaces, matched, self.name, (*unread, *matching.unused))
 
 
+def files_in(path: Path, suffixes: Sequence[str]) -> list[Path]:
+    """The file itself or those in a folder, if they have such a suffix, with ``2.csv`` before ``10.csv``."""
+    files = [one for one in path.iterdir() if not one.name.startswith(".")] if path.is_dir() else [path]
+    found = [one for one in files if one.suffix.lower() in suffixes]
+    return sorted(found, key=lambda one: re.sub(r"\d+", lambda digits: digits[0].zfill(20), one.name))
+
+
 def action_order(given: Sequence[str], wanted: Sequence[str]) -> slice | list[int]:
     """The columns that put actions in the wanted order, if both sides have the same names; or else all, as they are."""
     return [given.index(name) for name in wanted] if given and sorted(given) == sorted(wanted) else slice(None)
@@ -105,7 +116,7 @@ def at_the_end(flag: bool, steps: int) -> Array:
 @contextlib.contextmanager
 def reading(name: str, what: str, *others: type[Exception]) -> Iterator[None]:
     """Turn a library's failure to read a part of a dataset into one line. ``others`` are its own kinds of error."""
-    failures = (OSError, LookupError, ValueError, TypeError, AttributeError, AssertionError, RuntimeError, *others)
+    failures: tuple[type[Exception], ...] = (*_FAILURES, *others)
     try:
         yield
     except InputError:

@@ -1,21 +1,19 @@
-"""Recorded episodes, read as data: which reader a source needs, and those for Minari, ``.npz`` files and arrays."""
+"""Recorded episodes, read as data: which reader a source needs, and those for Minari and arrays."""
 
 import os
-import zipfile
-import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import msgspec
-import numpy as np
 
+from tutee.data.archives import read_archives
 from tutee.data.columns import Columns
-from tutee.data.dataset import Dataset, reading
+from tutee.data.dataset import Dataset, files_in, reading
 from tutee.data.episodes import FIELDS, Demonstrations
 from tutee.data.lerobot import INFO, read_lerobot
-from tutee.data.tables import SUFFIXES, read_tables, table_files
+from tutee.data.tables import SUFFIXES, read_tables
 from tutee.errors import InputError
 from tutee.settings import declared
 
@@ -46,9 +44,9 @@ def read_dataset(source: Any, name: str, columns: Columns | None = None) -> Data
 
             return read_robomimic(path, columns)
         case "CSV":
-            return read_tables(table_files(path), str(path), columns)
+            return read_tables(files_in(path, SUFFIXES), str(path), columns)
         case "npz":
-            return _read_npz(path)
+            return read_archives(path)
         case "Minari":
             return _read_minari(os.fspath(source), path)
     return _from_python(source, name)
@@ -65,8 +63,9 @@ def _recognise(name: str) -> tuple[str, Path]:
     for place in (given, lerobot_root() / name):
         if (place / INFO).is_file():
             return "LeRobot", place
-    if table_files(given):
-        return "CSV", given
+    for kind, suffixes in (("CSV", SUFFIXES), ("npz", [".npz"])):
+        if files_in(given, suffixes):
+            return kind, given
     if given.is_file() and given.suffix.lower() in (".hdf5", ".h5"):
         return "robomimic", given
     if not given.exists():
@@ -76,7 +75,7 @@ def _recognise(name: str) -> tuple[str, Path]:
         )
     raise InputError(
         f"{name} is not a Minari dataset, with data/{METADATA}, nor LeRobot's, with {INFO}. Name such a folder, a "
-        "robomimic .hdf5 file, an .npz file, or a .csv file or a folder of them."
+        "robomimic .hdf5 file, or an .npz or .csv file or a folder of them."
     )
 
 
@@ -107,18 +106,6 @@ def _fields(episode: Any) -> Mapping[str, Any]:
     """From a dictionary, or an object such as Minari's ``EpisodeData``."""
     named = episode if isinstance(episode, Mapping) else {name: getattr(episode, name, None) for name in FIELDS}
     return {name: values for name, values in named.items() if values is not None}
-
-
-def _read_npz(path: Path) -> Dataset:
-    try:
-        with path.open("rb") as file, np.load(file) as arrays:
-            return Dataset(str(path), [dict(arrays)])
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror or error}.") from None
-    except (ValueError, TypeError, EOFError, zipfile.BadZipFile, zlib.error):
-        raise InputError(
-            f"{path} is not a whole .npz file of numbers. Write it with numpy.savez, the episodes joined end to end."
-        ) from None
 
 
 class _Metadata(msgspec.Struct):

@@ -19,7 +19,9 @@ from tutee.sim.environment import Space
 from tutee.spaces import Actions, Observation, Observations, Part, Selection, Spaces
 
 T = TypeVar("T")
-FIELDS = ("observations", "actions", "rewards", "terminations", "truncations", "next_observations")
+PER_STEP = ("rewards", "terminations", "truncations", "interventions")
+"""The fields that hold one number for each step."""
+FIELDS = ("observations", "actions", *PER_STEP, "next_observations")
 ROUNDING = 1e-4
 """How far beyond its limit, in half-ranges, a recorded action may lie."""
 
@@ -32,6 +34,7 @@ class Episode(NamedTuple):
         actions: physical, T rows.
         terminated: whether it reached an end of its own, rather than being cut short.
         success: where the task defines it.
+        interventions: if a policy drove, whether a person had taken over from it at each step.
     """
 
     observations: Observation
@@ -39,6 +42,12 @@ class Episode(NamedTuple):
     rewards: Array | None = None
     terminated: bool | None = None
     success: bool | None = None
+    interventions: Array | None = None
+
+    @property
+    def imitated(self) -> Array:
+        """Whether each action is one to copy, unlike those of a policy that was being corrected."""
+        return np.ones(len(self.actions), bool) if self.interventions is None else self.interventions
 
     @property
     def pairs(self) -> tuple[Observation, Array]:
@@ -52,7 +61,8 @@ class Episode(NamedTuple):
             return self
         if self.terminated:
             return self._replace(observations=self.observations.at([*range(count), -1]))
-        return self._replace(actions=self.actions[:-1], rewards=np.asarray(self.rewards)[:-1])
+        marks = None if self.interventions is None else self.interventions[:-1]
+        return self._replace(actions=self.actions[:-1], rewards=np.asarray(self.rewards)[:-1], interventions=marks)
 
     def checksum(self) -> int:
         """Recognises an episode that a policy was trained on."""
@@ -115,13 +125,14 @@ class Demonstrations:
         for episode in self.episodes:
             seen = episode.observations
             stored = [one.checksums for one in seen.images if isinstance(one, StoredFrames)]
-            for field in (*stored, seen.vectors if stored else self.spaces.observations.flat(seen), *episode[1:4]):
+            numbers = seen.vectors if stored else self.spaces.observations.flat(seen)
+            for field in (*stored, numbers, *episode[1:4], episode.interventions):
                 digest.update(b"" if field is None else np.asarray(field, np.float32).tobytes())
         return digest.hexdigest()
 
     def raw(self) -> Iterator[dict[str, Raw]]:
         """Each recorded episode, in Minari's fields."""
-        for seen, actions, rewards, terminated, _ in self.episodes:
+        for seen, actions, rewards, terminated, _, marks in self.episodes:
             last = np.arange(len(actions)) == len(actions) - 1
             yield {
                 "observations": self.spaces.observations.raw(seen.map(np.asarray)),
@@ -129,7 +140,7 @@ class Demonstrations:
                 "rewards": rewards,
                 "terminations": last & bool(terminated),
                 "truncations": last & (not terminated),
-            }
+            } | ({} if marks is None else {"interventions": marks})
 
     def rewarded(self) -> "Demonstrations":
         """As a learner of values needs them: each step with its reward and its successor, and none misleading."""
@@ -164,6 +175,9 @@ class Demonstrations:
         count, outcomes = len(self.episodes), [one.success for one in self.episodes if one.success is not None]
         text = f"{count:,} episode{'s' * (count > 1)} of {self.steps / count:.1f} steps on average"
         text += f"; {sum(outcomes):,} succeeded" if outcomes else ""
+        if marks := [one.interventions for one in self.episodes if one.interventions is not None]:
+            stretches = sum(np.count_nonzero(np.diff(one, prepend=False) & one) for one in marks)
+            text += f"; {stretches:,} take-over{'s' * (stretches != 1)} of {sum(map(np.sum, marks)):,} steps in all"
         return f"{text}. Not read: {', '.join(self.unread)}" if self.unread else text
 
 
@@ -289,6 +303,7 @@ def _split(fields: Mapping[str, Raw], spaces: Spaces, with_last: bool) -> list[E
                 actions[start:stop],
                 columns["rewards"][start:stop] if "rewards" in columns else None,
                 bool(terminated[stop - 1]) if "terminations" in columns else None,
+                interventions=columns["interventions"][start:stop] != 0 if "interventions" in columns else None,
             )
         )
     return episodes

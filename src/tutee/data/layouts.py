@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tutee.arrays import Array
+from tutee.data.episodes import FIELDS
 from tutee.errors import InputError
 
 Fields = dict[str, Any]
@@ -22,6 +23,7 @@ NAMES = {
     "episode_starts": ("episode_start", "is_first", "first", "firsts", "starts", "resets", "reset"),
     "episode_index": ("episode_id", "episode_ids", "episode_idx", "episode", "episodes", "traj_id", "trajectory_id"),
     "frame_index": ("step_index", "step_id", "step", "steps", "timestep", "timesteps", "timestamp", "timestamps"),
+    "interventions": ("intervention", "is_intervention", "intervened"),
     "episode_ends": (),
     "episode_lengths": ("lengths", "traj_lengths", "ep_lengths", "ep_lens"),
     "mask": ("masks", "valid"),
@@ -205,13 +207,12 @@ def _rows(fields: Fields, start: int, stop: int, with_last: bool, shift: int = 0
 
 def _cut(fields: Fields) -> list[Fields]:
     """Split at every mark of an episode's start or end, leaving Minari's fields alone."""
-    minari = ("observations", "next_observations", "actions", "rewards", "terminations", "truncations")
     if not _shape(fields["actions"]) or not _shape(_leaf(fields["observations"])):
         return [fields]
     count = len(fields["actions"])
     extra = len(_leaf(fields["observations"])) - count
-    if not count or (fields.keys() <= {*minari, "mask"} and extra <= 1):
-        return [{name: fields[name] for name in minari if name in fields}]
+    if not count or (fields.keys() <= {*FIELDS, "mask"} and extra <= 1):
+        return [{name: fields[name] for name in FIELDS if name in fields}]
     stops = [*np.flatnonzero(_boundaries(fields, count)) + 1, count]
     lengths, done = np.diff([0, *stops]), _flags(fields, "dones", count)
     if "dones" in fields and "terminations" not in fields:
@@ -224,7 +225,7 @@ def _cut(fields: Fields) -> list[Fields]:
             f"observations has {count + extra} rows, but {count} actions in {len(stops)} episodes need {count}, or "
             f"{count + len(stops)} with each episode's last."
         )
-    kept = {name: fields[name] for name in minari if name in fields}
+    kept = {name: fields[name] for name in FIELDS if name in fields}
     for name in kept.keys() - {"observations"}:
         if _shape(_leaf(kept[name]))[:1] != (count,):
             raise InputError(f"{name} has shape {_shape(_leaf(kept[name]))}, but {count} actions need {count} rows.")

@@ -26,6 +26,8 @@ VERSIONS = ("v2.0", "v2.1", "v3.0")
 INDICES = ("timestamp", "frame_index", "episode_index", "index", "task_index")
 """Every dataset has these columns, and none is ever an input."""
 REWARD, DONE, TERMINATED = "next.reward", "next.done", "next.terminated"
+INTERVENTION = "intervention"
+"""LeRobot's DAgger recorder sets this while a person has taken over."""
 IMAGES_AT_ONCE = 32
 
 
@@ -75,10 +77,8 @@ def read_lerobot(folder: Path, columns: Columns) -> Dataset:
     name, info = str(folder), _read_info(folder)
     features, period = info.features, 1 / info.fps
     inputs, actions = _choose(features, columns, name)
-    cameras, outcomes = (
-        [key for key in inputs if features[key].dtype == "video"],
-        [key for key in (REWARD, DONE, TERMINATED) if key in features],
-    )
+    cameras = [key for key in inputs if features[key].dtype == "video"]
+    outcomes = [key for key in (REWARD, DONE, TERMINATED, INTERVENTION) if key in features]
     entries = _entries(folder, info, cameras)
     stored = {key: features[key] for key in (*inputs, *actions, *outcomes) if key not in cameras}
     tables = functools.cache(lambda path: _Table(folder, path, stored))
@@ -99,7 +99,8 @@ def read_lerobot(folder: Path, columns: Columns) -> Dataset:
                 "actions": np.hstack([own[key].reshape(entry.length, -1)[rows] for key in actions]),
                 "terminations": at_the_end(rows.stop == entry.length and ended[-1].item() != 0, rows.stop - rows.start),
             }
-            episodes.append(episode | ({"rewards": own[REWARD][rows]} if REWARD in own else {}))
+            optional = {"rewards": REWARD, "interventions": INTERVENTION}
+            episodes.append(episode | {field: own[key][rows] for field, key in optional.items() if key in own})
     labels = [features[key].labels() for key in actions]
     return Dataset(
         name,

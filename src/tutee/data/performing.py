@@ -14,7 +14,7 @@ from tutee.render.eye import Lens
 from tutee.sim.agents import Agent, Scripted, as_agent, most_rows
 from tutee.sim.control import ControlTask
 from tutee.sim.environment import Environment, episode_seeds, require_finite
-from tutee.sim.rollout import first_episodes
+from tutee.sim.rollout import Moment, first_episodes
 from tutee.spaces import Observation
 
 ROWS_WITH_IMAGES = 32
@@ -70,12 +70,14 @@ def perform(environment: Environment, agent: Agent, seeds: Sequence[int]) -> lis
         step = moment.step
         require_finite("observation", step.final.vectors[None], len(moments), environment.spaces)
         for row in np.flatnonzero(running & (step.terminated | step.truncated) & step.valid):
-            seen = [*(one.observation.at(row) for one in moments), step.final.at(row)]
-            actions, rewards = (
-                np.array(x) for x in zip(*((m.action[row], m.step.reward[row]) for m in moments), strict=True)
-            )
-            success = bool(step.outcome["success"][row]) if "success" in step.outcome else None
-            episodes[row] = Episode(
-                Observation.combine(np.array, seen), actions, rewards, bool(step.terminated[row]), success
-            )
+            episodes[row] = episode_of(moments, int(row))
     return [episodes[row] for row in sorted(episodes)]
+
+
+def episode_of(moments: Sequence[Moment], row: int) -> Episode:
+    """One row of the moments since a reset."""
+    last = moments[-1].step
+    seen = [*(one.observation.at(row) for one in moments), last.final.at(row)]
+    actions, rewards = np.array([x.action[row] for x in moments]), np.array([x.step.reward[row] for x in moments])
+    success = bool(last.outcome["success"][row]) if "success" in last.outcome else None
+    return Episode(Observation.combine(np.array, seen), actions, rewards, bool(last.terminated[row]), success)

@@ -11,24 +11,18 @@ import numpy as np
 from tutee.arrays import Array, Raw
 from tutee.data.columns import Columns, chosen
 from tutee.data.dataset import Dataset, named_parts
+from tutee.data.episodes import PER_STEP
 from tutee.data.layouts import SPELLINGS, episodes_of
 from tutee.errors import InputError
 
 SUFFIXES = (".csv", ".tsv")
-MARKS = ("rewards", "terminations", "truncations", "dones", "episode_starts", "episode_index", "frame_index")
+MARKS = (*PER_STEP, "dones", "episode_starts", "episode_index", "frame_index")
 TIME = re.compile(r"(t|time|time[ _]?stamps?|stamp|seconds|elapsed)([ _]?[(\[]?(?P<unit>s|sec|ms|us|ns)[)\]]?)?")
 SECONDS = {"ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 NO_INPUT = re.compile(r"|unnamed: \d+|index|task_index|(is_)?success|next[._ ].*")
 """Row numbers, and what is only known after the action."""
 ACTION = re.compile(r"actions?([^a-z].*)?")
 WORDS = {"true": 1.0, "false": 0.0}
-
-
-def table_files(path: Path) -> list[Path]:
-    """The file itself or those in a folder, with ``2.csv`` before ``10.csv``; none if these are no tables."""
-    files = [one for one in path.iterdir() if not one.name.startswith(".")] if path.is_dir() else [path]
-    found = [one for one in files if one.suffix.lower() in SUFFIXES]
-    return sorted(found, key=lambda one: re.sub(r"\d+", lambda digits: digits[0].zfill(20), one.name))
 
 
 class _Sheet:

@@ -78,8 +78,8 @@ class BCTrainer(Trainer[State]):
         actions = self._steps.actions
         self._targets, self._typical = self.actions.unit(actions), typical_action(self.actions, actions)
         # Stretches rather than single rows, since neighbouring rows are nearly copies.
-        rows, most = np.arange(len(actions)), MOST_VALIDATED_IMAGES if reader.images else MOST_VALIDATED
-        validates = (rows * 50 // len(rows) % 10 == 5) & settings.early_stop
+        rows, most = np.flatnonzero(self._steps.imitated), MOST_VALIDATED_IMAGES if reader.images else MOST_VALIDATED
+        validates = (np.arange(len(rows)) * 50 // len(rows) % 10 == 5) & settings.early_stop
         self._training, self._validation = rows[~validates], rows[validates][:: 1 + len(rows) // (10 * most)]
         self.total = -(-settings.steps // STRIDE) * STRIDE
 
@@ -92,7 +92,7 @@ class BCTrainer(Trainer[State]):
 
     def step(self, state: State) -> tuple[State, Progress]:
         settings, rng = self.settings, np.random.default_rng(seed_stream(self.job.seed, f"step {state.done}"))
-        rows, network = rng.choice(self._training, (STRIDE, settings.batch)), self.blueprint.network
+        rows, network = self._steps.draw(rng, self._training, (STRIDE, settings.batch)), self.blueprint.network
         normaliser = state.observations.normaliser(settings.deviation_floor)
         rates = settings.learning_rate * (1 - (state.done + np.arange(STRIDE, dtype=np.float32)) / self.total)
         batches = normaliser.inputs(self._steps.at(rows)), self._targets[rows], rates

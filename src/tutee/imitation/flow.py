@@ -151,7 +151,7 @@ class FlowTrainer(Trainer[State]):
 
     def step(self, state: State) -> tuple[State, Progress]:
         settings, rng = self.settings, np.random.default_rng(seed_stream(self.job.seed, f"step {state.done}"))
-        rows = rng.integers(len(self._outputs), size=(self._stride, self._batch))
+        rows = self._steps.draw(rng, np.flatnonzero(self._steps.imitated), (self._stride, self._batch))
         seen, outputs = self._steps.at(rows), self._outputs[chunks.chunk_rows(self._steps, rows, self.flow.horizon)]
         # The targets stay where they were, so the chunk leads back to the demonstration from beside it.
         deviations = np.where(np.arange(seen.vectors.shape[-1]) < self._newest, 0, CHANGE_NOISE).astype(np.float32)

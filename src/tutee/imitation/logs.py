@@ -65,9 +65,13 @@ class LogsTask(Columns, ControlTask):
         spaces = Spaces(observations, structs.replace(limits, names=dataset.action_names), dataset.period)
         episodes = conform(raw, spaces, name, dataset.is_minari).episodes
         if len(episodes) == 1:
-            lone, actions = episodes[0].pairs
+            (lone, actions), marks = episodes[0].pairs, episodes[0].interventions
             stretches = np.array_split(np.arange(len(actions)), STRETCHES)
-            episodes = [Episode(lone.at(rows), actions[rows]) for rows in stretches if len(rows)]
+            episodes = [
+                Episode(lone.at(rows), actions[rows], interventions=None if marks is None else marks[rows])
+                for rows in stretches
+                if len(rows)
+            ]
         if len(episodes) == 1:
             raise InputError(f"There is only one step in {name}, so nothing can be held out.")
         return Demonstrations(spaces, episodes, name, unread)
@@ -98,8 +102,8 @@ class LogsTask(Columns, ControlTask):
         else:
             known = _stretches_among(episodes, wholes, float(extras["observations.samples"]))
         pairs = zip(episodes, np.split(known, np.cumsum([len(one.actions) for one in episodes])[:-1]), strict=True)
-        unseen = [(one, ~is_known) for one, is_known in pairs if one.checksum() not in wholes and not is_known.all()]
-        if not unseen:
+        masks = [(one, ~is_known & one.imitated) for one, is_known in pairs if one.checksum() not in wholes]
+        if not (unseen := [(one, rows) for one, rows in masks if rows.any()]):
             raise InputError(f"The policy was trained on every episode in {self.whole.name}, or on a copy of it.")
         return unseen
 

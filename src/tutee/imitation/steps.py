@@ -9,12 +9,14 @@ import numpy as np
 from tutee.arrays import Array
 from tutee.data.episodes import Demonstrations, Episode
 from tutee.data.frames import blocks
-from tutee.errors import RunError
+from tutee.errors import InputError, RunError
 from tutee.policy.reader import Reader
 from tutee.spaces import Observation, Observations
 
 MOST_BYTES_IN_MEMORY = 2**28
 """Beyond this, frames go to a temporary file. It is read and not mapped, so it never counts as the process's memory."""
+CORRECTED_SHARE = 0.3
+"""The least share of a batch that comes from take-overs, which are few and lie just where the policy fails."""
 
 
 class Steps:
@@ -24,12 +26,17 @@ class Steps:
         vectors: the inputs that are no images, with their history; (steps, reader.width).
         actions: physical.
         first, last: for each step, the rows at which its episode begins and ends.
+        imitated: whether each step's action is one to copy.
     """
 
     def __init__(self, demos: Demonstrations, reader: Reader, threads: int):
         given, lengths = demos.spaces.observations, np.array([len(one.actions) for one in demos.episodes])
         self.actions = np.concatenate([one.actions for one in demos.episodes])
         self.first, self.last = (np.repeat(x, lengths) for x in (lengths.cumsum() - lengths, lengths.cumsum() - 1))
+        self.imitated = np.concatenate([one.imitated for one in demos.episodes])
+        if not self.imitated.any():
+            raise InputError(f"In {demos.name}, a policy took every step, so there is nothing to copy. Add take-overs.")
+        self._is_correction = self.imitated & np.repeat([x.interventions is not None for x in demos.episodes], lengths)
         numbers = Reader(given, Observations(tuple(reader.seen.columns)), reader.history)
         self.vectors = np.concatenate([numbers.episode(one.pairs[0]).vectors for one in demos.episodes])
         self._history, self._camera = (
@@ -63,6 +70,14 @@ class Steps:
             for place, frames in enumerate(self._camera.episode(block).images):
                 records[str(place)][rows] = frames
         return records
+
+    def draw(self, rng: np.random.Generator, rows: Array, shape: tuple[int, int]) -> Array:
+        """Batches of some rows, which lie along the last axis."""
+        drawn, corrections = rng.choice(rows, shape), rows[self._is_correction[rows]]
+        if len(corrections) and (lacking := CORRECTED_SHARE - len(corrections) / len(rows)) > 0:
+            count = round(lacking * shape[1])
+            drawn[:, :count] = rng.choice(corrections, (shape[0], count))
+        return drawn
 
     def at(self, rows: Array) -> Observation:
         """The inputs at any array of rows."""

@@ -117,7 +117,9 @@ class Buffer:
         self.added, self.highest = 0, 1.0
         self._latest = np.zeros(0, np.int32)
         """Each environment's last row, while its episode goes on."""
-        for observations, taken, rewards, terminated, _ in demos.episodes if demos else ():
+        # The last entry stands for every row after the demonstrations.
+        self._imitated = np.concatenate([*(one.imitated for one in (demos.episodes if demos else ())), [False]])
+        for observations, taken, rewards, terminated, *_ in demos.episodes if demos else ():
             assert rewards is not None
             places, seen = np.arange(self.added, self.added + len(taken)), [x.episode(observations) for x in readers]
             before, after = ([one.at(span) for one in seen] for span in (slice(-1), slice(1, None)))
@@ -217,7 +219,8 @@ class Buffer:
         return np.asarray(self.rows[places, self._seen + self._acted : -2])
 
     def demonstrated(self, places: Array) -> Array:
-        return (places >= self._evicted) & (places < self.demos)
+        """Whether a teacher chose each row's action. Those of a policy that was corrected are only experience."""
+        return np.asarray((places >= self._evicted) & self._imitated.take(places, mode="clip"))
 
     def reprioritise(self, places: Array, priorities: Array, drawn_at: int) -> None:
         """Set the priorities of rows that were drawn when ``added`` was ``drawn_at``, unless replaced since."""
