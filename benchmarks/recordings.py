@@ -56,18 +56,20 @@ def write_dataset(folder, episodes, clip, rng):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--episodes", type=int, default=200, help="a tenth as many are read too, for comparison")
+    parser.add_argument("--episodes", type=int, default=200, help="to train on")
+    parser.add_argument("--read", nargs="*", type=int, default=[2, 20], help="how many episodes to time the reading of")
     parser.add_argument("--threads", type=int, default=os.cpu_count())
     given, rng = parser.parse_args(), np.random.default_rng(0)
     with tempfile.TemporaryDirectory() as scratch:
         write_clip(clip := Path(scratch, "clip.mp4"), rng)
-        for episodes in (given.episodes // 10, given.episodes):
+        for episodes in given.read:
             write_dataset(data := Path(scratch, str(episodes)), episodes, clip, rng)
             began, before = time.perf_counter(), time.process_time()
             demos = Logs(data=data).whole
             Steps(demos, FlowMatching().actor_reader(demos.spaces.observations), given.threads).close()
             seconds, cpu = time.perf_counter() - began, time.process_time() - before
             print(f"{episodes} episodes are read in {seconds:.1f} s ({cpu:.1f} s of CPU)", flush=True)
+        write_dataset(data := Path(scratch, "large"), given.episodes, clip, rng)
         run = tutee.train("logs", data=data, steps=200, episodes=2, threads=given.threads, out=Path(scratch, "run"))
         # Linux counts kilobytes.
         print(f"Training took at most {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.2f} GB")

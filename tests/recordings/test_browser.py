@@ -64,6 +64,7 @@ class Visitor:
         self.drag([arm.task._misalignment(arm.sim)[0] / (2 * np.pi) * HEIGHT, 0], "right")
         self.lead([*cube[:2], arm.hand[2]], shift=True)
         self.page.screenshot(path="/tmp/scratch-flow/shot.png")
+        self.lead(cube + np.array([0, 0, 0.02]))
         self.lead(cube)
         assert np.linalg.norm(arm.hand[:3] - cube) < 0.01
         self.page.keyboard.press("Space")
@@ -89,7 +90,7 @@ def test_a_mouse_takes_over_from_a_policy_and_lifts_the_cube(monkeypatch):
     # This policy only holds the hand where it is, with the gripper open.
     monkeypatch.setattr(tutee.Run, "actor", lambda *_: lambda seen: [0, 0, 0, 0, 1])
     monkeypatch.setattr(Lift, "horizon", 2000)
-    run = tutee.train("lift", "bc", steps=1, demo_episodes=1, episodes=1, horizon=60, report=False, progress=False)
+    run = tutee.train("lift", "bc", steps=1, demo_episodes=1, episodes=1, report=False, progress=False)
 
     def is_listening():
         with socket.socket() as client:

@@ -176,7 +176,7 @@ class Demonstrations:
         text = f"{count:,} episode{'s' * (count > 1)} of {self.steps / count:.1f} steps on average"
         text += f"; {sum(outcomes):,} succeeded" if outcomes else ""
         if marks := [one.interventions for one in self.episodes if one.interventions is not None]:
-            stretches = sum(np.count_nonzero(np.diff(one, prepend=False) & one) for one in marks)
+            stretches = sum(int((np.diff(one, prepend=False) & one).sum()) for one in marks)
             text += f"; {stretches:,} take-over{'s' * (stretches != 1)} of {sum(map(np.sum, marks)):,} steps in all"
         return f"{text}. Not read: {', '.join(self.unread)}" if self.unread else text
 

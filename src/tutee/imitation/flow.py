@@ -34,6 +34,8 @@ PASSES, FEWEST_STEPS, MOST_STEPS = 150, 4000, 40_000
 CHUNK_SECONDS, SHORTEST_CHUNK, LONGEST_CHUNK = 1.6, 16, 48
 CHANGE_NOISE = 0.1
 """Deviations of noise on each input's change from step to step, without which a policy just goes on as it was going."""
+BLUR_STEPS = 3
+"""An input is blurred by no more than it changes in so many steps. So a goal, which stays put, is not blurred."""
 
 
 class FlowMatching(DemonstrationSettings, PolicyMethod):
@@ -45,7 +47,7 @@ class FlowMatching(DemonstrationSettings, PolicyMethod):
     chunk: int | None = setting(
         None, f"actions predicted at once (default: {SHORTEST_CHUNK}, or {CHUNK_SECONDS} s of targets)", low=1, high=256
     )
-    execute: int | None = setting(None, "of those, how many are carried out (default: a quarter)", low=1)
+    execute: int | None = setting(None, "how many are carried out (default: an eighth, or a quarter of targets)", low=1)
     temperature: float = setting(
         0.6, "the noise that a chunk is drawn from; 1 is all the data's variety", low=0, high=2
     )
@@ -61,6 +63,9 @@ class FlowMatching(DemonstrationSettings, PolicyMethod):
     learning_rate: float = setting(2e-3, "Adam's highest step size, which falls to zero", above=0, alias="lr")
     weight_decay: float = setting(0.3, "pulls weights towards zero, against learning the noise by heart", low=0)
     nudge: float = setting(0.04, "deviations of noise on the robot's own position, to teach it to recover", low=0)
+    blur: float | None = setting(
+        None, "deviations of noise on the other inputs, so that it looks (default: 0.3 with images, or 0)", low=0
+    )
     shift: float = setting(0.04, "the most that an image is moved in training, as a share of its side", low=0, high=0.5)
 
     unit = "gradient steps"
@@ -120,16 +125,29 @@ class FlowTrainer(Trainer[State]):
         self._anchored = chunks.find_anchors(self.actions, self._outputs, steps.vectors[:, : self._newest])
         horizon, period = SHORTEST_CHUNK, demos.spaces.period
         # Targets for a servo can be followed blindly for a while, unlike forces or speeds.
-        if period and 2 * len(self._anchored.outputs) >= self.actions.width:
+        has_targets = 2 * len(self._anchored.outputs) >= self.actions.width
+        if period and has_targets:
             horizon = min(max(round(CHUNK_SECONDS / period), SHORTEST_CHUNK), LONGEST_CHUNK)
         horizon = settings.chunk or max(horizon, settings.execute or 1)
-        execute = settings.execute or -(-horizon // 4)
+        execute = settings.execute or -(-horizon // (4 if has_targets else 8))
         self.flow = Flow(self.actions.size, horizon, execute, settings.width, settings.temperature, encoder)
         self.blueprint = settings.blueprint(demos.spaces, reader, self.flow, Actor(), settings.lens(job.task))
+        self._noise = self._deviations(0.3 * bool(reader.images) if settings.blur is None else settings.blur)
         self._stride, self._batch = (STRIDE_WITH_IMAGES, 64) if reader.images else (STRIDE, 128)
         self._batch = settings.batch or self._batch
         usual = min(max(PASSES * len(steps.actions) // 128, FEWEST_STEPS), MOST_STEPS)
         self.total = -(-(settings.steps or usual) // self._stride) * self._stride
+
+    def _deviations(self, blur: float) -> Array:
+        """Of the training noise on each standardised input."""
+        steps = self._steps
+        before = steps.vectors[np.maximum(np.arange(len(steps.first)) - 1, steps.first)]
+        changes = (steps.vectors - before).std(axis=0) / np.maximum(steps.vectors.std(axis=0), 1e-9)
+        deviations = np.minimum(BLUR_STEPS * changes, blur, dtype=np.float32)
+        deviations[self._newest :] = np.maximum(deviations[self._newest :], CHANGE_NOISE)
+        # The targets stay where they were, so the chunk leads back to the demonstration from beside it.
+        deviations[self._anchored.columns] = self.settings.nudge
+        return np.asarray(deviations)
 
     def init(self) -> State:
         rng, start = np.random.default_rng(seed_stream(self.job.seed, "weights")), self.job.start
@@ -153,11 +171,8 @@ class FlowTrainer(Trainer[State]):
         settings, rng = self.settings, np.random.default_rng(seed_stream(self.job.seed, f"step {state.done}"))
         rows = self._steps.draw(rng, np.flatnonzero(self._steps.imitated), (self._stride, self._batch))
         seen, outputs = self._steps.at(rows), self._outputs[chunks.chunk_rows(self._steps, rows, self.flow.horizon)]
-        # The targets stay where they were, so the chunk leads back to the demonstration from beside it.
-        deviations = np.where(np.arange(seen.vectors.shape[-1]) < self._newest, 0, CHANGE_NOISE).astype(np.float32)
-        deviations[self._anchored.columns] = settings.nudge
         vectors = _normaliser(state.observations)(seen.vectors)
-        vectors += deviations * rng.standard_normal(vectors.shape, np.float32)
+        vectors += self._noise * rng.standard_normal(vectors.shape, np.float32)
         batches = Batch(
             Observation(vectors, tuple(_shifted(one, settings.shift, rng) for one in seen.images)),
             outputs,

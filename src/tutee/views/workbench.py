@@ -24,7 +24,7 @@ TURN = 2 * np.pi
 """Radians for a drag as long as the window is high."""
 LEAST_SLOPE = 0.35
 """A view that is flatter or steeper than this sine moves the goal no faster for it."""
-ORANGE = np.array([0.95, 0.45, 0.1, 0.7], np.float32)
+MAGENTA = np.array([1, 0.2, 0.8, 0.8], np.float32)
 BUTTONS: dict[Key, tuple[str, str]] = {
     "grip": ("Gripper", "Space"),
     "swap": ("Policy or you", "P"),
@@ -101,16 +101,17 @@ class _Panel(plugin.ViewerPlugin):  # type: ignore[misc]
         at, yaw = self.goal[:3], self.goal[3]
         bar = self._size * np.array([np.cos(yaw), np.sin(yaw), 0]) * (3 if self._turns else 0.01)
         geoms, capsule = [mujoco.MjvGeom(), mujoco.MjvGeom()], int(mujoco.mjtGeom.mjGEOM_CAPSULE)
-        lines = (0.1, at, at * [1, 1, 0]), (0.3 if self._turns else 0.7, at - bar, at + bar)
+        lines = (0.15, at, at * [1, 1, 0]), (0.3 if self._turns else 0.7, at - bar, at + bar)
         for geom, (width, *ends) in zip(geoms, lines, strict=True):
-            mujoco.mjv_initGeom(geom, capsule, np.zeros(3), np.zeros(3), np.eye(3).ravel(), ORANGE)
+            mujoco.mjv_initGeom(geom, capsule, np.zeros(3), np.zeros(3), np.eye(3).ravel(), MAGENTA)
+            geom.emission = 1
             mujoco.mjv_connector(geom, capsule, width * self._size, *ends)
         return geoms
 
     @messages.handler  # type: ignore[untyped-decorator]
     def _draw(self, _: messages.BuildGuiEvent) -> None:
         imgui.SetNextWindowPos(imgui.Vec2(16, 48), imgui.Cond.FirstUseEver)
-        imgui.Begin("Demonstrate", flags=int(imgui.WindowFlags.AlwaysAutoResize | imgui.WindowFlags.NoNav))
+        imgui.Begin("Demonstrate", flags=int(imgui.WindowFlags.AlwaysAutoResize) | int(imgui.WindowFlags.NoNav))
         imgui.TextUnformatted(self.caption)
         imgui.Separator()
         for key, (label, name) in self._buttons.items():
