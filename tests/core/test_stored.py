@@ -26,24 +26,26 @@ ON_A_RUN = {
 ON_A_TASK = {
     "record": "--episodes 1 --out recorded",
     "pairs": "--frames 2 --out paired",
+    "demonstrate": "--scripted --episodes 1 --out shown",
     "teach": "--method gradient --port {busy}",
     "sweep": "--seeds 0 --out swept",
     "train": "--help",
 }
 
-POLICIES = {name for name in NAMES if name.startswith(("toss", "reach"))}
+POLICIES = {name for name in NAMES if name.startswith(("toss", "reach", "walk", "lift"))}
 LOGS = {"logs-bc", "logs-flow"}
 ON_THESE_RUNS = {
     "play": set(NAMES) - LOGS,
     "export": POLICIES | LOGS,
     "record": POLICIES,
-    "pairs": POLICIES,
+    "pairs": POLICIES - {"walk-ppo"},
     "translate": {"toss-rcan"},
 }
 """Where each command must work. Anywhere else it must refuse, and say why."""
 ON_THESE_TASKS = {
-    "record": {"reach"},
-    "pairs": {"toss", "reach"},
+    "record": {"reach", "lift"},
+    "pairs": {"toss", "reach", "lift"},
+    "demonstrate": {"lift"},
     # These two are given a busy port and no seeds, since each has a test of its own in which it runs.
     "teach": set(),
     "sweep": set(),

@@ -74,12 +74,13 @@ class _Sheet:
             raise InputError(f"{self.path} has no column {name!r}, as the first file has. Give all the same columns.")
         return self.cells[name]
 
-    def numbers(self, name: str, is_time: bool = False) -> Array:
+    def numbers(self, name: str, is_time: bool = False, is_input: bool = False) -> Array:
         values = np.array([_number(cell, is_time) for cell in self.column(name)])
         for row in np.flatnonzero(~np.isfinite(values))[:1]:
+            other = ", or leave the column out by naming the others with --observations" * is_input
             raise InputError(
                 f"In {self.path}, line {self.lines[row]} has {self.cells[name][row]!r} under {name!r}. Write a finite "
-                "number such as -1234.5 there, or leave the column out by naming the others with --observations."
+                f"number such as -1234.5 there{other}."
             )
         return values
 
@@ -152,7 +153,7 @@ def _episodes(
         fields.setdefault("frame_index", times)
     taken = np.column_stack([sheet.numbers(key) for key in actions])
     is_whole = all(re.fullmatch(r"[-+]?\d{1,9}", cell) for key in actions for cell in sheet.cells[key])
-    seen = {key: sheet.numbers(key) for key in inputs}
+    seen = {key: sheet.numbers(key, is_input=True) for key in inputs}
     # The rows' numbers stand in for the observations, to learn where the cuts fall.
     for episode in episodes_of(fields | {"observations": np.arange(count), "actions": taken}, 0)[0]:
         rows = episode["observations"]

@@ -33,6 +33,8 @@ RUNS = {
     "reach-sac": {"steps": 1500, "hidden": (8,), "batch": 16, "demo_episodes": 2, "buffer": 600},
     "logs-bc": {"data": DATASET, "steps": 150, "hidden": (8,), "batch": 16},
     "logs-flow": {"data": DATASET, "steps": 150, "hidden": (8,), "width": 8, "chunk": 4, "execute": 2, "batch": 16},
+    "walk-ppo": ROLLOUTS | {"hidden": (8,)},
+    "lift-sac": {"steps": 1500, "hidden": (8,), "batch": 16, "demo_episodes": 2, "buffer": 600},
     "tabletop-recurrent": {"steps": 60, "batch": 8, "hidden": (8,), "memory": 4},
     "tabletop-strol": {"steps": 150, "batch": 8, "hidden": (8,), "candidates": 8},
     "tabletop-e2e": {"steps": 150, "batch": 8, "hidden": (8,), "candidates": 8},
