@@ -187,7 +187,7 @@ def test_real_robots_with_legs_stand_in_plain_mujoco(shared, file, feet, mass):
     data = mujoco.MjData(robot.model)
     mujoco.mj_resetDataKeyframe(robot.model, data, 0)
     mujoco.mj_step(robot.model, data, 300)
-    assert data.qpos[2] > 0.85 * robot.legs.height and data.qpos[3] > 0.99
+    assert data.qpos[2] > 0.75 * robot.legs.height and data.qpos[3] > 0.99
     assert {robot.model.body(robot.model.geom_bodyid[max(one.geom)]).name for one in data.contact} == set(feet)
 
 

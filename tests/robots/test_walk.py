@@ -52,9 +52,11 @@ def test_a_foot_is_in_the_air_for_as_long_as_it_falls():
     environment = task.environment(1, 1)
     environment.reset([0])
     environment.sim.qpos[0, 2] += 0.2
-    while not task.motion(environment.sim).contacts.any() or not environment.sim.steps[0]:
+    flown = []
+    for _ in range(20):
         environment.step(task.machine.stance[None])
-    assert task.motion(environment.sim).air_time.max() == pytest.approx(np.sqrt(2 * 0.2 / 9.81), abs=0.03)
+        flown.append(task.motion(environment.sim).air_time.max())
+    assert flown[-1] == 0 and max(flown) == pytest.approx(np.sqrt(2 * 0.2 / 9.81), abs=0.03)
 
 
 def test_mirrored_actions_give_the_mirrored_episode_and_the_same_rewards():
@@ -128,6 +130,7 @@ def test_a_randomised_rough_episode_resumes_exactly():
     task = Walk(terrain="rough", randomize=True)
     first, _, action = shaken(task, 105)
     second = task.environment(3, 1)
+    second.reset([5, 6, 7])
     second.restore(first.snapshot())
     for _ in range(10):
         ours, theirs = (one.step(action) for one in (first, second))

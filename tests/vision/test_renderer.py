@@ -125,6 +125,9 @@ def test_each_row_has_its_own_field_of_view():
         def observe(self, sim):
             return sim.mocap_pos[:, 0]
 
+        def actions(self, model):
+            return tutee.Actions.box(-1, 1)
+
     images = Zooming().seen_through(Lens(64), 2).reset([0, 0]).images[0]
     for image, degrees in zip(images, (50, 90), strict=True):
         assert (image == photograph(still_life(SPOT, f'fovy="{degrees}"'), 64)[1][0]).all()

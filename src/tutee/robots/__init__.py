@@ -4,7 +4,7 @@ from tutee.robots.arm import Manipulator
 from tutee.robots.gripper import Gripper
 from tutee.robots.kinematics import damped_least_squares
 from tutee.robots.legs import Legs
-from tutee.robots.robot import Robot
+from tutee.robots.robot import SOLID, Robot
 from tutee.robots.servos import Servos
 
-__all__ = ["Gripper", "Legs", "Manipulator", "Robot", "Servos", "damped_least_squares"]
+__all__ = ["SOLID", "Gripper", "Legs", "Manipulator", "Robot", "Servos", "damped_least_squares"]

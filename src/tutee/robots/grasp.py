@@ -56,6 +56,8 @@ class Grasp(NamedTuple):
     @classmethod
     def of(cls, robot: Robot) -> "Grasp":
         model, gripper, arm = robot.model, robot.gripper, robot.arm
+        if robot.legs:
+            raise InputError(f"{robot.path.name} has legs, and lifting needs a fixed arm. Try `tutee train walk`.")
         if gripper is None or arm is None:
             raise InputError(
                 f"No two-fingered gripper was found in {robot.path.name}. Name its actuator with --gripper, or give a "

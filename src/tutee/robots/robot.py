@@ -21,6 +21,8 @@ from tutee.robots.stance import chosen, for_each, neutral
 
 TIP, FLOOR, STANCE = "tutee tip", "tutee floor", "tutee stance"
 """The names of the site, the plane and the keyframe that a robot's model is given."""
+SOLID = {"contype": 1, "conaffinity": 1, "condim": 3, "group": 0, "margin": 0, "friction": [1, 0.005, 0.0001]}
+"""For a geom that is added to a robot's model, which would otherwise take the robot's defaults."""
 MOST_JOINTS = 200
 _FREE, _PLANE = mujoco.mjtJoint.mjJNT_FREE, mujoco.mjtGeom.mjGEOM_PLANE
 
@@ -223,8 +225,11 @@ class Robot:
             lowest = surface(model, data, solid_geoms(model, moving))[:, 2].min(initial=0.0)
             below = 0.0 if self.legs or lowest >= 0 else lowest - 0.5 * model.stat.extent
             spec.worldbody.add_geom(
-                name=FLOOR, type=_PLANE, size=[0, 0, 1], pos=[0, 0, below], rgba=[0.86, 0.88, 0.91, 1]
+                name=FLOOR, type=_PLANE, size=[0, 0, 1], pos=[0, 0, below], rgba=[0.86, 0.88, 0.91, 1], **SOLID
             )
+        for plane in [geom for geom in spec.geoms if geom.type == _PLANE and (self.legs or self.gripper)]:
+            # A scene may leave its floor to meet the feet through listed pairs alone.
+            plane.contype, plane.conaffinity = plane.contype | 1, plane.conaffinity | 1
         mujoco.mj_collision(model, data)
         touching = {tuple(model.geom_bodyid[one.geom]) for one in data.contact if one.dist < 0 and min(one.geom) >= 0}
         own = subtree(model, model.body_rootid[model.jnt_bodyid[np.flatnonzero(arm.robot_joints(model))[0]]])

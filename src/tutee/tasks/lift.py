@@ -9,6 +9,7 @@ import numpy as np
 from tutee import Evaluation, Eye, GraspTask, Robot, Simulation, Tuned, View, setting
 from tutee.arrays import Array
 from tutee.figures import RED, Chart, Figure, Points
+from tutee.robots import SOLID
 
 LIFTED, HELD = 2.0, 3
 """A success has the cube's middle so many of its sides above the table, for so many steps on end."""
@@ -32,7 +33,11 @@ class Lift(GraspTask):
         cube = spec.worldbody.add_body(name="lifted cube", pos=np.add(self.grasp.centre, [1, 1, half]))
         cube.add_freejoint(name="lifted cube")
         cube.add_geom(
-            type=mujoco.mjtGeom.mjGEOM_BOX, size=[half] * 3, density=DENSITY, rgba=[0.1, 0.7, 0.3, 1], group=0
+            type=mujoco.mjtGeom.mjGEOM_BOX,
+            size=[half] * 3,
+            mass=DENSITY * (2 * half) ** 3,
+            rgba=[0.1, 0.7, 0.3, 1],
+            **SOLID,
         )
 
     def reset(self, sim: Simulation, rows: Array) -> None:

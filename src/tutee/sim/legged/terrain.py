@@ -7,6 +7,7 @@ import mujoco
 import numpy as np
 
 from tutee.arrays import Array
+from tutee.robots.robot import SOLID
 
 PATCHES, CELLS = 4, 161
 """How many patches lie side by side along y, and the heights along each side of one."""
@@ -42,7 +43,9 @@ class Terrain:
             name, size = f"tutee terrain {patch}", [half, half, self._relief.max() * patch / PATCHES, 0.1]
             spec.add_hfield(name=name, size=size, nrow=CELLS, ncol=CELLS, userdata=self._relief.ravel())
             place, kind = [0, 2 * half * patch, self.floor], mujoco.mjtGeom.mjGEOM_HFIELD
-            spec.worldbody.add_geom(name=name, type=kind, hfieldname=name, pos=place, rgba=[0.76, 0.72, 0.64, 1])
+            spec.worldbody.add_geom(
+                name=name, type=kind, hfieldname=name, pos=place, rgba=[0.76, 0.72, 0.64, 1], **SOLID
+            )
 
     def starts(self, levels: Array, rng: np.random.Generator) -> Array:
         """A place (x, y) for each level from 0 to 1: near the middle of a patch that is about so rough."""

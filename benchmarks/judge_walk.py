@@ -1,0 +1,61 @@
+"""Judge an exported ``walk`` policy in the robot's own file: ``python benchmarks/judge_walk.py ROBOT POLICY.onnx``.
+
+Plain MuJoCo follows sixteen fixed commands for four seconds each, with nothing of tutee. An error is the mean distance
+between the command and the speed averaged over half a second, after the first second.
+"""
+
+import argparse
+import copy
+import runpy
+from pathlib import Path
+
+import mujoco
+import numpy as np
+
+EXAMPLE = runpy.run_path(str(Path(__file__).resolve().parents[1] / "examples" / "drive_robot.py"))
+COMMANDS = np.array(
+    [
+        *([x, 0, 0] for x in (0, 0.3, 0.6, 1, -0.5, -1)),
+        *([0, 0.4, 0], [0, -0.4, 0], [0, 0, 1], [0, 0, -1], [0.8, 0, 0.6]),
+        *([0.5, 0.3, 0], [-0.5, -0.3, 0.5], [1, 0.4, -1], [0.3, -0.2, -0.5], [-0.8, 0.2, 0.8]),
+    ]
+)
+
+
+class Late(EXAMPLE["Walker"]):
+    """Its targets arrive one control period late."""
+
+    waiting = None
+
+    def actuate(self, targets):
+        super().actuate(self.meta["stance"] if self.waiting is None else self.waiting)
+        self.waiting = targets
+
+
+def judge(model: mujoco.MjModel, policy: Path, mass: float = 1.0, troubled: bool = False) -> dict[str, float]:
+    """The falls and the two errors. If ``troubled``, actions are 20 ms late, and there are shoves of 0.5 m/s."""
+    model, rng, falls, errors = copy.copy(model), np.random.default_rng(0), 0, []
+    model.body_mass[:], model.body_inertia[:] = mass * model.body_mass, mass * model.body_inertia
+    mujoco.mj_setConst(model, mujoco.MjData(model))
+    for command in COMMANDS:
+        walker, speeds, is_down = (Late if troubled else EXAMPLE["Walker"])(model, policy), [], False
+        for step in range(200):
+            if troubled and step % 60 == 59:
+                angle = rng.uniform(0, 2 * np.pi)
+                walker.data.qvel[:2] += 0.5 * np.array([np.cos(angle), np.sin(angle)])
+            speeds.append(walker.step(command))
+            is_down |= walker.rotation()[2, 2] < 0.5 or walker.data.qpos[2] < walker.meta["height"] / 2
+        falls += int(is_down)
+        errors.append(np.reshape(speeds[50:], (6, 25, 3)).mean(axis=1) - command)
+    ahead, aside, turning = np.concatenate(errors).T
+    return {"falls": falls, "m/s": round(np.hypot(ahead, aside).mean(), 3), "rad/s": round(np.abs(turning).mean(), 3)}
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("robot")
+    parser.add_argument("policy", type=Path)
+    parser.add_argument("--mass", type=float, default=1.0, help="a factor on every mass")
+    parser.add_argument("--troubled", action="store_true", help="with 20 ms of delay and shoves of 0.5 m/s")
+    given = parser.parse_args()
+    print(judge(EXAMPLE["load"](given.robot), given.policy, given.mass, given.troubled))
