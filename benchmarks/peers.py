@@ -9,7 +9,16 @@ import venv
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-PACKAGES = ["torch==2.13.0", "stable-baselines3", "sbx-rl", "mujoco", "imageio"]
+PACKAGES = [
+    "torch==2.13.0",
+    "stable-baselines3",
+    "sbx-rl",
+    "rsl-rl-lib",
+    "tensordict",
+    "tensorboard",
+    "--editable",
+    str(HERE.parent),
+]
 LIBRARIES = {"Stable-Baselines3": "stable_baselines3", "SBX": "sbx"}
 
 

@@ -82,7 +82,7 @@ def test_a_broken_config_is_named(cli, content, message):
     [
         ("arm.xml", "</actuator>", "", "cannot read"),
         ("arm.xml", "link.obj", "gone.obj", "gone.obj"),
-        ("arm.xml", ' inheritrange="1"', "", "Action 0 (pan)"),
+        ("arm.xml", 'joint="pan"', 'joint="pam"', "pam"),
     ],
 )
 def test_a_broken_model_is_named(cli, robot, file, old, new, message):

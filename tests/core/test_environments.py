@@ -134,7 +134,7 @@ def test_derived_fields_are_never_stale(robot):
 
 
 def test_a_users_model_starts_from_its_keyframe(robot):
-    task = find_task(robot).value
+    task = find_task(robot).value.replace({"control": "joint"})
     environment = task.environment(1)
     assert environment.reset([0]).vectors[0, :3].tolist() == [0, -0.5, 1]
     assert environment.spaces.actions.names == ("pan", "lift", "elbow") and environment.spaces.actions.high == (2, 2, 2)

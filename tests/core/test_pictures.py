@@ -51,7 +51,8 @@ def test_a_shadow_lies_where_the_light_says():
 
 
 ROVER = """<mujoco><worldbody><geom type="plane" size="80 80 1" rgba="1 1 1 1"/>
-<body pos="0 0 0.3"><freejoint/><geom size="0.2" rgba="1 0 0 1"/><camera name="behind" mode="track" pos="0 -2 0" zaxis="0 -1 0"/>
+<body pos="0 0 0.3"><freejoint/><geom size="0.2" rgba="1 0 0 1"/>
+<camera name="behind" mode="track" pos="0 -2 0" zaxis="0 -1 0"/>
 <body><joint name="j"/><geom size="0.01"/></body></body></worldbody><actuator><motor joint="j"/></actuator></mujoco>"""
 
 

@@ -13,9 +13,10 @@ from tutee.api.resolving import find_task
 from tutee.render.shapes import Mesh, simplified
 from tutee.robots import Robot, damped_least_squares
 
-INERTIAL = '<inertial><origin xyz="0 0 0.1"/><mass value="0.5"/><inertia ixx="0.002" iyy="0.002" izz="{}" ixy="0" ixz="0" iyz="0"/></inertial>'
-SHAPES = """<visual><geometry><mesh filename="package://bot/meshes/link.dae"/></geometry></visual>
-<collision><geometry><mesh filename="package://bot/meshes/link.stl" scale="0.001 0.001 0.001"/></geometry></collision>"""
+INERTIAL = """<inertial><origin xyz="0 0 0.1"/><mass value="0.5"/>
+<inertia ixx="0.002" iyy="0.002" izz="{}" ixy="0" ixz="0" iyz="0"/></inertial>"""
+SHAPES = """<visual><geometry><mesh filename="package://bot/meshes/link.dae"/></geometry></visual><collision>
+<geometry><mesh filename="package://bot/meshes/link.stl" scale="0.001 0.001 0.001"/></geometry></collision>"""
 FINGER = '<collision><origin xyz="0 0 0.03"/><geometry><box size="0.02 0.01 0.06"/></geometry></collision>'
 
 
@@ -126,8 +127,10 @@ def test_each_finding_can_be_overruled(package):
             Robot(package, **keywords)
 
 
-LINKS = """<body><joint name="a" axis="0 0 1"/><geom type="capsule" fromto="0 0 0 .3 0 0" size=".02"/>
-<body pos=".3 0 0"><joint name="b" axis="0 0 1"/><geom type="capsule" fromto="0 0 0 .3 0 0" size=".02"/>{}</body></body>"""
+LINKS = """<body>
+<joint name="a" axis="0 0 1"/><geom type="capsule" fromto="0 0 0 .3 0 0" size=".02"/>
+<body pos=".3 0 0"><joint name="b" axis="0 0 1"/><geom type="capsule" fromto="0 0 0 .3 0 0" size=".02"/>
+{}</body></body>"""
 MARKER = '<body pos=".2 .3 0"><joint type="slide" axis="1 0 0"/><geom size=".02"/><site name="target"/></body>'
 
 

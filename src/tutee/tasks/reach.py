@@ -10,6 +10,7 @@ import numpy as np
 from tutee import Actions, Evaluation, Eye, MujocoTask, Simulation, Tuned, View, setting
 from tutee.arrays import Array
 from tutee.figures import RED, Chart, Figure, Points
+from tutee.robots import damped_least_squares
 from tutee.tasks.mobile_looks import GREEN, MAGENTA, add_shape, dress_robot
 from tutee.tasks.mobile_robots import JOINT_SPEED, RIM_SPEED, ROBOTS, Robot
 
@@ -197,8 +198,7 @@ class Reach(MujocoTask):
         """Unit actions that hold the base and move the tip towards a point, by damped least squares."""
         hand, turn = sim.body("hand"), sim.body("base").xmat.reshape(-1, 3, 3)
         jacobian = turn.mT @ sim.jac(sim.model.body("hand").id, hand.xpos)[0][:, :, 6:]
-        wanted = 4 * (target - sim.sensordata[:, TIP])[:, :, None] / JOINT_SPEED
-        rates = (jacobian.mT @ np.linalg.solve(jacobian @ jacobian.mT + 0.01 * np.eye(3), wanted))[:, :, 0]
+        rates = damped_least_squares(jacobian, 4 * (target - sim.sensordata[:, TIP]) / JOINT_SPEED, 0.1)
         return np.hstack([np.zeros((sim.nsim, 3)), rates / np.maximum(np.abs(rates).max(axis=1, keepdims=True), 1)])
 
     @property

@@ -35,7 +35,7 @@ def legged(path: Path, robot: Path | None = None) -> Written:
     machine = Robot(robot or Robot.example("quadruped"))
     if not machine.legs:
         raise InputError(f"No legs were found in {robot}. For an arm, run: tutee new mujoco {path} --robot {robot}")
-    height = f"{machine.legs.length * len(machine.legs.feet) ** 0.5 / 8:.2g}"
+    height = f"{machine.legs.length * len(machine.legs.feet) ** 0.5 / 10:.2g}"
     return _written(path, "Walk", "walk", machine, ROBOT=_source(path, robot, "quadruped"), HEIGHT=height)
 
 

@@ -188,9 +188,9 @@ class ManipulatorTask(RobotTask):
         before = self.tip_position(sim).copy()
         sim.advance(round(0.2 / model.opt.timestep))
         drift, away = (np.linalg.norm(self.tip_position(sim) - one, axis=1) for one in (before, start))
-        kept = np.flatnonzero(
-            (drift <= max(0.01 * self.arm.reach, np.quantile(drift, 0.2))) & (away >= 0.3 * np.median(away))
-        )
+        # A passive joint may swing on. Points near the start would be reached by doing nothing.
+        kept = np.flatnonzero(away >= 0.3 * np.median(away))
+        kept = kept[drift[kept] <= max(0.01 * self.arm.reach, np.quantile(drift[kept], 0.2))]
         if np.ptp(before[kept], axis=0).max() < 1e-3:
             raise InputError(f"The motors do not move the tip, {self.arm.tip}. Name another with --tip.")
         return np.asarray(self.tip_position(sim)[kept[away[kept].argsort()]])

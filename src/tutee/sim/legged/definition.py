@@ -42,7 +42,7 @@ class LeggedDefinition(RobotTask):
     top_speed: tuple[float, float, float] | None = setting(
         None, "of commands: m/s forward, m/s sideways and rad/s (default: 1,0.4,1, or less for a small robot)", low=0
     )
-    clock_hz: float | None = setting(None, "strides a second (default: 2, or fewer for long legs)", above=0, high=10)
+    clock_hz: float | None = setting(None, "strides a second (default: 2.5, or fewer for long legs)", above=0, high=10)
     contacts: Literal["feet", "all"] = setting(
         "feet", "what collides in training. Scores and pictures always come from the file's own physics"
     )
@@ -104,7 +104,7 @@ class LeggedDefinition(RobotTask):
     @functools.cached_property
     def frequency(self) -> float:
         """Of the clock, in Hz."""
-        return self.clock_hz or round(2 * (0.3 / self.legs.length) ** 0.35, 1)
+        return self.clock_hz or round(min(2.5 * (0.3 / self.legs.length) ** 0.45, 4.0), 1)
 
     @property
     def graded(self) -> bool:  # type: ignore[override]

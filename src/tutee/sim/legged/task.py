@@ -29,7 +29,7 @@ class LeggedTask(LeggedDefinition):
 
     @property
     def tuned(self) -> Tuned:
-        sizes = {"steps": 2_000_000, "environments": 128, "rollout": 16, "batch": 512, "epochs": 3, "history": 1}
+        sizes = {"steps": 1_500_000, "environments": 128, "rollout": 16, "batch": 512, "epochs": 3, "history": 1}
         shape = {"hidden": (128, 128), "activation": "relu", "learning_rate": None, "target_kl": 0.06}
         return {
             "ppo": sizes
