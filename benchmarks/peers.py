@@ -9,28 +9,19 @@ import venv
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-PACKAGES = [
-    "torch==2.13.0",
-    "stable-baselines3",
-    "sbx-rl",
-    "rsl-rl-lib",
-    "tensordict",
-    "tensorboard",
-    "--editable",
-    str(HERE.parent),
-]
+PACKAGES = ["torch==2.13.0", "stable-baselines3", "sbx-rl", "mujoco", "imageio"]
 LIBRARIES = {"Stable-Baselines3": "stable_baselines3", "SBX": "sbx"}
 
 
-def interpreter() -> str:
-    """``TUTEE_PEERS`` if it names one; otherwise ``.venv-peers``, which is made on first use."""
+def interpreter(name: str = "peers", packages: list[str] = PACKAGES) -> str:
+    """That of ``.venv-NAME``, which is made on first use; or the one that ``TUTEE_PEERS`` names."""
     if "TUTEE_PEERS" in os.environ:
         return os.environ["TUTEE_PEERS"]
-    folder = HERE.parent / ".venv-peers"
+    folder = HERE.parent / f".venv-{name}"
     python = folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
     if not (folder / "complete").exists():
         venv.create(folder, with_pip=True)
-        subprocess.run([python, "-m", "pip", "install", "--quiet", *PACKAGES], check=True)
+        subprocess.run([python, "-m", "pip", "install", "--quiet", *packages], check=True)
         (folder / "complete").touch()
     return str(python)
 

@@ -18,6 +18,7 @@ from judge_walk import EXAMPLE, judge
 
 import tutee
 
+PACKAGES = ["torch==2.13.0", "rsl-rl-lib", "tensordict", "tensorboard", "--editable", str(peers.HERE.parent)]
 STOCK_STEPS = 1_500_000
 
 
@@ -47,7 +48,7 @@ def main() -> None:
     parser.add_argument("--peer-kl", type=float, default=0.02)
     parser.add_argument("--peer-learns-noise", action="store_true", help="instead of following tutee's falling noise")
     options = parser.parse_args()
-    model, python = EXAMPLE["load"](options.robot), peers.interpreter()
+    model, python = EXAMPLE["load"](options.robot), peers.interpreter("walk", PACKAGES)
     print(f"{STOCK_STEPS:,} stock control steps: {stock_seconds(options.robot):.0f} s", flush=True)
     with tempfile.TemporaryDirectory() as out:
         os.environ["TUTEE_CACHE"] = "off"

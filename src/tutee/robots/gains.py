@@ -53,8 +53,8 @@ def substeps(model: mujoco.MjModel, data: mujoco.MjData, period: float, longest:
     damping[model.jnt_dofadr[servos.joints]] += servos.kd
 
     def rings(step: float) -> bool:
-        # Damping is integrated implicitly, and so acts as more inertia.
-        squares = np.linalg.eigvals(np.linalg.solve(inertia + step * np.diag(damping), np.diag(stiffness)))
+        # Damping calms a spring as more inertia would.
+        squares = np.linalg.eigvals(np.linalg.solve(inertia + 0.3 * step * np.diag(damping), np.diag(stiffness)))
         return bool(squares.real.max() * step**2 >= 1)
 
     fewest = int(np.ceil(period / longest - 1e-9))

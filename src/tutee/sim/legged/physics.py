@@ -10,11 +10,14 @@ from tutee.sim.mujoco.simulation import Simulation
 
 FRICTION = 0.6, 1.2
 """Of the floor. Even without ``randomize`` it varies, or a policy learns to slide its feet on one exact value."""
+DAMPING_INERTIA = 0.7
+"""Damping d over a step h is made stable by an armature of this share of h d. MuJoCo's own implicit damping hides that
+inertia from the contacts, so at a long step the feet of a well damped robot would slide."""
 CENTRE_SHIFT = 0.1
 """How far the base's centre of mass moves along each axis, in lengths of the leg."""
 GAINS = 0.8, 1.2
-ARMATURE = 0.006
-"""The most that is added to a joint's inertia, as the square of a time: a share of the joint's stiffness."""
+ARMATURE = 3.6e-4
+"""The most that is added to a joint's inertia, in s², as a share of its stiffness: 0.013 kg m² at a kp of 35."""
 ENCODER_BIAS = 0.02
 """In rad."""
 
@@ -32,11 +35,14 @@ def simplify(spec: mujoco.MjSpec, robot: Robot) -> mujoco.MjSpec:
             geom.contype = geom.conaffinity = 0
     for pair in spec.pairs:
         spec.delete(pair)
+    kd = dict(zip(robot.servos.names, robot.servos.kd, strict=True))
     for joint in spec.joints:
         joint.frictionloss = 0
+        joint.armature += DAMPING_INERTIA * spec.option.timestep * (kd.get(joint.name, 0) + joint.damping[0])
     spec.option.cone, spec.option.impratio = mujoco.mjtCone.mjCONE_PYRAMIDAL, 1
     spec.option.solver, spec.option.iterations, spec.option.noslip_iterations = mujoco.mjtSolver.mjSOL_PGS, 10, 0
-    spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
+    spec.option.integrator = mujoco.mjtIntegrator.mjINT_EULER
+    spec.option.disableflags |= mujoco.mjtDisableBit.mjDSBL_EULERDAMP.value
     spec.compiler.fusestatic = spec.compiler.discardvisual = True
     return without_pictures(spec)
 
@@ -57,9 +63,7 @@ def vary_robot(sim: Simulation, rows: Array, robot: Robot) -> None:
     sim.expand("body_ipos")[rows, base] = model.body_ipos[base] + robot.legs.length * drawn(
         -CENTRE_SHIFT, CENTRE_SHIFT, 3
     )
-    sim.expand("dof_armature")[np.ix_(rows, dofs)] = model.dof_armature[dofs] + servos.kp * ARMATURE**2 * drawn(
-        0, 10, count
-    )
+    sim.expand("dof_armature")[np.ix_(rows, dofs)] = model.dof_armature[dofs] + servos.kp * drawn(0, ARMATURE, count)
     kp, kd = (gain * (1 + drawn(GAINS[0] - 1, GAINS[1] - 1, count)) for gain in (servos.kp, servos.kd))
     sim.expand("actuator_gainprm")[rows[:, None], servos.actuators, 0] = kp
     sim.expand("actuator_biasprm")[rows[:, None], servos.actuators, 1:3] = -np.stack([kp, kd], axis=-1)
