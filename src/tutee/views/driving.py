@@ -34,7 +34,7 @@ class Driver(plugin.ViewerPlugin):  # type: ignore[misc]
     def _draw(self, _: messages.BuildGuiEvent) -> None:
         if self._stick:
             imgui.SetNextWindowPos(imgui.Vec2(16, 48), imgui.Cond.FirstUseEver)
-            imgui.Begin("Drive", flags=int(imgui.WindowFlags.AlwaysAutoResize | imgui.WindowFlags.NoNav))
+            imgui.Begin("Drive", flags=int(imgui.WindowFlags.AlwaysAutoResize) | int(imgui.WindowFlags.NoNav))
             imgui.TextUnformatted("{:+.2f} m/s forward\n{:+.2f} m/s left\n{:+.2f} rad/s".format(*self._stick.command))
             imgui.Separator()
             imgui.TextUnformatted(ADVICE)
