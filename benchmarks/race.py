@@ -31,7 +31,9 @@ def ours(task: str, method: str, seed: int, attempts: int) -> tuple[float, float
             words = [f"{task}-v5", "--method", method, "--steps", BUDGETS[method] << attempt, "--seed", seed]
             words += ["--out", out, "--no-report", "--episodes", 1]
             began, bare = time.perf_counter(), os.environ | {"TUTEE_CACHE": "off"}
-            subprocess.run([sys.executable, "-m", "tutee", "train", *map(str, words)], check=True, capture_output=True, env=bare)
+            subprocess.run(
+                [sys.executable, "-m", "tutee", "train", *map(str, words)], check=True, capture_output=True, env=bare
+            )
             seconds += time.perf_counter() - began
             score = tutee.Run(out).evaluate(20).metrics["return"].mean
         if score >= TASKS[task]:

@@ -31,7 +31,10 @@ class Referee:
     def mean(self, act, episodes):
         total, box = 0.0, self.environment.action_space
         for episode in range(episodes):
-            observation, is_over = self.environment.reset(seed=10_000 + 100 * self.checks + episodes + episode)[0], False
+            observation, is_over = (
+                self.environment.reset(seed=10_000 + 100 * self.checks + episodes + episode)[0],
+                False,
+            )
             while not is_over:
                 observation, reward, *endings, _ = self.environment.step(np.clip(act(observation), box.low, box.high))
                 total, is_over = total + float(reward), any(endings)
@@ -57,7 +60,7 @@ def learn(model, referee, scaled=lambda observation: observation):
 
 
 def sbx(task, seed, referee):
-    """CrossQ, whose returns for a step are SBX's best, with critics of 256 units, which suit a CPU better than 1,024."""
+    """CrossQ, whose returns for a step are SBX's best. Critics of 256 units suit a CPU better than its 1,024."""
     from sbx import CrossQ
 
     shape = {"net_arch": {"pi": [256, 256], "qf": [256, 256]}}

@@ -20,8 +20,8 @@ PRIMITIVES = (PLANE, SPHERE, CAPSULE, ELLIPSOID, CYLINDER, BOX)
 FAR = np.float32(1e4)
 """The distance of a ray that hits nothing."""
 TEXELS = 64
-NEAR, LIT = 8, 9
-"""Rows of the work array: the least distance that counts, and the light on the triangle that a ray meets."""
+NEAR, LIT, BEFORE = 8, 9, 10
+"""Rows of the work array: the least distance that counts; the light on a ray's triangle; its length before a mesh."""
 RAYS, FINER = SIDE**2, FINE**2
 ZERO, HALF, ONE, TINY, WHITE = np.array([0, 0.5, 1, 1e-12, 255], np.float32)
 
@@ -86,7 +86,7 @@ def draw(
     scratch = (
         np.zeros((count, 20), np.float32),
         np.zeros((2, count), np.int32),
-        np.zeros((10, RAYS), np.float32),
+        np.zeros((11, RAYS), np.float32),
         np.zeros(RAYS, np.int32),
     )
     # Numba's cache would tie itself to the classes of named tuples.
@@ -266,6 +266,8 @@ def _intersect_mesh(cone: Any, meshes: Any, local: Any, shape: int, work: Any, w
     u = local[0] * cone[0] + local[1] * cone[1] + local[2] * cone[2]
     v = local[3] * cone[0] + local[4] * cone[1] + local[5] * cone[2]
     w = local[6] * cone[0] + local[7] * cone[1] + local[8] * cone[2]
+    for ray in range(RAYS):
+        work[BEFORE, ray] = work[3, ray]
     for cluster in range(spans[shape], spans[shape + 1]):
         a, b, c = spheres[cluster, 0] - x, spheres[cluster, 1] - y, spheres[cluster, 2] - z
         along = a * u + b * v + c * w
@@ -283,15 +285,36 @@ def _intersect_mesh(cone: Any, meshes: Any, local: Any, shape: int, work: Any, w
             p = ay * bz - az * by, az * bx - ax * bz, ax * by - ay * bx
             q = by * cz - bz * cy, bz * cx - bx * cz, bx * cy - by * cx
             r = cy * az - cz * ay, cz * ax - cx * az, cx * ay - cy * ax
+            if _misses(p, u, v, w, cone[4]) | _misses(q, u, v, w, cone[4]) | _misses(r, u, v, w, cone[4]):
+                continue
+            # Most triangles are smaller than a pixel and meet no ray, which this loop finds out without storing.
+            met = np.int32(0)
+            for ray in range(RAYS):
+                met |= np.int32(_is_inside(work[0, ray], work[1, ray], work[2, ray], p, q, r))
+            light = nx * local[12] + ny * local[13] + nz * local[14]
+            if not met:
+                continue
             for ray in range(RAYS):
                 a, b, c = work[0, ray], work[1, ray], work[2, ray]
-                side = _larger(a * p[0] + b * p[1] + c * p[2], a * q[0] + b * q[1] + c * q[2])
                 t = offset / (a * nx + b * ny + c * nz - TINY)
-                is_inside = _larger(side, a * r[0] + b * r[1] + c * r[2]) <= ZERO
-                nearer = is_inside & (t > work[NEAR, ray]) & (t < work[3, ray])
-                work[3, ray], winner[ray] = t if nearer else work[3, ray], shape if nearer else winner[ray]
-                light = nx * local[12] + ny * local[13] + nz * local[14]
+                nearer = _is_inside(a, b, c, p, q, r) & (t > work[NEAR, ray]) & (t < work[3, ray])
                 work[LIT, ray] = light if nearer else work[LIT, ray]
+                work[3, ray] = t if nearer else work[3, ray]
+    for ray in range(RAYS):
+        winner[ray] = shape if work[3, ray] < work[BEFORE, ray] else winner[ray]
+
+
+@_inlined
+def _misses(plane: Any, u: Any, v: Any, w: Any, sine: Any) -> Any:
+    """Whether a whole cone about the axis (u, v, w) lies outside a plane through its apex."""
+    along = plane[0] * u + plane[1] * v + plane[2] * w
+    return along * abs(along) > sine * sine * (plane[0] * plane[0] + plane[1] * plane[1] + plane[2] * plane[2])
+
+
+@_inlined
+def _is_inside(a: Any, b: Any, c: Any, p: Any, q: Any, r: Any) -> Any:
+    side = _larger(a * p[0] + b * p[1] + c * p[2], a * q[0] + b * q[1] + c * q[2])
+    return _larger(side, a * r[0] + b * r[1] + c * r[2]) <= ZERO
 
 
 @_inlined

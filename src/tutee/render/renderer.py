@@ -13,14 +13,15 @@ from tutee.render import scenery as scenes
 from tutee.render.batch import Batch
 from tutee.render.clusters import Clusters
 from tutee.render.eye import Eye, Scenery
-from tutee.render.lens import Optics, packets
+from tutee.render.lens import FINE, Optics, packets
 from tutee.render.raycast import PRIMITIVES, Frames, Shapes, Shots, draw
 from tutee.render.shapes import plain_colours, shown_geoms, shown_triangles
 
 CHUNK = 256
 """Frames that are prepared together."""
-DETAIL = 1.0
-"""Pixels. A mesh keeps the features that are larger, as seen from where it first lies."""
+DETAIL = 3.0
+"""The side, in pixels, of the cells in which a mesh's vertices are merged, as seen from where it first lies. Edges and
+flat sides stay much nearer than that to their places. A landmark keeps all that its finer rays can show."""
 FINEST_ZOOM = 0.25
 """Degrees to which a field of view that varies is rounded, so that few sets of rays are needed."""
 
@@ -51,10 +52,10 @@ class Renderer:
         self._batch = Batch(model, CHUNK, threads)
         self._pool = ThreadPoolExecutor(self._batch.nthread)
         self._optics = Optics.of(model, self._camera, equidistant=eye.fisheye)
-        self._meshes = self._clusters(model)
         self._near = float(model.vis.map.znear * model.stat.extent)
         self._paint = np.pad(colours[shown, :3], [(0, 0), (0, 5)])
         self._landmark = np.isin(model.geom_bodyid[shown], _landmarks(model, self._eye))
+        self._meshes = self._clusters(model)
         for name in ("geom_xpos", "geom_xmat", "cam_xpos", "cam_xmat"):
             self._batch.bind(name)
 
@@ -68,7 +69,8 @@ class Renderer:
             distance = max(
                 np.linalg.norm(data.geom_xpos[geom] - data.cam_xpos[self._camera]), model.geom_rbound[geom[0]]
             )
-            meshes[int(shape)] = shown_triangles(model, geom, DETAIL * pixel * distance)[0]
+            detail = 1 / FINE if self._landmark[shape] else DETAIL
+            meshes[int(shape)] = shown_triangles(model, geom, detail * pixel * distance)[0]
         return Clusters.of(meshes, len(self._geoms))
 
     def frames(self, poses: Array, numbers: Array, scenery: Scenery, canonical: bool = False) -> Frames:

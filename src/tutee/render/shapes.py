@@ -53,7 +53,7 @@ def shown_triangles(model: mujoco.MjModel, geoms: Array, detail: float) -> list[
     keys = [(model.geom_type[one], model.geom_dataid[one], *model.geom_size[one]) for one in geoms]
     own = dict(zip(keys, geoms, strict=True))
     made = {
-        key: triangles(model, geom, min(detail, model.geom_rbound[geom] / 3 or detail)) for key, geom in own.items()
+        key: triangles(model, geom, min(detail, model.geom_rbound[geom] / 1.5 or detail)) for key, geom in own.items()
     }
     return [made[key] for key in keys]
 

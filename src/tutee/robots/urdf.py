@@ -14,9 +14,12 @@ import numpy as np
 
 from tutee.arrays import Array
 from tutee.errors import InputError
+from tutee.render.shapes import Mesh, simplified
 from tutee.robots.files import Description, parsed
 
 _ENTRIES = (("ixx", "ixy", "ixz"), ("ixy", "iyy", "iyz"), ("ixz", "iyz", "izz"))
+MANY, CELLS = 10_000, 150
+"""A mesh of more triangles is simplified to so many cells along its diagonal, since it is compiled several times."""
 SHOWN, HIDDEN = 2, 3
 """The geom groups of pictures and of collision shapes, as in MuJoCo Menagerie."""
 
@@ -118,7 +121,10 @@ def _pieces(file: Path, modified: int) -> tuple[Piece, ...]:
         colour = np.reshape(paint.vertex_colors, (-1, 4))[:, :3].mean(axis=0) / 255 if paint and paint.defined else None
         mesh.merge_vertices(merge_tex=True, merge_norm=True)
         if len(mesh.vertices) >= 4:
-            pieces.append(Piece(metres * np.asarray(mesh.vertices), np.asarray(mesh.faces), colour))
+            own = Mesh(metres * np.asarray(mesh.vertices), np.asarray(mesh.faces))
+            pieces.append(
+                Piece(*(simplified(own, metres * mesh.scale / CELLS) if len(own.faces) > MANY else own), colour)
+            )
     return tuple(pieces)
 
 

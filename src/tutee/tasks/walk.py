@@ -11,12 +11,12 @@ from tutee.arrays import Array
 class Walk(LeggedTask):
     """Errors are in the robot's own sizes, so that the same weights suit a small robot and a large one."""
 
-    speed_weight: float = setting(2.0, "reward for the commanded speed", low=0)
-    turn_weight: float = setting(1.0, "reward for the commanded rate of turn", low=0)
-    gait_weight: float = setting(2.0, "reward for feet that rise and fall with the clock", low=0)
+    speed_weight: float = setting(3.0, "reward for the commanded speed", low=0)
+    turn_weight: float = setting(1.5, "reward for the commanded rate of turn", low=0)
+    gait_weight: float = setting(3.0, "reward for feet that rise and fall with the clock", low=0)
     pose_weight: float = setting(0.2, "penalty on leaving the stance", low=0)
     height_weight: float = setting(10.0, "penalty on a base that is too low or too high", low=0)
-    tilt_weight: float = setting(5.0, "penalty on a base that is not level", low=0)
+    tilt_weight: float = setting(15.0, "penalty on a base that is not level", low=0)
     bounce_weight: float = setting(0.5, "penalty on a base that bobs and rocks", low=0)
     slip_weight: float = setting(0.3, "penalty on feet that move while they touch", low=0)
     jerk_weight: float = setting(0.3, "penalty on changes of action", low=0)

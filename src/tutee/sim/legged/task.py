@@ -34,7 +34,7 @@ class LeggedTask(LeggedDefinition):
         return {
             "ppo": sizes
             | shape
-            | {"discount": 0.94, "trace_decay": 0.8, "exploration": 0.25, "final_exploration": 0.07}
+            | {"discount": 0.94, "trace_decay": 0.7, "exploration": 0.22, "final_exploration": 0.07}
         }
 
     @property
@@ -91,10 +91,18 @@ class LeggedTask(LeggedDefinition):
                 rows.append((motion.command[0], motion.twist[0], motion.contacts[0]))
         commanded, achieved, contacts = map(np.array, zip(*rows, strict=True))
         time, lines = PERIOD * np.arange(1, len(rows) + 1), []
+        stride = np.full(steps := max(round(1 / (self.frequency * PERIOD)), 1), 1 / steps)
         for axis, (name, unit) in enumerate(AXES):
+            achieved[:, axis] = np.convolve(achieved[:, axis], stride)[: len(time)]
             label = f"{name} ({unit})"
             lines += [Line(time, achieved[:, axis], label), Line(time[1:], commanded[1:, axis], label, dashed=True)]
-        speeds = Chart("One episode", "time (s)", "speed", lines, "The dashed lines are the commands.")
+        speeds = Chart(
+            "One episode",
+            "time (s)",
+            "speed",
+            lines,
+            "Each speed is the mean over the last stride. Dashed lines are commands.",
+        )
         return [speeds, _footfalls(contacts[:HELD], self.legs.feet)]
 
 
