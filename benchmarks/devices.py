@@ -9,6 +9,8 @@ RUNS = {
     "toss": ("toss", {}),
     "toss, wide": ("toss", {"hidden": (512, 512), "learning_rate": 5e-4}),
     "reach": ("reach", {}),
+    "walk": ("walk", {}),
+    "lift": ("lift", {}),
     "tabletop": ("tabletop", {}),
     "obstacle": ("obstacle", {}),
     "navigate": ("navigate", {}),
