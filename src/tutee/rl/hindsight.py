@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,8 @@ from tutee.spaces import Observation
 ACHIEVED, DESIRED = ("achieved_goal",), ("desired_goal",)
 FARTHEST = 100
 """The most steps ahead that a goal is taken from."""
+FUSSY, REDRAWS = 0.8, 12
+"""The share of new goals that are drawn again if they were already met, and how many times at most."""
 TRIED_STEPS = 3
 GoalReward = Callable[[Array, Array], Array]
 
@@ -56,6 +59,14 @@ def goal_reward(environment: Environment, is_required: bool) -> GoalReward | Non
     return None
 
 
+class Replays(NamedTuple):
+    """Places in a buffer, which of them are ``chosen`` for a new goal, and those goals."""
+
+    places: Array
+    chosen: Array
+    goals: Array
+
+
 class Hindsight:
     """Gives a ``share`` of the rows in a batch a goal that their episode reached at that step or later."""
 
@@ -64,10 +75,29 @@ class Hindsight:
         named = [{part.path: columns for part, columns in reader.seen.columns.items()} for reader in readers]
         self._achieved, self._desired = named[0][ACHIEVED], [own[DESIRED] for own in named]
 
-    def relabelled(self, buffer: Buffer, places: Array, batch: Batch, rng: np.random.Generator) -> Batch:
-        """``batch`` holds the single steps at ``places``. It is changed in place."""
+    def drawn(self, buffer: Buffer, draw: Callable[[], Array], rng: np.random.Generator) -> Replays:
+        """Steps to replay, from those that ``draw`` gives, and new goals for some of them.
+
+        A goal that was met before the step teaches nothing of how to reach it. Where a robot seldom touches what it is
+        to move, nearly all are such, so most of them are drawn again (Manela and Biess, 2021).
+        """
+        places = draw()
         chosen = rng.random(places.shape) < self._share
-        goals = buffer.finals(_later(buffer.successors, places[chosen], rng))[:, self._achieved]
+        own = places[chosen]
+        goals = buffer.finals(_later(buffer.successors, own, rng))[:, self._achieved]
+        best, idle = self._reward(goals, goals), np.flatnonzero(rng.random(len(own)) < FUSSY)
+        for _ in range(REDRAWS):
+            idle = idle[self._reward(buffer.observations[0][own[idle], self._achieved], goals[idle]) >= best[idle]]
+            if not len(idle):
+                break
+            own[idle] = draw()[chosen][idle]
+            goals[idle] = buffer.finals(_later(buffer.successors, own[idle], rng))[:, self._achieved]
+        places[chosen] = own
+        return Replays(places, chosen, goals)
+
+    def relabelled(self, batch: Batch, replays: Replays) -> Batch:
+        """``batch`` holds the single steps of ``replays``. It is changed in place."""
+        _, chosen, goals = replays
         for inputs in (batch.observation, batch.final):
             for one, columns in zip(inputs, self._desired, strict=True):
                 one.vectors[chosen, columns] = goals

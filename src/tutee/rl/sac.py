@@ -1,5 +1,6 @@
 """Soft actor-critic's state, and its rounds of collecting and improving."""
 
+import functools
 import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -219,11 +220,13 @@ class SACTrainer(Trainer[State]):
     ) -> PendingUpdate:
         settings = self.settings
         groups = max(round(self._rows * settings.updates / settings.delay), 1)
-        places = self.buffer.draw(rng, (groups, settings.delay, settings.batch), settings.sampling)
+        draw = functools.partial(self.buffer.draw, rng, (groups, settings.delay, settings.batch), settings.sampling)
+        replays = self._hindsight and self._hindsight.drawn(self.buffer, draw, rng)
+        places = replays.places if replays else draw()
         lookahead = settings.lookahead or (LOOKAHEAD if self.buffer.pays_to_survive(places) else 1)
         batches = self.buffer.batch(places, settings.discount, lookahead, self._prioritised)
-        if self._hindsight:
-            batches = self._hindsight.relabelled(self.buffer, places, batches, rng)
+        if self._hindsight and replays:
+            batches = self._hindsight.relabelled(batches, replays)
         scale = LARGEST_RETURN / returns.largest if self._is_crossq and returns.largest else 1.0
         batches = batches._replace(reward=batches.reward * np.float32(scale))
         noise = rng.standard_normal((groups, settings.delay + 1, settings.batch, self.actions.size), np.float32)

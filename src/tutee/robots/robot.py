@@ -130,9 +130,6 @@ class Robot:
                 one.name = one.name or f"tutee {kind} {index}"
         for mesh in spec.meshes:
             mesh.name = mesh.name or Path(mesh.file).stem
-        # Damping is integrated implicitly, or stiff servos on light links would diverge.
-        if spec.option.integrator == mujoco.mjtIntegrator.mjINT_EULER:
-            spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
 
     def _free_base(self, model: mujoco.MjModel, driven: Array, is_urdf: bool) -> mujoco.MjModel:
         if _is_free(model, driven):

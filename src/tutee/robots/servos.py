@@ -92,9 +92,17 @@ def efforts(model: mujoco.MjModel, joints: Array) -> Array:
     return np.array([_effort(model, joint, motors.get(joint)) for joint in joints])
 
 
+def damp_implicitly(spec: mujoco.MjSpec) -> None:
+    """Euler's method takes a servo's damping explicitly, which diverges on a light link or at a long step."""
+    if spec.option.integrator == mujoco.mjtIntegrator.mjINT_EULER:
+        spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
+
+
 def install(spec: mujoco.MjSpec, model: mujoco.MjModel, gains: Mapping[int, Sequence[float]]) -> None:
     """Give each of those joints one servo with these kp and kd, in place of its motors. ``model`` is the spec's."""
     joints = np.array(list(gains), int)
+    if len(joints):
+        damp_implicitly(spec)
     for joint, effort in zip(joints, efforts(model, joints), strict=True):
         name, (kp, kd) = model.joint(joint).name, gains[joint]
         direct = [one for one in spec.actuators if int(one.trntype) in _DIRECT and one.target == name]

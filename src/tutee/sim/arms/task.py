@@ -13,6 +13,7 @@ from tutee.render.view import View
 from tutee.robots import Manipulator, damped_least_squares, gains
 from tutee.robots.kinematics import limits, posed
 from tutee.robots.robot import TIP
+from tutee.robots.servos import damp_implicitly
 from tutee.settings import setting
 from tutee.sim.mujoco import actuators
 from tutee.sim.mujoco.robot_task import RobotTask
@@ -105,6 +106,7 @@ class ManipulatorTask(RobotTask):
     def specification(self, pictures: bool = False) -> mujoco.MjSpec:
         spec = super().specification(pictures)
         spec.option.timestep = self.period / self.substeps
+        damp_implicitly(spec)
         for mesh in spec.meshes:
             # A printed part's convex hull has thousands of corners, and collides no better than with a few.
             mesh.maxhullvert = 48

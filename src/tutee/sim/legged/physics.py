@@ -43,7 +43,8 @@ def simplify(spec: mujoco.MjSpec, robot: Robot) -> mujoco.MjSpec:
     spec.option.solver, spec.option.iterations, spec.option.noslip_iterations = mujoco.mjtSolver.mjSOL_PGS, 10, 0
     spec.option.integrator = mujoco.mjtIntegrator.mjINT_EULER
     spec.option.disableflags |= mujoco.mjtDisableBit.mjDSBL_EULERDAMP.value
-    spec.compiler.fusestatic = spec.compiler.discardvisual = True
+    spec.compiler.fusestatic = True
+    spec.compiler.discardvisual = spec.compiler.inertiafromgeom != mujoco.mjtInertiaFromGeom.mjINERTIAFROMGEOM_TRUE
     return without_pictures(spec)
 
 
