@@ -13,6 +13,7 @@ from tutee.render.view import View
 from tutee.robots import Manipulator, damped_least_squares, gains
 from tutee.robots.kinematics import limits, posed
 from tutee.robots.robot import TIP
+from tutee.robots.servos import damp_implicitly
 from tutee.settings import setting
 from tutee.sim.mujoco import actuators
 from tutee.sim.mujoco.robot_task import RobotTask
@@ -105,6 +106,7 @@ class ManipulatorTask(RobotTask):
     def specification(self, pictures: bool = False) -> mujoco.MjSpec:
         spec = super().specification(pictures)
         spec.option.timestep = self.period / self.substeps
+        damp_implicitly(spec)
         for mesh in spec.meshes:
             # A printed part's convex hull has thousands of corners, and collides no better than with a few.
             mesh.maxhullvert = 48
@@ -188,9 +190,9 @@ class ManipulatorTask(RobotTask):
         before = self.tip_position(sim).copy()
         sim.advance(round(0.2 / model.opt.timestep))
         drift, away = (np.linalg.norm(self.tip_position(sim) - one, axis=1) for one in (before, start))
-        kept = np.flatnonzero(
-            (drift <= max(0.01 * self.arm.reach, np.quantile(drift, 0.2))) & (away >= 0.3 * np.median(away))
-        )
+        # A passive joint may swing on. Points near the start would be reached by doing nothing.
+        kept = np.flatnonzero(away >= 0.3 * np.median(away))
+        kept = kept[drift[kept] <= max(0.01 * self.arm.reach, np.quantile(drift[kept], 0.2))]
         if np.ptp(before[kept], axis=0).max() < 1e-3:
             raise InputError(f"The motors do not move the tip, {self.arm.tip}. Name another with --tip.")
         return np.asarray(self.tip_position(sim)[kept[away[kept].argsort()]])
