@@ -18,6 +18,7 @@ def run(arguments: Sequence[str]) -> None:
     parser.add_argument("task", nargs="?", metavar="TASK", help="lift, or your own arm's task as file.py:name")
     parser.add_argument("--out", metavar="DIR", help="a folder for the episodes: new, or one to add to")
     parser.add_argument("--run", metavar="RUN", help="its policy drives, until you take over")
+    parser.add_argument("--match", metavar="A=B,…", help="as for `tutee eval`, if that policy learned from logs")
     parser.add_settings("demonstrations", Demonstrating())
     parser.add_settings("browser", Viewer())
     named = parser.peek(arguments).get("task")

@@ -18,6 +18,7 @@ from tutee.data.matching import Matching
 from tutee.errors import InputError
 from tutee.sim.environment import Space
 from tutee.spaces import Observations, Part, Spaces
+from tutee.spaces.parts import PRIVILEGED
 
 _FAILURES = OSError, LookupError, ValueError, TypeError, AttributeError, AssertionError, RuntimeError
 
@@ -72,7 +73,8 @@ class Dataset:
             )
         episodes, unread = self.laid_out(spaces)
         if self.parts is None:
-            return replace(conform(episodes, spaces, self.name, self.is_minari), unread=unread)
+            stored = spaces.seeing(spaces.observations.hidden()) if _hides(episodes, spaces.observations) else spaces
+            return replace(conform(episodes, stored, self.name, self.is_minari), spaces=spaces, unread=unread)
         try:
             matching = Matching(self.parts, spaces.observations, is_ordered=self.is_ordered)
         except InputError as error:
@@ -86,6 +88,14 @@ class Dataset:
         own = conform(rows, Spaces(self.parts, flat), self.name).episodes
         matched = [one._replace(observations=matching(one.observations)) for one in own]
         return Demonstrations(spaces, matched, self.name, (*unread, *matching.unused))
+
+
+def _hides(episodes: Sequence[Mapping[str, Raw]], wanted: Observations) -> bool:
+    """Whether the episodes were recorded with cameras, which made the wanted parts privileged."""
+    seen = episodes[0].get("observations") if episodes else None
+    if wanted.images or not isinstance(seen, Mapping) or PRIVILEGED not in seen:
+        return False
+    return not all(part.path and part.path[0] in seen for part in wanted.parts)
 
 
 def files_in(path: Path, suffixes: Sequence[str]) -> list[Path]:

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -55,7 +56,13 @@ class Demonstrated(NamedTuple):
 
 
 def demonstrate(
-    task: Any = "lift", *, out: PathLike, run: PathLike | None = None, progress: bool = True, **settings: Any
+    task: Any = "lift",
+    *,
+    out: PathLike,
+    run: PathLike | None = None,
+    match: Mapping[str, str] | str | None = None,
+    progress: bool = True,
+    **settings: Any,
 ) -> Demonstrated:
     """Let a person lead an arm's hand in the browser, and keep or discard each episode.
 
@@ -63,6 +70,7 @@ def demonstrate(
         task: ``"lift"``, or your own :class:`ManipulatorTask`.
         out: a new folder, or one from an earlier call, which is added to.
         run: a trained run, whose policy drives until the person takes over. It brings its task's settings.
+        match: as for :class:`Run`, if that policy learned from logs.
         settings: of :class:`Demonstrating`, the viewer or the task.
     """
     found, folder, display = find_task(task), Path(out), Display(progress)
@@ -71,7 +79,7 @@ def demonstrate(
         for owner in (Demonstrating, Viewer)
     )
     assert isinstance(options, Demonstrating) and isinstance(viewer, Viewer)
-    trained = None if run is None else Run(run, task)
+    trained = None if run is None else Run(run, task, match=match)
     chosen = require_arm(trained.task(**settings) if trained else found.value.replace(settings))
     policy = trained.actor(chosen) if trained else None
     # Take-overs are for the policy that drove, so they hold the images that it needs.
@@ -94,8 +102,9 @@ def demonstrate(
 
 
 def _require_own_folder(folder: Path) -> None:
-    names = [one.name for one in folder.iterdir()] if folder.is_dir() else [folder.name] * folder.exists()
-    for name in names:
+    if folder.is_file():
+        raise InputError(f"{folder} is a file. Name a folder for the episodes.")
+    for name in (one.name for one in folder.glob("*")):
         if not FILE.fullmatch(name) and not name.startswith("."):
             raise InputError(f"{folder} is in use, by {name}. Choose a new folder, or one of earlier demonstrations.")
 
