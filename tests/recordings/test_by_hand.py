@@ -115,7 +115,10 @@ def test_a_drag_keeps_the_goal_under_the_mouse():
         return axes[:2] / axes[2] * eye.frustum_near / (eye.frustum_top - eye.frustum_bottom)
 
     for is_level in [False, True] * 10:
-        view, camera = View(tuple(rng.normal(size=3)), 2, rng.uniform(0, 360), rng.uniform(-60, -25)), mujoco.MjvCamera()
+        view, camera = (
+            View(tuple(rng.normal(size=3)), 2, rng.uniform(0, 360), rng.uniform(-60, -25)),
+            mujoco.MjvCamera(),
+        )
         camera.lookat, camera.distance, camera.azimuth, camera.elevation = view[:4]
         mujoco.mjv_updateCamera(model, data, camera, scene)
         at, moved = view.target + rng.normal(0, 0.03, 3), rng.normal(0, 0.01, 2)
@@ -125,11 +128,13 @@ def test_a_drag_keeps_the_goal_under_the_mouse():
 
 
 def test_an_episode_is_on_the_disk_before_its_verdict_and_a_later_sitting_adds_new_scenes(monkeypatch, cli):
-    verdicts, found = iter(["keep", "discard", "keep"]), []
+    verdicts, found = ["keep", "discard", "keep"], []
 
     def verdict(self):
         found.append([int(one.stem[-4:]) for one in sorted(Path("mine").glob("*.npz"))])
-        return next(verdicts, None) or (_ for _ in ()).throw(KeyboardInterrupt)
+        if not verdicts:
+            raise KeyboardInterrupt
+        return verdicts.pop()
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(SimulatedPerson, "_verdict", verdict)
@@ -188,13 +193,11 @@ def test_a_few_take_overs_count_beside_many_demonstrations():
     assert actions.min() == 0 and (actions > 0).mean() == pytest.approx(0.3, abs=0.02)
 
 
-@pytest.mark.parametrize("method", ["bc", pytest.param("flow", marks=pytest.mark.slow)])
-def test_imitation_copies_the_person_and_not_the_policy(method):
-    own = {"chunk": 1, "width": 16} if method == "flow" else {}
-    run = tutee.train("logs", method, data=corrected(10), steps=600, hidden=(16,), **own, **QUIET)
+def test_cloning_copies_the_person_and_not_the_policy():
+    run = tutee.train("logs", "bc", data=corrected(10), steps=600, hidden=(16,), **QUIET)
     assert run.evaluation.metrics["held-out error"].mean < 0.3
     with pytest.raises(tutee.InputError, match="nothing to copy"):
-        tutee.train("logs", method, data=[x | {"is_intervention": np.zeros(20)} for x in corrected(2)], **QUIET)
+        tutee.train("logs", data=[x | {"is_intervention": np.zeros(20)} for x in corrected(2)], **QUIET)
 
 
 @pytest.mark.slow

@@ -144,6 +144,16 @@ def test_the_user_chooses_features_and_may_cut_at_gaps(lerobot):
             Logs(data=lerobot, **wrong).fingerprints()
 
 
+def test_lerobots_interventions_are_marks_and_no_inputs(lerobot):
+    for path in (lerobot / "data").rglob("*.parquet"):
+        table = parquet.read_table(path)
+        parquet.write_table(table.append_column("intervention", [table["frame_index"].to_numpy() > 6]), path)
+    features = json.loads((lerobot / "meta/info.json").read_text())["features"]
+    edit_info(lerobot, features=features | {"intervention": {"dtype": "bool", "shape": [1], "names": None}})
+    demos = Logs(data=lerobot).whole
+    assert [one.imitated.sum() for one in demos.episodes] == [5, 2, 7] and demos.unread == ("temperature",)
+
+
 def test_a_dataset_is_found_by_lerobots_id_and_its_digest_covers_its_videos(lerobot, monkeypatch):
     monkeypatch.setenv("HF_LEROBOT_HOME", str(Path("home").absolute()))
     videos = sorted(Path(shutil.copytree(lerobot, "home/me/mine")).rglob("*.mp4"))

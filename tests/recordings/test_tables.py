@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from toys import QUIET
 
 import tutee
 from tutee.tasks.logs import Logs
@@ -70,6 +71,13 @@ def test_rewards_and_endings_are_read_and_are_no_inputs():
     demos = Logs(data=write(header=["x", "action", "reward", "terminated"], rows=rows)).whole
     assert [(one.rewards.sum(), one.terminated) for one in demos.episodes] == [(1.5, True), (9, True), (7.5, False)]
     assert demos.spaces.observations.width == 1 and demos.spaces.actions.choices == (2,)
+
+
+def test_a_policy_is_scored_by_name_on_a_table_whose_columns_are_in_another_order():
+    run = tutee.train("logs", "bc", data=write(), steps=50, hidden=(4,), **QUIET)
+    write("turned.csv", HEADER[::-1], [row[::-1] for row in ROWS])
+    errors = (one.samples["held-out error"] for one in (run.evaluation, run.evaluate(data="turned.csv")))
+    np.testing.assert_allclose(*errors, rtol=1e-5)
 
 
 def changed(row, column, cell):

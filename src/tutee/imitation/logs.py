@@ -13,6 +13,7 @@ from msgspec import structs
 from tutee.arrays import Array, Raw
 from tutee.contracts import Evaluation
 from tutee.data.columns import Columns
+from tutee.data.dataset import action_order
 from tutee.data.datasets import read_dataset
 from tutee.data.episodes import Demonstrations, Episode, conform, naming, numbers
 from tutee.errors import InputError
@@ -94,8 +95,12 @@ class LogsTask(Columns, ControlTask):
         """
         if not isinstance(learned, Policy):
             raise InputError(f"Logs score a policy, not a {type(learned).__name__}.")
-        self.whole.spaces.require(learned.spaces, "The policy")
-        episodes, extras = self.whole.selected(learned.spaces.observations).episodes, learned.extras
+        spaces, extras = self.whole.spaces, learned.extras
+        # Another table may have the same columns in another order.
+        order = action_order(spaces.actions.names, learned.spaces.actions.names)
+        spaces.require(learned.spaces, "The policy")
+        episodes = self.whole.selected(learned.spaces.observations).episodes
+        episodes = [one._replace(actions=one.actions[:, order]) for one in episodes]
         wholes = set(extras.get("episodes", np.zeros(0)).tolist())
         if "rows" in extras or not wholes:
             known = np.isin(np.concatenate([one.row_checksums() for one in episodes]), extras.get("rows", []))
