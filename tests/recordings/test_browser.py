@@ -63,7 +63,6 @@ class Visitor:
         self.lead([*cube[:2], arm.hand[2]], shift=True)
         self.drag([arm.task._misalignment(arm.sim)[0] / (2 * np.pi) * HEIGHT, 0], "right")
         self.lead([*cube[:2], arm.hand[2]], shift=True)
-        self.page.screenshot(path="/tmp/scratch-flow/shot.png")
         self.lead(cube + np.array([0, 0, 0.02]))
         self.lead(cube)
         assert np.linalg.norm(arm.hand[:3] - cube) < 0.01
