@@ -24,14 +24,16 @@ from tutee.tasks.logs import Logs
 
 STEPS, FPS, FRAME = 900, 30, (480, 640, 3)
 CAMERAS = ("observation.images.top", "observation.images.wrist")
+CODECS = {"av1": ("libsvtav1", "12"), "h264": ("libx264", "ultrafast")}
 
 
-def write_clip(path, rng):
+def write_clip(path, codec, rng):
     """A textured scene that pans."""
     scene = rng.integers(256, size=(30, 100, 3), dtype=np.uint8).repeat(16, 0).repeat(16, 1)
     with av.open(path, "w") as file:
-        options = {"g": "2", "crf": "30", "preset": "12"}
-        stream = file.add_stream("libsvtav1", FPS, options, height=FRAME[0], width=FRAME[1], pix_fmt="yuv420p")
+        encoder, preset = CODECS[codec]
+        options = {"g": "2", "crf": "30", "preset": preset}
+        stream = file.add_stream(encoder, FPS, options, height=FRAME[0], width=FRAME[1], pix_fmt="yuv420p")
         for step in range(STEPS):
             file.mux(stream.encode(av.VideoFrame.from_ndarray(scene[:, step : step + FRAME[1]].copy(), "rgb24")))
         file.mux(stream.encode())
@@ -58,10 +60,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--episodes", type=int, default=200, help="to train on")
     parser.add_argument("--read", nargs="*", type=int, default=[2, 20], help="how many episodes to time the reading of")
+    parser.add_argument("--codec", choices=CODECS, default="av1", help="h264 is decoded several times as fast")
     parser.add_argument("--threads", type=int, default=os.cpu_count())
     given, rng = parser.parse_args(), np.random.default_rng(0)
     with tempfile.TemporaryDirectory() as scratch:
-        write_clip(clip := Path(scratch, "clip.mp4"), rng)
+        write_clip(clip := Path(scratch, "clip.mp4"), given.codec, rng)
         for episodes in given.read:
             write_dataset(data := Path(scratch, str(episodes)), episodes, clip, rng)
             began, before = time.perf_counter(), time.process_time()
