@@ -84,7 +84,8 @@ class StandIn:
 with tempfile.TemporaryDirectory() as folder:
     dataset = Path(folder, "pointing")
     tutee.record(Desk, demonstrator=operator, episodes=100, format="lerobot", out=dataset)
-    policy = tutee.train("logs", data=dataset, steps=1200, report=False).learned()
+    # This camera sees only the ball, so a shifted image would look like a ball that has moved.
+    policy = tutee.train("logs", data=dataset, steps=1200, shift=0, report=False).learned()
 
 robot = StandIn()
 robot.connect()
