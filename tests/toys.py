@@ -1,5 +1,8 @@
 """Small environments whose right answers are known."""
 
+import shutil
+import socket
+
 import gymnasium
 import numpy as np
 from gymnasium.spaces import Box, Dict, Discrete
@@ -211,3 +214,14 @@ def own_episodes(policy, episodes):
         policy.reset()
         actions += [policy(raw) for raw in episode]
     return np.array(actions)
+
+
+def is_listening(port):
+    with socket.socket() as client:
+        return client.connect_ex(("127.0.0.1", port)) == 0
+
+
+def chromium(playwright):
+    """The machine's own browser, kept from calling out."""
+    quiet = "--disable-background-networking --disable-component-update --disable-sync --disable-quic --no-first-run"
+    return playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet.split())

@@ -6,6 +6,7 @@ import time
 
 import numpy as np
 import pytest
+from toys import chromium, is_listening
 
 import tutee
 from tutee.corrections import Learner
@@ -13,7 +14,6 @@ from tutee.corrections.arms.simulated import BEADS, VIEW, panda_model
 from tutee.corrections.rules import GradientRule
 from tutee.render.camera import Camera
 
-FLAGS = "--disable-background-networking --disable-component-update --disable-sync --disable-quic --no-first-run"
 # The browser draws in software, so the window is small.
 WIDTH, HEIGHT = 640, 200
 
@@ -52,15 +52,11 @@ def test_dragging_the_arm_in_a_browser_changes_theta_and_the_plan(monkeypatch):
     def shown():
         return panels[0].theta.copy(), panels[0].viewer.data.mocap_pos[BEADS - 1].copy()
 
-    def is_listening():
-        with socket.socket() as client:
-            return client.connect_ex(("127.0.0.1", port)) == 0
-
     def visit():
         try:
-            until(is_listening)
+            until(lambda: is_listening(port))
             with sync_playwright() as playwright:
-                browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=FLAGS.split())
+                browser = chromium(playwright)
                 page = browser.new_page(viewport={"width": WIDTH, "height": HEIGHT})
                 page.goto(f"http://127.0.0.1:{port}")
                 until(lambda: panels[0].seen_at > 0)

@@ -8,11 +8,10 @@ import time
 
 import numpy as np
 import pytest
+from toys import chromium, is_listening
 
 from tutee.tasks.walk import Walk
 from tutee.views.live import Viewer
-
-FLAGS = "--disable-background-networking --disable-component-update --disable-sync --disable-quic --no-first-run"
 
 
 def until(condition):
@@ -44,15 +43,11 @@ def test_keys_become_commands_and_the_camera_follows(monkeypatch):
         told[0] = observation["command"]
         return task.machine.stance
 
-    def is_listening():
-        with socket.socket() as client:
-            return client.connect_ex(("127.0.0.1", port)) == 0
-
     def visit():
         try:
-            until(is_listening)
+            until(lambda: is_listening(port))
             with sync_playwright() as playwright:
-                browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=FLAGS.split())
+                browser = chromium(playwright)
                 page = browser.new_page(viewport={"width": 480, "height": 320})
                 page.goto(f"http://127.0.0.1:{port}")
                 until(lambda: drivers[0].viewer.camera.lookat[0] > 2.5)
