@@ -60,7 +60,7 @@ def test_a_foot_is_in_the_air_for_as_long_as_it_falls():
 
 
 def test_mirrored_actions_give_the_mirrored_episode_and_the_same_rewards():
-    task, rng = Walk(contacts="all", clock_hz=2.5), np.random.default_rng(0)
+    task, rng = Walk(clock_hz=2.5)._whole, np.random.default_rng(0)
     environment, mirrors = task.environment(2, 1), task.part_mirrors()
     environment.reset([0, 0])
     sim = environment.sim

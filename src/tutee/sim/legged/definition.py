@@ -26,8 +26,11 @@ SETTLING, WINDOW = 50, 25
 """Steps at a command's start that are not judged, and steps over which speed is averaged."""
 SWING = 0.8
 """How far a target may be from the stance, in rad."""
-PUSH, PUSH_EVERY = 0.7, 110
-"""The largest change of the base's velocity along x and along y, in m/s, and the steps between pushes."""
+NUDGE, PUSH, PUSH_EVERY = 0.4, 0.7, 70
+"""The largest change of the base's velocity along x and along y, in m/s: in any training, and with ``randomize``.
+Then the steps between two."""
+MARGIN = 1.15
+"""How far past the top speeds training goes."""
 ACCURATE = 0.25
 """An episode succeeds if its errors are within this share of the top speeds."""
 SCAN = np.mgrid[-1.5:1.6:1.0, -1:1.1:1.0].reshape(2, -1).T
@@ -46,6 +49,9 @@ class LeggedDefinition(RobotTask):
     contacts: Literal["feet", "all"] = setting(
         "feet", "what collides in training. Scores and pictures always come from the file's own physics"
     )
+
+    _is_judged: bool = False
+    """Training is a little harder than what is scored, so that a policy has a margin."""
 
     horizon = 3 * HELD
     symmetric: ClassVar[bool] = False
@@ -154,9 +160,11 @@ class LeggedDefinition(RobotTask):
         return Motion(self.layout, sim)
 
     def draw_commands(self, rng: np.random.Generator, count: int) -> Array:
-        """So many commands, (count, 3). They reach a little past the top speeds, and often leave an axis out."""
-        commands = np.clip(rng.uniform(-1.25, 1.25, (count, 3)), -1.05, 1.05) * self.speeds
-        return np.asarray(commands * (rng.random((count, 3)) > [0.2, 0.35, 0.35]) * (rng.random((count, 1)) > 0.05))
+        """So many commands, (count, 3). Many are at a top speed, many leave an axis out, and a few ask for rest."""
+        commands = (
+            np.clip(rng.uniform(-1.25, 1.25, (count, 3)), -1, 1) * self.speeds * (1 if self._is_judged else MARGIN)
+        )
+        return np.asarray(commands * (rng.random((count, 3)) > [0.15, 0.25, 0.25]) * (rng.random((count, 1)) > 0.05))
 
     def reset(self, sim: Simulation, rows: Array) -> None:
         at, count, commands = self.layout, len(rows), sim.memory["commands"]
@@ -166,7 +174,7 @@ class LeggedDefinition(RobotTask):
             starts = sim.qpos[rows, at.base : at.base + 2] = self.ground.starts(sim.level[rows], sim.rng)
             sim.qpos[rows, at.base + 2] = np.max(self.ground.heights(starts[:, None] + self.legs.places), axis=1)
             sim.qpos[rows, at.base + 2] += self.legs.height
-        if self.contacts == "feet":
+        if not self._is_judged:
             physics.vary_friction(sim, rows)
         if self.randomize:
             physics.vary_robot(sim, rows, self.machine)
@@ -175,7 +183,7 @@ class LeggedDefinition(RobotTask):
         at, memory = self.layout, sim.memory
         memory["earlier action"][:], memory["action"][:] = memory["action"], action - at.stance
         sim.ctrl[:, at.inputs] = action - memory["encoder bias"]
-        if self.randomize:
+        if self.randomize or not self._is_judged:
             self.push(sim, np.flatnonzero(sim.steps % PUSH_EVERY == 0))
         # The feet's sensors are one physics step old. Renewing them would add a third to the simulation's time.
         sim.advance(self.substeps, renew=False)
@@ -185,8 +193,9 @@ class LeggedDefinition(RobotTask):
         self._keep_score(sim, motion)
 
     def push(self, sim: Simulation, rows: Array) -> None:
-        """Shove the base in some rows, harder at a higher level."""
-        kicks = PUSH * min(self.speeds[0], 1) * sim.level[rows, None] * sim.rng.uniform(-1, 1, (len(rows), 2))
+        """Shove the base in some rows. Without such slips to recover from, a gait can be exact and yet barely stable."""
+        size = NUDGE + (PUSH - NUDGE) * self.randomize * sim.level[rows, None]
+        kicks = size * min(math.sqrt(self.legs.length / 0.2), 1.0) * sim.rng.uniform(-1, 1, (len(rows), 2))
         sim.qvel[rows, self.layout.base_dof : self.layout.base_dof + 2] += kicks
 
     def _keep_score(self, sim: Simulation, motion: Motion) -> None:

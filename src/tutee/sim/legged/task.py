@@ -1,6 +1,7 @@
 """A legged task with its scores, its figures and its joystick, all in the robot's own physics."""
 
 import contextlib
+import dataclasses
 import functools
 import itertools
 from collections.abc import Iterator, Sequence
@@ -29,12 +30,12 @@ class LeggedTask(LeggedDefinition):
 
     @property
     def tuned(self) -> Tuned:
-        sizes = {"steps": 1_500_000, "environments": 128, "rollout": 16, "batch": 512, "epochs": 3, "history": 1}
+        sizes = {"steps": 2_000_000, "environments": 128, "rollout": 16, "batch": 512, "epochs": 3, "history": 1}
         shape = {"hidden": (128, 128), "activation": "relu", "learning_rate": None, "target_kl": 0.06}
         return {
             "ppo": sizes
             | shape
-            | {"discount": 0.94, "trace_decay": 0.7, "exploration": 0.22, "final_exploration": 0.07}
+            | {"discount": 0.95, "trace_decay": 0.7, "exploration": 0.22, "final_exploration": 0.07}
         }
 
     @property
@@ -48,8 +49,8 @@ class LeggedTask(LeggedDefinition):
 
     @functools.cached_property
     def _whole(self) -> Self:
-        """The same task in the file's own physics."""
-        return self.replace({"contacts": "all"} if self.contacts == "feet" else {})
+        """The same task as it is scored, in the file's own physics."""
+        return dataclasses.replace(self, contacts="all", _is_judged=True)  # type: ignore[type-var]
 
     def evaluate(self, learned: object, episodes: int, seed: int) -> Evaluation:
         return super(LeggedTask, self._whole).evaluate(learned, episodes, seed)
