@@ -2,6 +2,7 @@
 
 import enum
 import functools
+import math
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass
@@ -14,7 +15,7 @@ import numpy as np
 from tutee.arrays import Array, Raw, Tensor
 from tutee.closures import Watch
 from tutee.errors import InputError, RunError
-from tutee.foresight import programs
+from tutee.foresight import inline, programs
 from tutee.foresight.parameters import Positive, unmarked
 from tutee.policy import xla
 from tutee.sim.agents import Remembers
@@ -69,6 +70,34 @@ class Decision(NamedTuple):
                 "reaches a barrier only through its second derivative."
             )
         return self
+
+
+class _Programme(NamedTuple):
+    """One QP. In z = (u − wanted, √w δ) it asks for the shortest z with ``every`` · z ≥ ``needed``.
+
+    The barriers come first there. In the action itself they are ``rows`` · u + ``offsets`` ≥ 0.
+    """
+
+    rows: jax.Array
+    offsets: jax.Array
+    low: jax.Array
+    high: jax.Array
+    wanted: jax.Array
+    every: jax.Array
+    needed: jax.Array
+    failed: jax.Array
+
+    def best_margin(self) -> tuple[jax.Array, jax.Array]:
+        """The feasibility margin, and the action that attains it."""
+        if not len(self.rows):
+            return jnp.array(jnp.inf, self.wanted.dtype), jnp.clip(self.wanted, self.low, self.high)
+        return programs.best_margin(self.rows, self.offsets, self.low, self.high)
+
+    def solve(self, relaxation: jax.Array | float) -> tuple[jax.Array, jax.Array, jax.Array]:
+        """With the barriers relaxed by so much: the action, √w δ, and whether they were found."""
+        is_barrier = np.arange(len(self.needed)) < len(self.rows)
+        change, solved = programs.least_norm(self.every, self.needed - jnp.where(is_barrier, relaxation, 0))
+        return jnp.clip(self.wanted + change[:-1], self.low, self.high), change[-1], solved
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,6 +159,17 @@ class BarrierQP:
 
     def filter(self, state: Any, action: Any, time: Any = 0.0, parameters: Mapping[str, Any] | None = None) -> Decision:
         """The decision for any nominal action. Works under ``jit``, ``vmap`` and ``grad``; read its status."""
+        qp = self._programme(state, action, time, parameters)
+        margin, safest = qp.best_margin()
+        nearest, slack, solved = qp.solve(jnp.where(margin < 0, ROOM - margin, 0))
+        # Where the feasible set is too thin for the precision, its most feasible point is still known.
+        chosen = jnp.where(solved, nearest, safest)
+        cases = [qp.failed, margin < 0, (chosen != qp.wanted).any()]
+        status = jnp.select(cases, [Status.FAILED.value, Status.INFEASIBLE.value, Status.FILTERED.value])
+        margin = jnp.where(qp.failed, jnp.nan, jnp.minimum(margin, programs.FAR))
+        return Decision(jnp.where(qp.failed, jnp.nan, chosen), status, margin, slack * self.slack_weight**-0.5)
+
+    def _programme(self, state: Any, action: Any, time: Any, parameters: Mapping[str, Any] | None) -> _Programme:
         state = jnp.asarray(state, jnp.result_type(jnp.asarray(state), float))
         time, dtype = jnp.asarray(time, state.dtype), state.dtype
         tuned = {"rates": self.rates, "decay": self.decay} | dict(unmarked(parameters or {}))
@@ -143,27 +183,17 @@ class BarrierQP:
         low, high = (_each(end, size, "bounds", "actions").astype(dtype) for end in self.bounds)
 
         rows, offsets = self._barrier_rows(jnp.asarray(tuned["rates"], dtype), gain, state, time)
-        margin, safest = programs.best_margin(rows, offsets, low, high) if len(rows) else (jnp.inf, None)
-        relaxation = jnp.where(margin < 0, ROOM - margin, 0)
-        # In z = (u − nominal, √w δ) the objective is a plain norm.
         every = jnp.pad(
             jnp.concatenate([rows, jnp.eye(size, dtype=dtype), -jnp.eye(size, dtype=dtype)]), ((0, 0), (0, 1))
         )
-        needed = jnp.concatenate([-offsets - (rows * wanted).sum(1) - relaxation, low - wanted, wanted - high])
+        needed = jnp.concatenate([-offsets - (rows * wanted).sum(1), low - wanted, wanted - high])
         if self.lyapunov:
             slope, offset = self._rows(self.lyapunov, tuned["decay"], gain, state, time)
             every = jnp.concatenate([every, jnp.pad(-slope, ((0, 0), (0, 1)), constant_values=self.slack_weight**-0.5)])
             needed = jnp.concatenate([needed, offset + (slope * wanted).sum(1)])
-        change, solved = programs.least_norm(every, needed.astype(dtype))
-
-        # Where the feasible set is too thin for the precision, its most feasible point is still known.
-        chosen = jnp.clip(jnp.where(solved, wanted + change[:-1], wanted if safest is None else safest), low, high)
         failed = ~(jnp.isfinite(every).all() & jnp.isfinite(offsets).all() & jnp.isfinite(wanted).all())
         failed |= jnp.isnan(needed).any() | ~jnp.isfinite(state).all()
-        cases = [failed, jnp.asarray(margin) < 0, (chosen != wanted).any()]
-        status = jnp.select(cases, [Status.FAILED.value, Status.INFEASIBLE.value, Status.FILTERED.value])
-        margin = jnp.where(failed, jnp.nan, jnp.minimum(margin, programs.FAR))
-        return Decision(jnp.where(failed, jnp.nan, chosen), status, margin, change[-1] * self.slack_weight**-0.5)
+        return _Programme(rows, offsets, low, high, wanted, every, needed.astype(dtype), failed)
 
     def guard(self, policy: Callable[[Raw], Raw], state: Callable[[Raw], Tensor] | None = None) -> "Guarded":
         """A NumPy policy kept safe: ``guarded(observation, state=None, time=0)`` gives the filtered action.
@@ -214,8 +244,7 @@ class Guarded:
 
     def __init__(self, barrier: BarrierQP, policy: Callable[[Raw], Raw], state: Callable[[Raw], Tensor] | None):
         self._policy, self._state_of, self._watch = policy, state or (lambda seen: seen), Watch(barrier)
-        # A new function each time, since JAX would reuse its trace of an old one.
-        self._compiled = functools.cache(lambda: xla.jit(lambda *arguments: barrier.filter(*arguments)))
+        self._compiled = functools.cache(functools.partial(_compile_guard, barrier))
         self.lens = getattr(policy, "lens", None)
 
     def reset(self) -> None:
@@ -224,21 +253,48 @@ class Guarded:
             self._policy.reset()
 
     def __call__(self, observation: Raw, state: Tensor = None, time: float = 0.0) -> Array:
-        wanted, state = (
-            np.asarray(self._policy(observation), float),
-            self._state_of(observation) if state is None else state,
-        )
-        if isinstance(state, Mapping):
-            raise InputError("This observation has named parts. Say where the state is: guard(policy, state=function).")
+        wanted = np.asarray(self._policy(observation), float)
+        state = self._state_of(observation) if state is None else state
+        if not isinstance(state, np.ndarray):
+            if isinstance(state, Mapping):
+                raise InputError(
+                    "This observation has named parts. Say where the state is: guard(policy, state=function)."
+                )
+            state = np.asarray(state, float)
         if self._watch.has_changed():
             warnings.warn(RECOMPILING, RuntimeWarning, stacklevel=2)
             self._compiled.cache_clear()
-        with jax.enable_x64(True):
-            decision = Decision(*map(np.asarray, self._compiled()(np.asarray(state, float), wanted, float(time))))
+        program = self._compiled(state.shape, wanted.shape)
+        found = np.frombuffer(program(np.concatenate((state, wanted, time), None, dtype=float).view(np.uint32)))
         self._watch.settle()
-        if decision.status == Status.FAILED and np.isnan(time):
-            raise InputError("The barrier may depend on the time, which is unknown: this task declares no period.")
-        return np.reshape(decision.check().action, wanted.shape)
+        if not found[-1] >= 0:
+            has_failed = np.isnan(found[-1])
+            if has_failed and np.isnan(time):
+                raise InputError("The barrier may depend on the time, which is unknown: this task declares no period.")
+            Decision(None, Status.FAILED if has_failed else Status.INFEASIBLE, found[-1], None).check()
+        return found[:-1].reshape(wanted.shape).copy()
+
+
+def _compile_guard(barrier: BarrierQP, state: tuple[int, ...], action: tuple[int, ...]) -> Callable[[Array], Any]:
+    """From a state and an action of these shapes and the time, to the safe action and a number that is negative if
+    the QP is infeasible and NaN if it failed.
+
+    Each array that enters or leaves JAX costs about as much as the QP, so there is one each way. The float64 numbers
+    enter as pairs of uint32, which JAX leaves alone in the caller's precision.
+    """
+    size = math.prod(state)
+
+    def safe(words: jax.Array) -> jax.Array:
+        given = jax.lax.bitcast_convert_type(words.reshape(-1, 2), jnp.float64)
+        qp = barrier._programme(given[:size].reshape(state), given[size:-1].reshape(action), given[-1], None)
+        nearest, _, solved = qp.solve(0.0)
+        # A solved QP is feasible, so the margin's linear programme is seldom needed.
+        margin, chosen = jax.lax.cond(solved, lambda: (jnp.zeros(()), nearest), qp.best_margin)
+        return jnp.append(chosen, jnp.where(qp.failed, jnp.nan, margin))
+
+    with jax.enable_x64(True), jax.default_device(inline.device()):
+        words = np.zeros(2 * (size + math.prod(action) + 1), np.uint32)
+        return xla.jit(safe).lower(words).compile()  # type: ignore[no-any-return]
 
 
 def _each(given: Any, count: int, name: str, things: str) -> jax.Array:
