@@ -15,6 +15,7 @@ from tutee.foresight.prediction import propagate
 from tutee.foresight.predictors import Generalised, Linearised, MonteCarlo, Unscented
 from tutee.foresight.problem import Constraint, Problem, predict
 from tutee.foresight.sigma import compress, expand, sigma_points
+from tutee.foresight.simulated_task import SimulatedTask
 from tutee.foresight.task import ForesightTask
 from tutee.foresight.transitions import Transitions
 from tutee.foresight.tuning import Tuning, constrained_update
@@ -35,6 +36,7 @@ __all__ = [
     "MonteCarlo",
     "Positive",
     "Problem",
+    "SimulatedTask",
     "Status",
     "Transitions",
     "Tuning",

@@ -8,9 +8,9 @@ import numpy as np
 
 from tutee.arrays import Array
 from tutee.figures import BLUE, GREEN, GREY, RED, Line, Points, Replay
-from tutee.foresight.compiled import Situation
 from tutee.foresight.controller import Controller
 from tutee.foresight.definition import Definition, Shape
+from tutee.foresight.engine import Situation
 from tutee.foresight.episodes import Episodes, episode_seeds, simulator
 from tutee.foresight.plane import ellipses, plane
 from tutee.render.canvas import Canvas

@@ -11,7 +11,8 @@ import numpy as np
 
 from tutee.arrays import Array
 from tutee.errors import RunError
-from tutee.foresight.compiled import Compiled, Particles, Situation, as_state, flat
+from tutee.foresight.engine import Particles, Situation
+from tutee.foresight.engines import engine_for
 from tutee.foresight.model_check import ModelCheck, check_model
 from tutee.foresight.parameters import Frozen
 from tutee.foresight.predictors import Predictor
@@ -29,19 +30,22 @@ class Risk(NamedTuple):
 
     Attributes:
         steps: the share that break it at each step, for its worst row there.
-        worst: that share at the worst step, with its 95% interval.
+        worst: that share at the worst step, or for a promise over the path the share that ever do; with its interval.
         verdict: ``met`` only if that whole interval is allowed, and ``missed`` if chance cannot explain the excess.
+        ever: the share that have broken it by each step.
     """
 
     constraint: Constraint
     steps: Array
     worst: Estimate
     verdict: Literal["met", "undecided", "missed"]
+    ever: Array
 
     def __str__(self) -> str:
         allowed = self.constraint.allowed
         asked = "held in expectation only" if math.isnan(allowed) else f"{allowed:.3g} allowed"
-        return f"{self.constraint.label!r} has risk {self.worst} at its worst step, {asked}: {self.verdict}"
+        where = f"over {len(self.steps)} steps" if self.constraint.over == "path" else "at its worst step"
+        return f"{self.constraint.label!r} has risk {self.worst} {where}, {asked}: {self.verdict}"
 
 
 def risk(constraint: Constraint, values: Array) -> Risk:
@@ -51,20 +55,25 @@ def risk(constraint: Constraint, values: Array) -> Risk:
     broken, count, allowed = ~(values >= 0), values.shape[1], constraint.allowed
     shares = broken.mean(1)
     step, row = np.unravel_index(shares.argmax(), shares.shape)
-    worst = estimate(broken[step, :, row])
+    ever = np.logical_or.accumulate(broken.any(2))
+    worst = estimate(ever[-1] if constraint.over == "path" else broken[step, :, row])
     if math.isnan(allowed):
         holds = (values.mean(1) >= -3 * values.std(1) / math.sqrt(count) - 1e-6).all()
-        return Risk(constraint, shares.max(1), worst, "met" if holds else "missed")
+        return Risk(constraint, shares.max(1), worst, "met" if holds else "missed", ever.mean(1))
 
     def is_excess(draws: Array, looks: int) -> bool:
         return bool(bdtrc(draws.sum() - 1, draws.size, allowed) < FALSE_ALARM / looks)
 
-    # A few paths say little of one step, but can still show that the average step is too risky.
-    busiest = broken[:, :, shares.mean(0).argmax()]
-    lasting = is_excess(busiest, 1) and estimate(busiest.mean(0)).low > allowed
-    missed = lasting or is_excess(broken[step, :, row], shares.size)
+    if constraint.over == "path":
+        missed = is_excess(ever[-1], 1)
+    else:
+        # A few paths say little of one step, but can still show that the average step is too risky.
+        busiest = broken[:, :, shares.mean(0).argmax()]
+        lasting = is_excess(busiest, 1) and estimate(busiest.mean(0)).low > allowed
+        missed = lasting or is_excess(broken[step, :, row], shares.size)
+    is_met = worst.high <= allowed
     return Risk(
-        constraint, shares.max(1), worst, "missed" if missed else "met" if worst.high <= allowed else "undecided"
+        constraint, shares.max(1), worst, "missed" if missed else "met" if is_met else "undecided", ever.mean(1)
     )
 
 
@@ -95,7 +104,7 @@ class Audit:
     @property
     def safe_step(self) -> float:
         """The share of particles that meet a constraint, for the worst constraint and step."""
-        return 1 - max((one.worst.mean for one in self.risks), default=0.0)
+        return 1 - max((float(one.steps.max()) for one in self.risks), default=0.0)
 
     @property
     def trusted(self) -> bool:
@@ -125,21 +134,24 @@ def audit(
     time: float = 0.0,
     predictor: Predictor | None = None,
     *,
-    particles: int = 20_000,
+    particles: int | None = None,
     seed: int = 0,
     transitions: Transitions | None = None,
 ) -> Audit:
     """Check what :func:`predict` gives for the same arguments, against particles that each follow the policy.
 
-    With ``transitions``, the model is checked against them too. It computes in float64.
+    With ``transitions``, the model is checked against them too. It computes in float64. There are 20,000
+    particles by default, or 2,000 for a MuJoCo task.
     """
+    check = check_model(problem.dynamics, transitions) if transitions else None
     with jax.enable_x64(True):
         # Nothing is tuned here, so given parameters reach the policy just as they do in predict.
         given = problem if parameters is None else dataclasses.replace(problem, parameters=Frozen(parameters))
-        code = Compiled(given, predictor)
-        at = Situation(None, code.first_vector(seed), as_state(state), float(time))
-        report = judge(problem, code.predict(at), code.sample(at, particles, np.random.default_rng(seed)))
-    return dataclasses.replace(report, model=check_model(problem.model, transitions)) if transitions else report
+        code = engine_for(given, predictor)
+        at = Situation(None, code.first_vector(seed), code.state(state), float(time))
+        forecast, count = code.predict(at), code.particles if particles is None else particles
+        report = judge(problem, forecast, code.sample(at, count, np.random.default_rng(seed)))
+    return dataclasses.replace(report, model=check)
 
 
 def judge(problem: Problem, forecast: Forecast, particles: Particles) -> Audit:
@@ -171,20 +183,18 @@ def _moment_errors(forecast: Forecast, mean: Array, covariance: Array) -> tuple[
     return float(np.abs((forecast.states.mean - mean) / scale).max()), float((gaps / np.maximum(sizes, 1)).max())
 
 
-def particles_to_see(problem: Problem, forecast: Forecast, breaches: int) -> int:
+def particles_to_see(constraints: Sequence[Constraint], breaches: int) -> int:
     """Enough that so many are expected to break the strictest constraint, where it only just holds."""
-    probabilities = [one.probability or 0.0 for one, _ in problem.paired(forecast.margins)]
-    return round(breaches / (1 - max([0.95, *probabilities])))
+    return round(breaches / (1 - max([0.95, *(one.probability or 0.0 for one in constraints)])))
 
 
-def sampled_margins(problem: Problem, particles: Particles, doubt: float) -> Array:
-    """What the margins truly are, as one vector. Each risk is taken as so many standard errors above its estimate."""
-    margins = []
-    for constraint, values in problem.paired(particles.values):
-        values, allowed = np.nan_to_num(values, nan=-1e100), constraint.allowed
-        if math.isnan(allowed):
-            margins.append(values.mean(1))
-        else:
-            share = max(allowed - doubt * math.sqrt(allowed * (1 - allowed) / values.shape[1]), 0)
-            margins.append(np.quantile(values, share, axis=1))
-    return flat(margins)  # type: ignore[no-any-return]
+def sampled_margins(constraint: Constraint, values: Array, doubt: float) -> Array:
+    """What the margins truly are, (T, rows), from h, (T, N, rows).
+
+    The risk is taken as so many standard errors above its estimate.
+    """
+    values, allowed = np.nan_to_num(values, nan=-1e100), constraint.allowed
+    if math.isnan(allowed):
+        return values.mean(1)  # type: ignore[no-any-return]
+    share = max(allowed - doubt * math.sqrt(allowed * (1 - allowed) / values.shape[1]), 0)
+    return np.quantile(values, share, axis=1)

@@ -18,7 +18,22 @@ def figures(task: Definition, evaluation: Evaluation) -> list[Figure]:
     charts: list[Figure] = [paths(task, details), tube(task, details), *risks(task, details)]
     if np.isfinite(details["margins"]).any():
         charts.append(margins(task, details))
-    return charts + [component(task, details, index) for index in range(min(len(task.states), MOST_DRAWN_STATES))]
+    return charts + components(task, details)
+
+
+def of_simulation(task: Definition, details: Mapping[str, Array]) -> list[Figure]:
+    """For a MuJoCo task, whose replay shows the paths."""
+    times, charts = _executed_times(task, details["states"])[1:], list[Figure]()
+    for key in (key for key in details if key.startswith("h ")):
+        layers = [Line(times, row, colour=GREEN, faint=index > 0) for index, row in enumerate(details[key])]
+        layers.append(Line(times[[0, -1]], [0, 0], colour=RED, dashed=True))
+        caption = f"The first {len(details[key])} episodes, each with its own physics. Below zero it is broken."
+        charts.append(Chart(f"Constraint: {key.split(' ', 2)[2]}", "time", "h", layers, caption))
+    return charts + risks(task, details) + components(task, details)
+
+
+def components(task: Definition, details: Mapping[str, Array]) -> list[Figure]:
+    return [component(task, details, index) for index in range(min(len(task.states), MOST_DRAWN_STATES))]
 
 
 def paths(task: Definition, details: Mapping[str, Array]) -> Chart:
@@ -53,8 +68,8 @@ def component(task: Definition, details: Mapping[str, Array], index: int) -> Cha
     return Chart(f"Predicted {name}", "time", name, layers)
 
 
-def risks(task: Definition, details: Mapping[str, Array]) -> list[Chart]:
-    """The share of particles that break each constraint at each step."""
+def risks(task: Definition, details: Mapping[str, Array]) -> list[Figure]:
+    """The share of particles that break each constraint at each step; for a promise over the path, by then."""
     times, layers = _predicted_times(task, details), []
     for key in (key for key in details if key.startswith("risk ")):
         _, index, name = key.split(" ", 2)
@@ -62,7 +77,7 @@ def risks(task: Definition, details: Mapping[str, Array]) -> list[Chart]:
         if np.isfinite(allowed := details[f"allowed {index}"][0]):
             layers.append(Line(times[[0, -1]], [allowed] * 2, "allowed", colour=RED, dashed=True))
     caption = "Measured by Monte Carlo under the model. It holds for the plant only as far as the model is right."
-    return [Chart("Risk under the model", "time", "risk at each step", layers, caption)] if layers else []
+    return [Chart("Risk under the model", "time", "risk", layers, caption)] if layers else []
 
 
 def margins(task: Definition, details: Mapping[str, Array]) -> Chart:

@@ -1,27 +1,32 @@
 """A problem's policy for a NumPy control loop: it retunes and audits itself as it is called."""
 
 import contextlib
+import copy
+import gc
 import warnings
-from collections.abc import Iterator
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any, ClassVar
 
 import jax
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tutee.arrays import Array
 from tutee.closures import Watch
 from tutee.contracts import Learned, Model, Task
 from tutee.errors import InputError, RunError
-from tutee.foresight import auditing
+from tutee.foresight import auditing, background, inline
 from tutee.foresight.barrier import RECOMPILING
-from tutee.foresight.compiled import Compiled, Situation, as_state, draw_seeds, flat
 from tutee.foresight.definition import Definition
+from tutee.foresight.engine import Acted, Engine, Situation
+from tutee.foresight.engines import engine_for
 from tutee.foresight.gaussian_process import GaussianProcess
 from tutee.foresight.gaussian_sum import GaussianSum
 from tutee.foresight.predictors import Generalised, Linearised, Predictor, Unscented
 from tutee.foresight.problem import Forecast, Problem
 from tutee.foresight.transitions import Transitions
-from tutee.foresight.tuning import Iterate, Tuning
+from tutee.foresight.tuner import Checked, Tuner
+from tutee.foresight.tuning import Tuning
 
 PREDICTORS = {
     "unscented": Unscented(),
@@ -29,36 +34,16 @@ PREDICTORS = {
     "gaussian-sum": GaussianSum(8),
     "linearised": Linearised(),
 }
-CHALLENGE_EVERY = 3
-"""Periods between rival parameters, while the tuned ones are feasible."""
-BREACHES, MOST_PARTICLES, DOUBT, MOST_TIGHTENING = 25, 20_000, 2.0, 10.0
-"""A controller's own audits have 500 particles at 95%, and tighten by at most 10 standard deviations."""
-
-
-class Info(NamedTuple):
-    """What the prediction says of the parameters that act; without a line search, of those one update earlier.
-
-    Attributes:
-        feasible: whether every tightened constraint keeps its clearance over the horizon; None if nothing is tuned.
-        margin: the smallest margin there, and ``constraint``, whose it is.
-        cost: the predicted cost of a step.
-        tightening: the most that the last audit added to a constraint, in its standard deviations.
-        policy_margin: the feasibility margin of this action's QP; infinite for a policy without one.
-    """
-
-    feasible: bool | None = None
-    margin: float = np.nan
-    constraint: str = ""
-    cost: float = np.nan
-    tightening: float = 0.0
-    policy_margin: float = np.inf
+PATIENCE = 0.5
+"""The share of its deadline for which a call may wait for the tuner."""
 
 
 class Controller(Learned):
     """``action = controller(state)``, in float64 whatever the caller's precision.
 
     Before its first action, and then once a horizon, it runs particles through the model, and tightens each
-    constraint at each step by what its prediction missed.
+    constraint at each step by what its prediction missed. With a ``deadline`` in its tuning, all that runs on another
+    thread, and a call acts on the latest parameters that were checked.
 
     Args:
         problem: its functions are compiled at the first call, and again after a change to a variable that they read.
@@ -67,6 +52,8 @@ class Controller(Learned):
         model: a learned model, in place of the problem's.
         interval: the time between calls that give none; by default the problem's period. The controller retunes
             once a period, however often it is called.
+        fallback: ``fallback(state, time)`` gives the action, such as a brake, whenever the parameters are predicted
+            to break a constraint, or their check has expired. Without one they act all the same, with a warning.
 
     Attributes:
         info: of the last call.
@@ -78,7 +65,7 @@ class Controller(Learned):
 
     def __init__(
         self,
-        problem: Problem | Compiled,
+        problem: Problem | Engine,
         tuning: Tuning | None = Tuning(),  # noqa: B008
         *,
         parameters: Any = None,
@@ -86,16 +73,23 @@ class Controller(Learned):
         predictor: Predictor | None = None,
         interval: float | None = None,
         seed: int = 0,
+        fallback: Callable[[Any, float], ArrayLike] | None = None,
     ):
         self.data: Transitions | None = None
         self.tightenings: int | None = None
         self._size: int | None = None
-        with jax.enable_x64(True):
-            self.code = problem if isinstance(problem, Compiled) else Compiled(problem, predictor)
+        self.tuning, self.fallback = tuning, fallback
+        with self._computing():
+            self.code = problem if isinstance(problem, Engine) else engine_for(problem, predictor)
             self.problem, self.model = self.code.problem, jax.device_put(model)
-            self.start = None if parameters is None else np.asarray(self.code.layout.vector(parameters))
-        self._watch = Watch(self.problem)
-        self.tuning, self.interval = tuning, interval or self.problem.period
+            self.start = None if parameters is None else self.code.layout.vector(parameters, np)
+        # Simulations are not compiled, so they never go out of date.
+        self._watch = Watch() if self.problem.is_simulated else Watch(self.problem)
+        self.interval = interval or self.problem.period
+        self._prepared: tuple[Array, Tuner] | None = None
+        """With a deadline: the last episode's first vector, and its tuner as the warm-up left it."""
+        if self.problem.is_simulated and model is not None:
+            raise InputError("A learned model cannot stand in for a MuJoCo task. Leave out model=.")
         if tuning and not self.code.layout.low.size:
             raise InputError("The problem has no parameters to tune. Give Problem(..., parameters=...).")
         if tuning and tuning.challenge_above is not None and not self.problem.is_random:
@@ -105,112 +99,187 @@ class Controller(Learned):
     @property
     def vector(self) -> Array:
         """The parameters as they are tuned."""
-        return np.asarray(self._iterate.vector)
+        return self._acting.vector
 
     @property
     def parameters(self) -> Any:
         """The policy's parameters now."""
-        with jax.enable_x64(True):
-            return self.code.layout.numpy_values(self.vector)
+        return self.code.layout.numpy_values(self.vector)
+
+    @property
+    def deadline(self) -> float | None:
+        return self.tuning.deadline if self.tuning else None
 
     def reset(self, seed: int = 0) -> None:
         """Begin an episode: time 0, and the first parameters."""
-        self._iterate, self._random = Iterate.at(self.first_vector(seed)), np.random.default_rng(seed)
-        self.time, self.info = 0.0, Info()
-        self._tuned_at, self._periods = -np.inf, 0
+        self._acting = Checked(self.code, self.first_vector(seed))
+        self._tuner = Tuner(self.code, self.vector, np.random.default_rng(seed))
+        # A round that is still running has the old tuner, and its result is never taken.
+        self._background = background.Background()
+        self.time, self.info = 0.0, self._acting.info
+        self._tuned_at = self._returned_at = -np.inf
+        self._last: Acted | None = None
 
     def first_vector(self, seed: int) -> Array:
-        with jax.enable_x64(True):
+        with self._computing():
             return self.code.first_vector(seed) if self.start is None else self.start
+
+    def prepare(self, state: Any, time: float | None = None) -> None:
+        """Compile, warm up and audit from an episode's first state, without acting. Call it before the robot moves."""
+        with self._up_to_date():
+            at = self.situation(state, time)
+            if self.tuning:
+                self.wait()
+                self._warm_up(at)
+            self._acting.engine.decide(self.vector, at.state, at.time)
+            self._describe(at)
+
+    def wait(self, seconds: float | None = None) -> None:
+        """With a deadline, let the round of tuning that is under way finish, for at most so long."""
+        self._acting = self._background.take(seconds) or self._acting
 
     def __call__(self, state: Any, time: float | None = None) -> Array:
         """The action for a measured state. It warns if the policy's QP, or the prediction, is infeasible."""
-        at = self.situation(state, time)
+        began = background.clock()
         with self._up_to_date():
-            if self.tuning and not 0 <= at.time - self._tuned_at < 0.999 * self.problem.period:
-                self.tune(at)
-            action, margin = self.code.decide(self._iterate.vector, at.state, at.time)
-        action, margin = np.array(action), np.inf if margin is None else float(np.asarray(margin))
-        self.time, self.info = at.time + self.interval, self.info._replace(policy_margin=margin)
+            at = self.situation(state, time)
+            self.tune(at, began)
+            decided, margin = self._acting.engine.decide(self.vector, at.state, at.time)
+        action, margin = np.array(decided), np.inf if margin is None else float(np.asarray(margin))
+        falls_back = self.fallback is not None and (self.info.expired or self.info.margin < 0)
+        if self.fallback is not None and falls_back:
+            action = _like(self.fallback(state, at.time), action)
+        self.time, self.info = at.time + self.interval, self.info._replace(policy_margin=margin, fell_back=falls_back)
         if not np.isfinite(action).all():
             raise RunError(f"The policy's action is not finite at time {at.time:.4g}, in the state {at.state}.")
-        if margin < 0:
-            message = "The barrier QP is infeasible, so the nearest action is given: see controller.info."
-            warnings.warn(message, RuntimeWarning, stacklevel=2)
-        elif self.info.margin < 0:
-            message = f"The best parameters found are predicted to break {self.info.constraint!r}: see controller.info."
-            warnings.warn(message, RuntimeWarning, stacklevel=2)
+        if not falls_back and (doubt := self._doubt()):
+            warnings.warn(f"{doubt}: see controller.info.", RuntimeWarning, stacklevel=2)
+        self._last, self._returned_at = Acted(at.state, action.copy(), at.time), background.clock()
+        if self.deadline and self._returned_at - began > self.deadline:
+            self.info = self.info._replace(late=True)
         return action
+
+    def _doubt(self) -> str:
+        if self.info.policy_margin < 0:
+            return "The barrier QP is infeasible, so the nearest action is given"
+        if self.info.expired:
+            return "The tuner is a whole horizon behind, so the parameters act unchecked"
+        if self.info.margin < 0:
+            return f"The best parameters found are predicted to break {self.info.constraint!r}"
+        return ""
 
     def predict(self, state: Any, time: float | None = None) -> Forecast:
         """What the present parameters are expected to do from a state."""
         with self._up_to_date():
-            return self._checked(self.situation(state, time))
-
-    def _checked(self, at: Situation) -> Forecast:
-        forecast = self.code.predict(at._replace(vector=self._iterate.vector))
+            forecast = self.code.predict(self.situation(state, time))
         forecast.states.check()
         return forecast
 
+    def audit(
+        self, state: Any, time: float | None = None, particles: int | None = None, seed: int = 0
+    ) -> auditing.Audit:
+        """Check that prediction against Monte Carlo: by default 20,000 particles, or 2,000 simulations."""
+        with self._up_to_date():
+            count = self.code.particles if particles is None else particles
+            sampled = self.code.sample(self.situation(state, time), count, np.random.default_rng(seed))
+        return auditing.judge(self.problem, self.predict(state, time), sampled)
+
+    @contextlib.contextmanager
+    def _computing(self) -> Iterator[None]:
+        """In float64; and with a deadline, on the calling thread. JAX keeps both choices for each thread."""
+        device = jax.default_device(inline.device()) if self.deadline else contextlib.nullcontext()
+        with jax.enable_x64(True), device:
+            yield
+
     @contextlib.contextmanager
     def _up_to_date(self) -> Iterator[None]:
-        """Compute in float64, with code that was compiled from what the problem's functions read now."""
-        with jax.enable_x64(True):
+        """Compute with code that was compiled from what the problem's functions read now."""
+        with self._computing():
             if self._watch.has_changed():
                 warnings.warn(RECOMPILING, RuntimeWarning, stacklevel=4)
-                self.code = Compiled(self.problem, self.code.predictor)
-                # The next tuning warms up and audits again.
-                self._tuned_at, self._periods = -np.inf, 0
+                self.code = engine_for(self.problem, self.code.predictor)
+                # The next round warms up and audits again. With a deadline, the old code acts until it has.
+                self._tuner, self._tuned_at = Tuner(self.code, self.vector, self._tuner.random), -np.inf
+                if not self.deadline or self._acting.time is None:
+                    self._acting = Checked(self.code, self.vector)
             yield
         self._watch.settle()
 
-    def audit(self, state: Any, time: float | None = None, particles: int = 20_000, seed: int = 0) -> auditing.Audit:
-        """Check that prediction against Monte Carlo."""
-        with self._up_to_date():
-            sampled = self.code.sample(self.situation(state, time), particles, np.random.default_rng(seed))
-        return auditing.judge(self.problem, self.predict(state, time), sampled)
-
     def situation(self, state: Any, time: float | None) -> Situation:
         now = self.time if time is None else float(time)
-        return Situation(self.model, self._iterate.vector, as_state(state, self._size), now)
+        return Situation(self.model, self.vector, self.code.state(state, self._size, self._last), now)
 
-    def tune(self, at: Situation) -> None:
-        """Retune without acting. Call it in float64."""
+    def tune(self, at: Situation, began: float | None = None) -> None:
+        """Retune, if a period has passed, without acting. Call it in float64.
+
+        ``began`` is the clock's reading at the start of a control loop's call. Without it, the caller is a simulation.
+        """
+        if (tuning := self.tuning) is None:
+            return
+        if not tuning.deadline:
+            if self._is_due(at):
+                self._retune(at)
+        elif self._acting.time is None:
+            with self._computing():
+                self._begin_episode(at, tuning)
+        else:
+            self._tune_beside(at, tuning, PATIENCE * tuning.deadline, began)
+        self._describe(at)
+
+    def _is_due(self, at: Situation) -> bool:
+        return not 0 <= at.time - self._tuned_at < 0.999 * self.problem.period
+
+    def _retune(self, at: Situation) -> None:
         assert self.tuning is not None
-        if not self._periods:
-            parts = self.problem.paired(self._checked(at).margins)
-            self._labels = [constraint.label for constraint, margins in parts for _ in range(margins.size)]
-            self._size, self._tightening = len(at.state), np.zeros(len(self._labels))
-            self._update(at, self.tuning, self.tuning.warm_up)
-        if self.tuning.tighten and self._labels and self._periods % self.problem.horizon == 0:
-            self._tighten(self.situation(at.state, at.time))
-        self._tuned_at, self._periods = at.time, self._periods + 1
-        self._update(at, self.tuning, self.tuning.updates)
+        self._acting, self._tuned_at, self._size = self._tuner.retune(at, self.tuning), at.time, len(at.state)
 
-    def _tighten(self, at: Situation) -> None:
-        forecast = self.code.predict(at)
-        count = min(auditing.particles_to_see(self.problem, forecast, BREACHES), MOST_PARTICLES)
-        true = auditing.sampled_margins(self.problem, self.code.sample(at, count, self._random), DOUBT)
-        # In standard deviations, so that it follows the spread as that changes until the next audit.
-        self._tightening = np.clip((flat(forecast.margins) - true) / flat(forecast.deviations), 0, MOST_TIGHTENING)
+    def _warm_up(self, at: Situation) -> None:
+        first, is_new = self.vector, self._acting.time is None
+        self._retune(at)
+        if self.deadline and is_new:
+            if self._prepared is None:
+                # Later episodes begin with this check, which must not have to compile.
+                self._tuner.check(at, self.tuning or Tuning())
+                # Compiling leaves so much garbage that collecting it later would take several periods.
+                gc.collect()
+            self._prepared = first, copy.copy(self._tuner)
 
-    def _update(self, at: Situation, tuning: Tuning, updates: int) -> None:
-        rival = None if tuning.challenge_above is None else self.code.first_vector(draw_seeds(self._random, ()))
-        is_due = self._periods % CHALLENGE_EVERY == 0
-        tuned = self.code.tune(
-            tuning, self._iterate, at._replace(vector=None), self._tightening, updates, rival, is_due
-        )
-        violation, margin, worst, cost = (
-            np.asarray(one).item() for one in (tuned.violation, tuned.margin, tuned.worst, tuned.cost)
-        )
-        if not np.isfinite(violation):
-            self._checked(at)
-            raise RunError(f"The predicted cost or a constraint is not finite at time {at.time:.4g}, from {at.state}.")
-        label = self._labels[worst] if self._labels else ""
-        self._iterate, self.info = (
-            tuned,
-            Info(violation == 0, margin, label, cost, float(self._tightening.max(initial=0))),
-        )
+    def _begin_episode(self, at: Situation, tuning: Tuning) -> None:
+        """Take up the last warm-up's parameters if one prediction finds them feasible. Otherwise warm up, late."""
+        first, warmed = self._prepared or (None, None)
+        if warmed and warmed.engine is self.code and np.array_equal(first, self.vector):  # type: ignore[arg-type]
+            checked = warmed.check(at, tuning)
+            if checked.info.margin >= 0:
+                random, self._acting, self._tuner = self._tuner.random, checked, copy.copy(warmed)
+                self._tuner.random = random
+                self._tuner.forget_audit()
+                return
+        self._warm_up(at)
+
+    def _tune_beside(self, at: Situation, tuning: Tuning, patience: float, began: float | None) -> None:
+        """Take the last round's result, and begin the next from this state."""
+        self.wait(0)
+        is_fresh = not self._background.is_busy and self._is_due(at)
+        if is_fresh:
+            tuner, self._tuned_at = self._tuner, at.time
+
+            def retune() -> Checked:
+                with jax.enable_x64(True), jax.default_device(inline.device()):
+                    checked = tuner.retune(at, tuning)
+                    # New code compiles its policy here, and not in the call that first acts on it.
+                    checked.engine.decide(checked.vector, at.state, at.time)
+                    return checked
+
+            self._background.begin(retune)
+        # Waiting delays the action. It pays if the round is a quick one, or if a simulation is outrunning the tuner.
+        is_outrun = began is None or began - self._returned_at < min(patience, PATIENCE * self.interval)
+        if is_outrun or (is_fresh and self._background.seconds < patience):
+            self.wait(patience if began is None else max(began + patience - background.clock(), 0))
+
+    def _describe(self, at: Situation) -> None:
+        age = 0.0 if self._acting.time is None else at.time - self._acting.time
+        is_covered = 0 <= age < (self.problem.horizon - 1e-3) * self.problem.period
+        self.info = self._acting.info._replace(age=age, expired=not is_covered)
 
     @classmethod
     def from_model(cls, model: Model, task: Task | None) -> "Controller":
@@ -236,3 +305,11 @@ class Controller(Learned):
         made.data, made._size = Transitions(**data) if data else None, len(task.states)
         made.reset()
         return made
+
+
+def _like(given: ArrayLike, action: Array) -> Array:
+    """The fallback's action, checked against the policy's."""
+    values: Array = np.atleast_1d(np.array(given, float))
+    if values.shape != action.shape or not np.isfinite(values).all():
+        raise InputError(f"The fallback must give a finite action of shape {action.shape}, not {values}.")
+    return values

@@ -1,5 +1,6 @@
 """What a task for foresight declares: a problem, the plant that it controls, and how to draw it."""
 
+import dataclasses
 import functools
 import hashlib
 from abc import abstractmethod
@@ -14,7 +15,8 @@ from tutee.arrays import Tensor
 from tutee.contracts import Task
 from tutee.errors import InputError
 from tutee.figures import Area, Line, Points
-from tutee.foresight.compiled import Compiled
+from tutee.foresight.engine import Engine
+from tutee.foresight.engines import engine_for
 from tutee.foresight.predictors import Predictor, displace
 from tutee.foresight.problem import Problem
 from tutee.foresight.transitions import Transitions
@@ -103,12 +105,19 @@ class Definition(Task):
             problem = self.problem()
         if not isinstance(problem, Problem):
             raise InputError(f"{type(self).__name__}.problem must return a Problem, not {problem!r}.")
-        return problem
+        return self._completed(problem)
+
+    def _completed(self, problem: Problem) -> Problem:
+        if problem.is_simulated:
+            raise InputError(f"{type(self).__name__}'s model is a MujocoTask, so it must subclass SimulatedTask.")
+        # A promise over the path is one about the whole episode.
+        is_open = problem.length is None and any(one.over == "path" for one in problem.constraints)
+        return dataclasses.replace(problem, length=self.length) if is_open else problem
 
     @functools.cached_property
-    def compiled(self) -> Callable[[Predictor], Compiled]:
+    def compiled(self) -> Callable[[Predictor], Engine]:
         """The problem's compiled functions for each predictor, which all of a run's controllers share."""
-        return functools.cache(jax.enable_x64(True)(functools.partial(Compiled, self.built)))
+        return functools.cache(jax.enable_x64(True)(functools.partial(engine_for, self.built)))
 
     def shared(self) -> Self:
         """The first equal task in this process, whose compiled functions are then reused.

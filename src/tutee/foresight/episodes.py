@@ -2,6 +2,7 @@
 
 import collections
 import copy
+from abc import ABC, abstractmethod
 from collections.abc import Generator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
@@ -14,9 +15,10 @@ from loky import cpu_count
 from tutee.arrays import Array
 from tutee.contracts import seed_stream
 from tutee.errors import InputError, RunError
-from tutee.foresight.compiled import draw_seeds
+from tutee.foresight import background
 from tutee.foresight.controller import Controller
 from tutee.foresight.definition import Definition
+from tutee.foresight.engine import Situation, draw_seeds
 from tutee.foresight.problem import Paths, constraint_values, expected_cost
 from tutee.foresight.transitions import Transitions
 from tutee.policy import xla
@@ -37,6 +39,7 @@ class Episodes(NamedTuple):
         vectors: the parameters in each period, (E, periods, P).
         predicted: the smallest predicted margin in each period, (E, periods); NaN if nothing was tuned.
         measured: what the sensor read as each period began, (E, periods, n).
+        ages: how old each period's parameters were, (E, periods).
     """
 
     states: Array
@@ -45,6 +48,7 @@ class Episodes(NamedTuple):
     vectors: Array
     predicted: Array
     measured: Array
+    ages: Array
 
     def transitions(self, period: float, substeps: int) -> Transitions:
         """Whole periods, each with its first action."""
@@ -67,8 +71,62 @@ def episode_seeds(seed: int, purpose: str, count: int) -> Array:
     return np.array(draw_seeds(np.random.default_rng(seed_stream(seed, purpose)), (count, 2)))
 
 
-class Simulator:
-    """A task's plant under a problem's policy, compiled. Use it in float64."""
+class Plant(ABC):
+    """What episodes run on. Use it in float64."""
+
+    batch = BATCH
+    is_serial = False
+    """Whether batches must run one after another."""
+
+    @abstractmethod
+    def rehearse(self, controller: Controller) -> None:
+        """Try the plant, the policy and the scores once, so that a wrong shape is named before anything is saved."""
+
+    @abstractmethod
+    def first_state(self, seed: int) -> Array | None:
+        """The state that a plan starts from."""
+
+    @abstractmethod
+    def scored(self, controller: Controller, seeds: Array) -> tuple[Episodes, EpisodeScores]:
+        """A whole episode for each row of seeds, of which a controller that tunes takes one."""
+
+    def batches(
+        self, controller: Controller, episodes: int, seed: int
+    ) -> Generator[tuple[Episodes, EpisodeScores], None, None]:
+        """The evaluation's episodes. Without a deadline they depend on the seed alone."""
+        size = 1 if controller.tuning else min(self.batch, episodes)
+        seeds = episode_seeds(seed, "evaluation", episodes + size)
+        device = jax.config.values["jax_default_device"]
+
+        def batch(first: int) -> tuple[Episodes, EpisodeScores]:
+            # JAX keeps its precision and device for each thread.
+            with jax.enable_x64(True), jax.default_device(device):
+                whole, scores = self.scored(controller, seeds[first : first + size])
+            kept = slice(episodes - first)
+            scores = scores._replace(outcomes=collections.OrderedDict(scores.outcomes))
+            return jax.tree.map(lambda part: part[kept], (whole, scores))  # type: ignore[no-any-return]
+
+        # A tuner with a deadline is judged by how much it gets done, so it must not share its core.
+        if self.is_serial or controller.deadline:
+            yield from map(batch, range(0, episodes, size))
+            return
+        # The first compiles. Each of the rest is too small to use more than one core.
+        yield batch(0)
+        with ThreadPoolExecutor(cpu_count()) as pool:
+            yield from pool.map(batch, range(size, episodes, size))
+
+    @staticmethod
+    def tuned(controller: Controller, at: Situation) -> Array:
+        """The vector for a period. A tuner with a deadline then has that period, by the clock, as beside a robot."""
+        began = background.clock()
+        controller.tune(at)
+        vector = controller.vector
+        controller.wait(max(began + controller.problem.period - background.clock(), 0))
+        return vector
+
+
+class Simulator(Plant):
+    """A task's plant under a problem's policy, compiled."""
 
     def __init__(self, task: Definition, controller: Controller):
         self.task, self.problem, self.layout = task, controller.problem, controller.code.layout
@@ -78,29 +136,18 @@ class Simulator:
         self._advance = xla.jit(jax.vmap(self._period, (0, 0, 0, None, None)))
 
     def rehearse(self, controller: Controller) -> None:
-        """Trace the plant, the policy and the scores once, so that a wrong shape is named before anything is saved."""
         seeds = np.zeros(1, int)
         states = np.asarray(self.starts(seeds))
         self._advance.eval_shape(controller.vector[None], states, seeds, 0, None)
         actions = np.zeros((1, self.task.length * self.task.substeps, len(self.task.actions)))
         self._scores.eval_shape(np.tile(states, (1, actions.shape[1] + 1, 1)), actions)
 
-    def batches(self, controller: Controller, episodes: int, seed: int) -> Generator[Episodes, None, None]:
-        """The evaluation's episodes, which depend on the seed alone."""
-        size = 1 if controller.tuning else min(BATCH, episodes)
-        seeds = episode_seeds(seed, "evaluation", episodes + size)
-        device = jax.config.values["jax_default_device"]
+    def first_state(self, seed: int) -> Array:
+        return np.asarray(self.starts(np.array([seed])))[0]  # type: ignore[no-any-return]
 
-        def batch(first: int) -> Episodes:
-            # JAX keeps its precision and device for each thread.
-            with jax.enable_x64(True), jax.default_device(device):
-                whole = self.run(controller, seeds[first : first + size], self.task.length)
-            return Episodes(*(part[: episodes - first] for part in whole))
-
-        # The first compiles. Each of the rest is too small to use more than one core.
-        yield batch(0)
-        with ThreadPoolExecutor(cpu_count()) as pool:
-            yield from pool.map(batch, range(size, episodes, size))
+    def scored(self, controller: Controller, seeds: Array) -> tuple[Episodes, EpisodeScores]:
+        episodes = self.run(controller, seeds, self.task.length)
+        return episodes, self.scores(episodes)
 
     def run(self, controller: Controller, seeds: Array, length: int, noise: Array | None = None) -> Episodes:
         """An episode for each row of seeds, of which a controller that tunes takes one.
@@ -111,7 +158,7 @@ class Simulator:
         controller.reset(int(seeds[0, 1]))
         vectors = np.stack([controller.first_vector(seed) for seed in seeds[:, 1].tolist()])
         states, actions, margins = [np.asarray(self.starts(seeds[:, 0]))[:, None]], [], []
-        used, predicted, measured = [], [], []
+        used, predicted, measured, ages = [], [], [], []
         if not np.isfinite(states[0]).all():
             raise InputError(f"{type(self.task).__name__}.start gives a state that is not finite.")
         for tick in range(length):
@@ -119,8 +166,9 @@ class Simulator:
             is_exact = self.problem.covariance is None
             measured.append(now if is_exact else np.asarray(self._read(now, seeds[:, 0], tick)))
             if controller.tuning:
-                controller.tune(controller.situation(measured[-1][0], tick * self.problem.period))
-                vectors = controller.vector[None]
+                vectors = self.tuned(controller, controller.situation(measured[-1][0], tick * self.problem.period))[
+                    None
+                ]
             moved, acted, margin = map(np.asarray, self._advance(vectors, now, seeds[:, 0], tick, added))
             if not np.isfinite(moved).all():
                 culprit = "plant's state" if np.isfinite(acted[:, 0]).all() else "policy's action"
@@ -132,6 +180,7 @@ class Simulator:
             margins.append(margin)
             used.append(vectors)
             predicted.append(np.full(len(seeds), controller.info.margin))
+            ages.append(np.full(len(seeds), controller.info.age))
         joined = [np.concatenate(part, axis=1) for part in (states, actions, margins)]
         # Fixed parameters are not copied for each period.
         each = (
@@ -139,7 +188,7 @@ class Simulator:
             if controller.tuning
             else np.broadcast_to(vectors, (length, *vectors.shape)).swapaxes(0, 1)
         )
-        return Episodes(joined[0], joined[1], joined[2], each, np.stack(predicted, 1), np.stack(measured, 1))
+        return Episodes(joined[0], joined[1], joined[2], each, *(np.stack(x, 1) for x in (predicted, measured, ages)))
 
     def scores(self, episodes: Episodes) -> EpisodeScores:
         return jax.tree.map(np.asarray, self._scores(episodes.states, episodes.actions))  # type: ignore[no-any-return]
@@ -189,12 +238,17 @@ def _named(given: Any, names: Any, source: str) -> jax.Array:
     return values
 
 
-def simulator(task: Definition, controller: Any) -> Simulator:
-    """The simulator for a task and what a run learned, compiled once for equal tasks."""
-    if not isinstance(controller, Controller):
+def require_controller(task: Definition, learned: object) -> Controller:
+    if not isinstance(learned, Controller):
         raise InputError(
-            f"{type(task).__name__} is controlled by a foresight Controller, not a {type(controller).__name__}."
+            f"{type(task).__name__} is controlled by a foresight Controller, not a {type(learned).__name__}."
         )
+    return learned
+
+
+def simulator(task: Definition, learned: object) -> Simulator:
+    """The simulator for a task and what a run learned, compiled once for equal tasks."""
+    controller = require_controller(task, learned)
     made = vars(task).setdefault("_simulators", {})
     if controller.problem not in made:
         made[controller.problem] = Simulator(task, controller)

@@ -12,10 +12,10 @@ import numpy as np
 from tutee.arrays import Array
 from tutee.contracts import Evaluation, seed_stream
 from tutee.foresight.auditing import Audit, Risk, judge, risk
-from tutee.foresight.compiled import Situation
 from tutee.foresight.controller import Controller
 from tutee.foresight.definition import Definition
-from tutee.foresight.episodes import Episodes, simulator
+from tutee.foresight.engine import Situation
+from tutee.foresight.episodes import Episodes, EpisodeScores, Plant
 from tutee.foresight.model_check import ModelCheck, check_model
 from tutee.foresight.problem import Constraint
 
@@ -31,7 +31,7 @@ class Audited(NamedTuple):
 
     @property
     def risk(self) -> float:
-        """The highest at any step, among the constraints that state a probability if any does."""
+        """The highest as each is promised, among the constraints that state a probability if any does."""
         stated = [one for one in self.report.risks if one.constraint.probability]
         return max((one.worst.mean for one in stated or self.report.risks), default=0.0)
 
@@ -40,20 +40,20 @@ class Audited(NamedTuple):
         return any((one.label, one.on) == (constraint.label, constraint.on) for one in missed)
 
 
-def evaluate(task: Definition, controller: Controller, episodes: int, seed: int) -> Evaluation:
+def evaluate(task: Definition, plant: Plant, controller: Controller, episodes: int, seed: int) -> Evaluation:
     with jax.enable_x64(True):
-        plant, scored, kept = simulator(task, controller), [], list[Episodes]()
+        scored, kept = [], list[Episodes]()
         # Closing cancels the episodes that have not begun, so that Ctrl-C is prompt.
         with contextlib.closing(plant.batches(controller, episodes, seed)) as batches:
-            for batch in batches:
-                scored.append((plant.scores(batch), batch.margins))
+            for batch, own in batches:
+                scored.append((own, batch.margins, batch.ages.max(1)))
                 if sum(len(one.states) for one in kept) < DRAWN_EPISODES:
                     kept.append(Episodes(*(part[:DRAWN_EPISODES] for part in batch)))
         first = Episodes(*map(np.concatenate, zip(*kept, strict=True)))
         audits = _audits(task, controller, first, seed)
-    scores, margins = jax.tree.map(lambda *parts: np.concatenate(parts), *scored)
+    scores, margins, ages = jax.tree.map(lambda *parts: np.concatenate(parts), *scored)
     has_qp = np.isfinite(margins).any()
-    paired = controller.problem.paired([*scores.values, *[margins[..., None]] * int(has_qp)])
+    paired = controller.problem.paired([*scores.values, *[margins[..., None]] * int(has_qp)], task.length)
     # A horizon's end is no moment of an episode.
     executed = [(constraint, values) for constraint, values in paired if constraint.on != "end"]
 
@@ -61,7 +61,10 @@ def evaluate(task: Definition, controller: Controller, episodes: int, seed: int)
     if has_qp:
         common["infeasible"] = margins.min(1) < 0
     samples = dict(scores.outcomes)
-    samples |= {name: common[name] for name in task.reported if name in common and name not in samples}
+    reported = ["safe_path"] * any(one.over == "path" for one, _ in executed) + [*task.reported]
+    samples |= {name: common[name] for name in reported if name in common and name not in samples}
+    if controller.deadline:
+        samples["oldest_parameters"] = ages
     shown = max(audits, key=lambda one: (one.risk, -one.episode, one.report.covariance_error))
     if shown.report.risks:
         # Each figure is that of the worst audit. The risk is a share of its particles, and so has their interval.
@@ -77,7 +80,8 @@ def evaluate(task: Definition, controller: Controller, episodes: int, seed: int)
     # Fixed parameters promise nothing.
     has_promised = controller.tuning or controller.tightenings is not None
     failure = _failure(audits, observed, episodes) if has_promised else ""
-    return Evaluation(episodes, samples, _details(first, shown), "\n".join(notes), failure)
+    details = _details(first, shown) | (_clearances(controller, scores) if controller.problem.is_simulated else {})
+    return Evaluation(episodes, samples, details, "\n".join(notes), failure)
 
 
 def _safety(executed: Sequence[tuple[Constraint, Array]]) -> dict[str, Any]:
@@ -138,8 +142,9 @@ def _notes(controller: Controller, audits: Sequence[Audited], observed: Sequence
         asked = "in expectation only" if math.isnan(constraint.allowed) else f"with {constraint.allowed:.3g} allowed"
         tally = ", ".join(f"{words[verdict]} in {times}" for verdict, times in sorted(verdicts.items()))
         worst = max(one.worst.mean for one in risks)
+        where = f"over {len(risks[0].steps)} steps" if constraint.over == "path" else "at a step"
         notes.append(
-            f"Under the model, {constraint.label!r} has risk up to {worst:.3g} at a step, held {asked}: {tally}."
+            f"Under the model, {constraint.label!r} has risk up to {worst:.3g} {where}, held {asked}: {tally}."
         )
     return notes + [f"In the episodes, {one}." for one in observed if one.verdict != "undecided"]
 
@@ -155,6 +160,12 @@ def _check(task: Definition, controller: Controller, first: Episodes) -> ModelCh
     return None
 
 
+def _clearances(controller: Controller, scores: EpisodeScores) -> dict[str, Array]:
+    """Each constraint's smallest h at each step of the first episodes."""
+    pairs = enumerate(controller.problem.paired(scores.values))
+    return {f"h {i} {one.label}": h[:DRAWN_EPISODES].min(2).round(12) for i, (one, h) in pairs if one.on != "end"}
+
+
 def _details(first: Episodes, shown: Audited) -> dict[str, Array]:
     """What the figures show: the first episodes, and the audit with the highest risk."""
     report, predicted = shown.report, shown.report.forecast.states
@@ -162,5 +173,7 @@ def _details(first: Episodes, shown: Audited) -> dict[str, Array]:
     details |= {"mean": predicted.mean, "covariance": predicted.covariance, "particles": report.paths}
     details |= {"sampled mean": report.mean, "sampled covariance": report.covariance}
     for index, one in enumerate(report.risks):
-        details |= {f"risk {index} {one.constraint.label}": one.steps, f"allowed {index}": [one.constraint.allowed]}
+        is_path = one.constraint.over == "path"
+        details[f"risk {index} {one.constraint.label}" + ", so far" * is_path] = one.ever if is_path else one.steps
+        details[f"allowed {index}"] = [one.constraint.allowed]
     return {name: np.asarray(values).round(12) for name, values in details.items()}

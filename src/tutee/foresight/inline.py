@@ -14,4 +14,4 @@ def device() -> jax.Device:
     program to end, and the hand-over alone takes longer than a barrier's QP. JAX's switch for that acts on the whole
     process, and only before its first computation. So this is a second client, which changes nothing for other code.
     """
-    return make_cpu_client(asynchronous=False).devices()[0]
+    return make_cpu_client(asynchronous=False).devices()[0]  # type: ignore[attr-defined]

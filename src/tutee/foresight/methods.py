@@ -76,6 +76,8 @@ class Trials(Trainer[State]):
         self.trials = (TRIALS if method.steps is None else method.steps) if method.learn_model else 0
         if method.learn_model and not (self.trials or self.task.transitions):
             raise InputError("A learned model needs data: give --steps of at least 1, or --transitions FILE.csv.")
+        if method.learn_model and self.task.built.is_simulated:
+            raise InputError("--learn-model cannot replace a MujocoTask. Widen its physics ranges instead.")
         self.plans = isinstance(method, Planned)
         self.total = max(self.trials, int(self.plans))
 
@@ -84,7 +86,7 @@ class Trials(Trainer[State]):
         state = State(0, 0, {} if not earlier or earlier.start is None else {"vector": earlier.start}, {}, {})
         # Mistakes in the problem show here, before the run has saved anything.
         controller = self._controller(state)
-        simulator(self.task, controller).rehearse(controller)
+        self.task.plant_for(controller).rehearse(controller)
         if not self.method.learn_model:
             controller.predict(self._first_state(controller, state))
             return state
@@ -129,8 +131,8 @@ class Trials(Trainer[State]):
     def _seeds(self, state: State, purpose: str) -> Array:
         return episode_seeds(self.seed, f"{purpose} {state.done}", 1)
 
-    def _first_state(self, controller: Controller, state: State) -> Array:
-        return np.asarray(simulator(self.task, controller).starts(self._seeds(state, "start")[:, 0]))[0]  # type: ignore[no-any-return]
+    def _first_state(self, controller: Controller, state: State) -> Array | None:
+        return self.task.plant_for(controller).first_state(self._seeds(state, "start")[0, 0])
 
     def _fitted(self, state: State, parts: list[Transitions]) -> State:
         data = Transitions.join(parts)
@@ -157,5 +159,5 @@ class Trials(Trainer[State]):
         controller = self._controller(state)
         at = controller.situation(self._first_state(controller, state), 0.0)
         plan = planning.plan(controller.code, at, np.random.default_rng(self._seeds(state, "plan")[0]))
-        vector = np.asarray(controller.code.layout.vector(plan.parameters))
+        vector = controller.code.layout.vector(plan.parameters, np)
         return state._replace(start={"vector": vector}, tightenings=plan.tightenings)

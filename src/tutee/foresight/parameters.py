@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from tutee.arrays import Array, Namespace, Tensor
 from tutee.errors import InputError
 
 
@@ -57,21 +58,30 @@ class Layout:
                 np.concatenate([np.zeros(0), *(_limit(leaf, getattr(leaf, end)) for leaf in tuned)])
                 for end in ("low", "high")
             )
+        self._tuned = tuned
 
-    def vector(self, parameters: Any) -> jax.Array:
+    @property
+    def units(self) -> Array:
+        """A large step for each entry: a third of its range, or else its first size; for a logarithm, at most 1."""
+        is_logarithm = np.concatenate([np.full(np.size(x.value), isinstance(x, Positive)) for x in self._tuned])
+        first, third = np.abs(np.concatenate([np.ravel(x.value) for x in self._tuned])), (self.high - self.low) / 3
+        sizes = np.where(is_logarithm, np.minimum(third, 1), np.where(np.isfinite(third), third, first))
+        return np.where(sizes > 0, sizes, 1.0)
+
+    def vector(self, parameters: Any, xp: Namespace = jnp) -> Tensor:
         """The vector of parameters, marked or plain."""
-        parts = [jnp.zeros(0)]
+        parts = [xp.zeros(0)]
         for leaf, given in zip(self._leaves, self._tree.flatten_up_to(parameters), strict=True):
             if isinstance(leaf, Bounded):
-                value = jnp.asarray(given.value if isinstance(given, Bounded) else given, float)
+                value = xp.asarray(given.value if isinstance(given, Bounded) else given, float)
                 if value.shape != np.shape(leaf.value):
                     raise InputError(
                         f"A parameter has shape {value.shape}, but the problem's is {np.shape(leaf.value)}."
                     )
-                parts.append((jnp.log(value) if isinstance(leaf, Positive) else value).ravel())
-        return jnp.concatenate(parts)
+                parts.append((xp.log(value) if isinstance(leaf, Positive) else value).ravel())
+        return xp.concatenate(parts)
 
-    def values(self, vector: Any) -> Any:
+    def values(self, vector: Tensor, xp: Namespace = jnp) -> Any:
         """The plain parameters that a vector stands for."""
         values, start = [], 0
         for leaf in self._leaves:
@@ -79,13 +89,14 @@ class Layout:
                 values.append(leaf.value)
                 continue
             shape = np.shape(leaf.value)
-            part = jnp.reshape(vector[start : (start := start + int(np.prod(shape)))], shape)
-            values.append(jnp.exp(part) if isinstance(leaf, Positive) else part)
+            part = xp.reshape(vector[start : (start := start + int(np.prod(shape)))], shape)
+            values.append(xp.asarray(xp.exp(part)) if isinstance(leaf, Positive) else part)
         return jax.tree.unflatten(self._tree, values)
 
     def numpy_values(self, vector: Any) -> Any:
         """The same, for a caller outside JAX."""
-        return jax.tree.map(lambda leaf: np.asarray(leaf) if isinstance(leaf, jax.Array) else leaf, self.values(vector))
+        values = self.values(np.array(vector), np)
+        return jax.tree.map(lambda leaf: np.asarray(leaf) if isinstance(leaf, jax.Array) else leaf, values)
 
 
 def unmarked(parameters: Any) -> Any:

@@ -1,6 +1,6 @@
 """Chance-constrained trajectory optimisation, tightened until the audit agrees."""
 
-import functools
+import dataclasses
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -10,15 +10,15 @@ import numpy as np
 
 from tutee.arrays import Array
 from tutee.errors import InputError, RunError
-from tutee.foresight import auditing
+from tutee.foresight import auditing, searches
 from tutee.foresight.auditing import Audit
-from tutee.foresight.compiled import Compiled, Situation, flat
-from tutee.foresight.controller import Controller
+from tutee.foresight.engine import Engine, Particles, Situation, flat, tightened
+from tutee.foresight.engines import engine_for, reused
 from tutee.foresight.predictors import Predictor
-from tutee.foresight.problem import Problem
+from tutee.foresight.problem import Constraint, Forecast, Problem
 
-ROUNDS, RESTARTS = 8, 3
-PARTICLES, BREACHES, DOUBT = 20_000, 200, 4.0
+ROUNDS = 8
+DOUBT = 4.0
 """A plan is tightened by enough that the next audit can tell that it holds."""
 
 
@@ -49,36 +49,39 @@ def open_loop(period: float = 1.0) -> Callable[[Any, Any, Any], jax.Array]:
 def optimise_trajectory(
     problem: Problem, state: Any, parameters: Any = None, *, predictor: Predictor | None = None, seed: int = 0
 ) -> Plan:
-    """Minimise the predicted cost over the policy's parameters from time 0, by single shooting with SLSQP.
+    """Minimise the predicted cost over the policy's parameters from time 0, by single shooting.
 
     Fresh particles audit each solution. Where they break a constraint more often than it allows, it is tightened
     by what the prediction missed. A plan that cannot be made to pass is refused with :class:`RunError`.
-    It computes in float64, and is not for use under ``jit``.
+    It computes in float64, and is not for use under ``jit``. A later call for the same problem, or for one whose
+    functions compute the same, compiles nothing, and gives what a first call would.
     """
-    controller = Controller(problem, None, parameters=parameters, predictor=predictor, seed=seed)
     with jax.enable_x64(True):
-        return plan(controller.code, controller.situation(state, 0.0), np.random.default_rng(seed))
+        code = engine_for(problem, predictor)
+        vector = code.first_vector(seed) if parameters is None else code.layout.vector(parameters, np)
+        at = Situation(None, vector, code.state(state), 0.0)
+        return plan(reused(code, at), at, np.random.default_rng(seed))
 
 
-def plan(code: Compiled, at: Situation, random: np.random.Generator) -> Plan:
+def plan(code: Engine, at: Situation, random: np.random.Generator) -> Plan:
     problem, first = code.problem, code.predict(at)
     first.states.check()
     if not at.vector.size:
         raise InputError("The problem has no parameters to optimise. Give Problem(..., parameters=...).")
     if not np.isfinite(first.cost) or not np.isfinite(flat(first.margins)).all():
         raise RunError("The cost or a constraint is not finite for the first parameters. Start from others.")
-    count = max(PARTICLES, auditing.particles_to_see(problem, first, BREACHES))
-    backoff = np.zeros_like(flat(first.margins))
+    paired = problem.paired(first.margins)
+    count = max(code.particles, auditing.particles_to_see([one for one, _ in paired], code.particles // 100))
+    backoff, tightening = np.zeros_like(flat(first.margins)), flat([_unshared(*pair) for pair in paired])
     for tightenings in range(ROUNDS):
-        at = at._replace(vector=_solve(code, at, backoff))
+        at = at._replace(vector=searches.solve(code, at, backoff, tightening))
         particles = code.sample(at, count, random)
         report = auditing.judge(problem, code.predict(at), particles)
         if report.met:
             return Plan(code.layout.numpy_values(at.vector), float(report.forecast.cost), report, tightenings)
-        predicted, true = flat(report.forecast.margins), auditing.sampled_margins(problem, particles, DOUBT)
-        if (predicted < backoff - 1e-4).any():
+        if (tightened(report.forecast, tightening) < backoff - 10 * searches.TOLERANCE).any():
             break
-        backoff = np.maximum(backoff, np.where(true < 0, predicted - true, 0))
+        backoff, tightening = np.maximum([backoff, tightening], _missed(problem, report.forecast, particles))
     failures = "; ".join(str(risk) for risk in report.risks if risk.verdict != "met")
     raise RunError(
         f"No plan was found that meets its constraints, so none is given. For the best, after {tightenings} "
@@ -86,46 +89,31 @@ def plan(code: Compiled, at: Situation, random: np.random.Generator) -> Plan:
     )
 
 
-def _solve(code: Compiled, at: Situation, backoff: Array) -> Array:
-    """A local optimum with margins of at least ``backoff``, or else the point that came nearest."""
-    from scipy.optimize import Bounds, minimize
+def _unshared(constraint: Constraint, margins: Array) -> Array:
+    """The first tightening. A path's steps fail together, so an equal share of its risk for each is too cautious.
 
-    def remembered(function: Callable[[Situation], Any]) -> Callable[[Array], Array]:
-        last = functools.lru_cache(1)(lambda raw: np.asarray(function(at._replace(vector=np.frombuffer(raw)))))
-        return lambda vector: last(vector.tobytes())
+    Each begins with all of it instead, and the audit tightens from there. Cantelli's bound is asked for to hold for
+    any distribution, which no audit shows, so it keeps its shares.
+    """
+    if constraint.over == "step" or constraint.cantelli:
+        return np.zeros_like(margins)
+    return np.full_like(margins, dataclasses.replace(constraint, over="step").z - constraint.at_each(margins.size).z)
 
-    def outputs(where: Situation) -> Array:
-        forecast = code.predict(where)
-        return np.append(forecast.cost, flat(forecast.margins))
 
-    value, slope, random = remembered(outputs), remembered(code.slopes), np.random.default_rng(0)
-    start, low, high = np.asarray(at.vector), code.layout.low, code.layout.high
-    # SLSQP starts from a unit Hessian, and its tolerance is absolute.
-    scale = 15 / max(abs(value(start)[0]), float(np.abs(slope(start)[0]).max()), 1e-12)
-
-    def cost(vector: Array) -> float:
-        return float(scale * value(vector)[0])
-
-    rows: Any = {
-        "type": "ineq",
-        "fun": lambda vector: value(vector)[1:] - backoff,
-        "jac": lambda vector: slope(vector)[1:],
-    }
-    search: Any = {
-        "method": "SLSQP",
-        "jac": lambda vector: scale * slope(vector)[0],
-        "options": {"maxiter": 300, "ftol": 1e-7},
-        "bounds": Bounds(low, high),
-        "constraints": [rows] * bool(backoff.size),
-    }
-    tried: list[tuple[float, Array]] = []
-    for attempt in range(RESTARTS + 1):
-        # A start that is symmetric about an obstacle has no gradient to either side.
-        shaken = np.clip(start + 0.3 * attempt * random.normal(size=start.size), low, high)
-        found = minimize(cost, shaken, **search)
-        point = np.clip(found.x, low, high)
-        missing = np.maximum(backoff - value(point)[1:], 0).sum() if np.isfinite(value(point)).all() else np.inf
-        tried.append((missing, point))
-        if missing < 1e-5:
-            break
-    return min(tried, key=lambda one: one[0])[1]
+def _missed(problem: Problem, forecast: Forecast, particles: Particles) -> tuple[Array, Array]:
+    """The backoff, in a constraint's own units, and the tightening, in standard deviations, that would have held."""
+    backoffs, tightenings = [], []
+    parts = zip(problem.paired(particles.values), forecast.margins, forecast.deviations, strict=True)
+    for (constraint, values), predicted, deviation in parts:
+        backoff, tightening = np.zeros(predicted.shape), np.full(predicted.shape, -np.inf)
+        if constraint.over == "step":
+            true = auditing.sampled_margins(constraint, values, DOUBT)
+            backoff = np.where(true < 0, predicted - true, 0)
+        else:
+            # Moving every step by a standard deviation moves each particle's worst step by one.
+            worst = (values / deviation[:, None]).min((0, 2), keepdims=True)
+            if (true := auditing.sampled_margins(constraint, worst, DOUBT)) < 0:
+                tightening[:] = (predicted / deviation).min() - true
+        backoffs.append(backoff)
+        tightenings.append(tightening)
+    return flat(backoffs), flat(tightenings)

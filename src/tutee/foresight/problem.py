@@ -3,12 +3,13 @@
 import math
 import statistics
 from collections.abc import Callable, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
 
+from tutee.arrays import Namespace, Tensor
 from tutee.errors import InputError, unknown
 from tutee.foresight import sensor, sigma
 from tutee.foresight.barrier import Decision
@@ -16,6 +17,7 @@ from tutee.foresight.parameters import unmarked
 from tutee.foresight.prediction import Prediction, first_distribution, unroll
 from tutee.foresight.predictors import Noise, Predictor, displace
 from tutee.foresight.sigma import Distribution
+from tutee.sim.control import ControlTask
 
 Dynamics = Callable[[Any, Any, Any], Sequence[Any]]
 """From a state, an action and the time to the next state's mean and covariance."""
@@ -23,12 +25,14 @@ Dynamics = Callable[[Any, Any, Any], Sequence[Any]]
 
 @dataclass(frozen=True)
 class Constraint:
-    """P(h ≥ 0) ≥ p at each step, predicted as E[h] − z √Var h ≥ 0. It does not bound the risk of a whole path.
+    """P(h ≥ 0) ≥ p at each step or over a whole path, predicted as E[h] − z √Var h ≥ 0.
 
     Attributes:
-        function: h(x, t), a number or a vector whose entries are held one by one.
+        function: h(x, t), a number or a vector of them.
         probability: p. With None only E[h] ≥ 0 is held, so where that binds, h is negative about half the time.
         on: what x is: each predicted ``state``, each ``action``, or the state at the horizon's ``end``.
+        over: ``step`` promises p for each entry at each step. ``path`` promises p for all entries at all of the
+            problem's ``length`` steps together. It is predicted with an equal share of the risk for each of them.
         cantelli: take z = √(p/(1 − p)), which holds for any distribution with those moments, rather than Φ⁻¹(p).
         name: for reports; by default the function's.
     """
@@ -37,6 +41,7 @@ class Constraint:
     probability: float | None = 0.95
     _: KW_ONLY
     on: Literal["state", "action", "end"] = "state"
+    over: Literal["step", "path"] = "step"
     cantelli: bool = False
     name: str = ""
 
@@ -45,6 +50,21 @@ class Constraint:
             raise unknown("place for a constraint", self.on, ("state", "action", "end"))
         if self.probability is not None and not 0.5 <= self.probability < 1:
             raise InputError(f"A probability must be at least 0.5 and below 1, such as 0.95, not {self.probability}.")
+        if self.over not in ("step", "path"):
+            raise unknown("extent for a constraint", self.over, ("step", "path"))
+        if self.over == "path" and (self.probability is None or self.on == "end"):
+            raise InputError("A promise over the path needs a probability, and a constraint on states or actions.")
+
+    def at_each(self, count: int) -> "Constraint":
+        """The promise about each of so many values of h that implies this one, by Boole's inequality."""
+        return self if self.over == "step" else replace(self, over="step", probability=1 - self.allowed / max(count, 1))
+
+    def margins(self, values: Tensor, weights: Tensor, xp: Namespace = jnp) -> tuple[Tensor, Tensor]:
+        """E[h] − zσ and σ, each (T, rows), from h at weighted points, (T, N, rows)."""
+        mean = (weights * values).sum(1)
+        variance = (weights * (values - mean[:, None]) ** 2).sum(1)
+        deviation = xp.sqrt(xp.maximum(variance, 0) + 1e-12)
+        return mean - self.at_each(mean.size).z * deviation, deviation
 
     @property
     def label(self) -> str:
@@ -68,6 +88,10 @@ class Constraint:
 class Problem:
     """Plain functions that JAX can trace. States and actions are vectors, and ``t`` is in the period's unit.
 
+    The model may instead be a ``MujocoTask``, whose ``physics`` ranges are then errors that persist. The functions
+    are then NumPy ones over rows of simulations: ``policy(parameters, observation, t)``, and after each step
+    ``cost(sim, action, t)`` and ``h(sim, t)``. With None for a cost it is minus the task's reward.
+
     Attributes:
         model: ``model(x, u, t)`` gives the next state's mean and covariance. Its noise is drawn afresh each step.
         policy: ``policy(parameters, x, t)`` gives the action. The margin of a :class:`BarrierQP` is a constraint too.
@@ -81,11 +105,12 @@ class Problem:
         start_covariance: further spread of the state from which each prediction starts, such as an unknown mass.
         feasibility: the probability with which a :class:`BarrierQP` is kept feasible; None for in expectation.
         noise: the shape of the model's noise, if it is not Gaussian; see :class:`MonteCarlo`.
+        length: the steps that a promise over the path covers, if those are more than the horizon. A task gives its own.
     """
 
-    model: Dynamics
+    model: Dynamics | ControlTask
     policy: Callable[[Any, Any, Any], Any]
-    cost: Callable[[Any, Any, Any], Any]
+    cost: Callable[[Any, Any, Any], Any] | None
     constraints: Sequence[Constraint] = ()
     horizon: int = 30
     _: KW_ONLY
@@ -96,17 +121,64 @@ class Problem:
     start_covariance: Any = None
     feasibility: float | None = 0.95
     noise: Noise | None = None
+    length: int | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.constraints, Sequence) or not all(isinstance(c, Constraint) for c in self.constraints):
             raise InputError("constraints must be a list such as [Constraint(h, probability=0.95)].")
         if not (isinstance(self.horizon, int) and self.horizon >= 1 and self.period > 0):
             raise InputError(f"A horizon of {self.horizon} steps of {self.period} is empty. Both must be above 0.")
+        if self.length is not None and not (isinstance(self.length, int) and self.length >= 1):
+            raise InputError(f"length must be a whole number of steps, at least 1, not {self.length!r}.")
+        if isinstance(self.model, type) and issubclass(self.model, ControlTask):
+            object.__setattr__(self, "model", self.model())
+        if isinstance(self.model, ControlTask):
+            self._take_from(self.model)
+        elif self.cost is None:
+            raise InputError("The problem needs a cost(x, u, t). Only a MujocoTask's rewards can stand in for it.")
 
-    def paired(self, parts: Sequence[Any]) -> list[tuple[Constraint, Any]]:
-        """Each constraint with its part. One part more belongs to the margin of the policy's QP."""
+    def _take_from(self, task: ControlTask) -> None:
+        """A MuJoCo task states the period, the episode's length and all that is uncertain."""
+        from tutee.sim.mujoco.task import MujocoTask
+
+        if not isinstance(task, MujocoTask) or task.multitask:
+            raise InputError(
+                f"A model is a function or one MujocoTask, without multitask. {type(task).__name__} is not."
+            )
+        for name in ("covariance", "start_covariance", "noise"):
+            if getattr(self, name) is not None:
+                raise InputError(f"{name} does not apply to a MujocoTask. State what is uncertain in its physics.")
+        period = float(task.compiled.opt.timestep * task.substeps)
+        if self.period != Problem.period and not math.isclose(self.period, period):
+            raise InputError(f"{type(task).__name__} takes {period:g} s a step, not {self.period:g}. Leave out period.")
+        object.__setattr__(self, "period", period)
+        object.__setattr__(self, "length", self.length or task.horizon)
+
+    @property
+    def is_simulated(self) -> bool:
+        """Whether the model is a MuJoCo task."""
+        return isinstance(self.model, ControlTask)
+
+    @property
+    def dynamics(self) -> Dynamics:
+        """The model, which must be a function."""
+        if isinstance(self.model, ControlTask):
+            raise InputError("This needs a model that is a function. For a MujocoTask, use Controller and its audit.")
+        return self.model
+
+    def paired(self, parts: Sequence[Any], steps: int | None = None) -> list[tuple[Constraint, Any]]:
+        """Each constraint with its part. One part more belongs to the margin of the policy's QP.
+
+        A promise over the path is given as it bears on so many ``steps``, by default a horizon: with their share of
+        its risk.
+        """
+        share = (steps or self.horizon) / max(self.length or 0, self.horizon)
+        own = [
+            replace(one, probability=1 - share * one.allowed) if one.over == "path" and share < 1 else one
+            for one in self.constraints
+        ]
         solvable = Constraint(lambda margin, time: margin, self.feasibility, on="action", name="QP feasibility")
-        return list(zip([*self.constraints, solvable], parts, strict=False))
+        return list(zip([*own, solvable], parts, strict=False))
 
     @property
     def is_random(self) -> bool:
@@ -131,7 +203,7 @@ class Problem:
 
     def move(self, state: jax.Array, action: jax.Array, time: Any) -> Distribution:
         """The model, checked."""
-        return sigma.as_distribution(self.model(state, action, time), state, "The model")
+        return sigma.as_distribution(self.dynamics(state, action, time), state, "The model")
 
 
 class Paths(NamedTuple):
@@ -172,13 +244,11 @@ def predict(
         predictor: by default :class:`Unscented`.
     """
     prediction, paths = trace(problem, state, parameters, time, predictor)
-    margins, deviations = [], []
-    for constraint, values in problem.paired(constraint_values(problem, paths)):
-        weights = paths.weights[_STEPS[constraint.on], :, None]
-        mean = (weights * values).sum(1)
-        variance = (weights * (values - mean[:, None]) ** 2).sum(1)
-        deviations.append(jnp.sqrt(jnp.maximum(variance, 0) + 1e-12))
-        margins.append(mean - constraint.z * deviations[-1])
+    found = [
+        constraint.margins(values, paths.weights[_STEPS[constraint.on], :, None])
+        for constraint, values in problem.paired(constraint_values(problem, paths))
+    ]
+    margins, deviations = [one[0] for one in found], [one[1] for one in found]
     actions = (paths.weights[:-1, :, None] * paths.actions).sum(1)
     return Forecast(prediction.check(), actions, expected_cost(problem, paths), margins, deviations)
 
@@ -187,6 +257,7 @@ def trace(
     problem: Problem, state: Any, parameters: Any, time: Any, predictor: Predictor | None
 ) -> tuple[Prediction, Paths]:
     """The prediction, and the points behind it."""
+    _ = problem.dynamics
     first = first_distribution(state, problem.start_covariance)
     parameters = unmarked(problem.first_parameters() if parameters is None else parameters)
     times = (time + problem.period * jnp.arange(problem.horizon + 1)).astype(first.mean.dtype)
@@ -213,6 +284,7 @@ def expected_cost(problem: Problem, paths: Paths) -> jax.Array:
     """The weighted cost of the paths, for each step."""
 
     def stage_cost(state: jax.Array, action: jax.Array, time: jax.Array) -> jax.Array:
+        assert problem.cost is not None
         return _number(problem.cost(state, action, time), "The cost")
 
     costs = jax.vmap(jax.vmap(stage_cost, (0, 0, None)))(paths.states[:-1], paths.actions, paths.times[:-1])

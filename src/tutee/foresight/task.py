@@ -2,11 +2,14 @@
 
 from collections.abc import Sequence
 
+import jax
+
 from tutee.contracts import Evaluation
 from tutee.figures import Figure, Replay
 from tutee.foresight import animation, charts, evaluation
 from tutee.foresight.controller import Controller
 from tutee.foresight.definition import Definition
+from tutee.foresight.episodes import Plant, simulator
 
 
 class ForesightTask(Definition):
@@ -14,7 +17,12 @@ class ForesightTask(Definition):
 
     def evaluate(self, learned: Controller, episodes: int, seed: int) -> Evaluation:
         """Run episodes on the plant, each with a fresh tuner, and audit predictions that were made along them."""
-        return evaluation.evaluate(self.shared(), learned, episodes, seed)
+        return evaluation.evaluate(self.shared(), self.plant_for(learned), learned, episodes, seed)
+
+    def plant_for(self, controller: Controller) -> Plant:
+        """What the controller's episodes run on."""
+        with jax.enable_x64(True):
+            return simulator(self.shared(), controller)
 
     def figures(self, learned: Controller, evaluation: Evaluation) -> Sequence[Figure]:
         return charts.figures(self.shared(), evaluation)

@@ -32,6 +32,9 @@ class Tuning(Settings):
     challenge_above: float | None = setting(
         None, "while the predicted cost is above this, or infeasible, try fresh random parameters too"
     )
+    deadline: float | None = setting(
+        None, "seconds within which each call acts, while tuning goes on beside it; not repeatable", above=0
+    )
 
 
 class Iterate(NamedTuple):
@@ -112,7 +115,9 @@ def constrained_update(
         # Projecting in the optimiser's own metric makes it stop only where the cost's gradient meets the constraints'.
         room = (low - vector) / stretch, (high - vector) / stretch
         wanted = jnp.where(feasible, proposal / stretch, 0)
-        direction = stretch * project(wanted, rows * stretch, needed + extra, *room)
+        # A simulated model is tuned with jit turned off, which would make this search slower than its simulations.
+        with jax.disable_jit(False):
+            direction = stretch * jax.jit(project)(wanted, rows * stretch, needed + extra, *room)
         direction = jnp.where(jnp.isfinite(direction).all(), direction, 0)
         return shrink * direction * radius / jnp.maximum(jnp.linalg.norm(direction), radius)
 

@@ -1,7 +1,7 @@
 """A car with uncertain dynamics plans its way past an obstacle."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
@@ -17,8 +17,9 @@ class Obstacle(foresight.ForesightTask):
     """The plan is a list of actions, followed without feedback."""
 
     probability: float | None = setting(
-        0.95, "of clearing the obstacle, at each step; none clears it in expectation", low=0.5, high=0.999
+        0.95, "of clearing the obstacle; none clears it in expectation", low=0.5, high=0.999
     )
+    over: Literal["step", "path"] = setting("step", "whether that holds at each step, or for the whole path")
     cantelli: bool = setting(False, "keep the wider berth that holds for any distribution")
 
     states, actions = ("x", "y", "heading", "speed"), ("acceleration", "turn")
@@ -44,7 +45,7 @@ class Obstacle(foresight.ForesightTask):
             self.dynamics,
             foresight.open_loop(PERIOD),
             lambda x, u, t: 100 * ((x[:2] - GOAL) ** 2).sum() + u @ u,
-            [foresight.Constraint(obstacle, self.probability, cantelli=self.cantelli)],
+            [foresight.Constraint(obstacle, self.probability, over=self.over, cantelli=self.cantelli)],
             horizon=self.length,
             parameters=foresight.Bounded(np.zeros((self.length, 2)), -3, 3),
             period=PERIOD,

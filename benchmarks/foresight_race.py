@@ -1,0 +1,139 @@
+"""Foresight by the clock: against cbfpy, CasADi and do-mpc, and against a deadline. Run it on an idle machine.
+
+python benchmarks/foresight_race.py [guard] [plan] [control] [deadline]
+"""
+
+import os
+import sys
+import time
+import warnings
+
+os.environ.update(dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"))
+
+import foresight_problems as problems
+import jax.numpy as jnp
+import numpy as np
+import peers
+
+from tutee import foresight
+from tutee.tasks.obstacle import Obstacle
+
+
+def peer(race, **request):
+    return peers.ask(peers.interpreter(), "foresight_peer.py", race=race, **request)
+
+
+def guard():
+    """One safe action, from NumPy to NumPy."""
+    for name, robot in problems.GUARDS.items():
+        seconds, actions = guarded(robot)
+        print(f"guard, {name}: tutee {1e6 * seconds:.0f} µs")
+        for solver, (theirs, found) in peer("guard", robot=name).items():
+            gap = np.abs(actions - found).max()
+            print(f"  cbfpy ({solver}) {1e6 * theirs:.0f} µs: {theirs / seconds:.1f}×; actions within {gap:.0e}")
+
+
+def guarded(robot):
+    barrier = foresight.BarrierQP(
+        lambda x, t: robot.drift(x),
+        lambda x, t: robot.gain(x),
+        lambda x, t: robot.barriers(x),
+        bounds=(-robot.limit, robot.limit),
+        rates=robot.rate,
+        relative_degree=robot.degree,
+    )
+    safe = barrier.guard(lambda nominal: nominal)
+    return problems.median_seconds(lambda x, u: safe(u, x), problems.guard_cases(robot))
+
+
+def plan():
+    """The obstacle's plan from three starts. Plain Monte Carlo scores both sides."""
+    problem, starts = Obstacle().problem(), problems.CAR_STARTS
+    seconds, plans = problems.median_seconds(
+        lambda start: foresight.optimise_trajectory(problem, start).parameters, [(one,) for one in starts], 3
+    )
+    ours = np.array(list(map(problems.car_outcome, starts, plans)))
+    found = peer("plan", risks=ours[:, 1].tolist())
+    theirs = np.array(list(map(problems.car_outcome, starts, found["plans"])))
+    for name, took, (cost, risk) in (
+        ("tutee, again, with its audit", seconds, ours.mean(0)),
+        ("CasADi, given its back-off", found["seconds"], theirs.mean(0)),
+    ):
+        print(f"plan, {name}: {took:.3f} s, cost {cost:.1f}, risk {risk:.4f} at the worst step")
+
+
+def crane_problem(crane):
+    """The example's policy, of three gains."""
+
+    def policy(gains, x, t):
+        push = gains["pull"] * (crane.target(t) - x[0]) - gains["brake"] * x[1] + gains["steady"] * x[3]
+        return crane.limit * jnp.tanh(push / crane.limit)
+
+    return foresight.Problem(
+        lambda x, u, t: (jnp.array(crane.mean(x, u, jnp)), jnp.array(crane.variances(x, u))),
+        policy,
+        lambda x, u, t: (x[0] - crane.target(t)) ** 2,
+        [foresight.Constraint(lambda x, t: jnp.array([crane.swing - x[2], crane.swing + x[2]]), name="swing")],
+        horizon=crane.horizon,
+        period=crane.period,
+        parameters={"pull": foresight.Positive(0.5), "brake": foresight.Positive(1.0), "steady": 1.0},
+    )
+
+
+def control():
+    """The crane in the same gusts. The risk is the share of steps that swing too far."""
+    crane, seeds, backoffs = problems.Crane(), list(range(100, 120)), [0.003, 0.006, 0.012]
+    controller = foresight.Controller(crane_problem(crane))
+    controller.prepare(np.zeros(4))
+    cost, risk, calls = crane.carry(controller.reset, controller, seeds)
+    print(f"control, tutee: cost {cost:.3f}, risk {risk:.4f}, {1000 * np.mean(calls):.2f} ms a call")
+    results = peer("control", backoffs=backoffs, seeds=seeds)["results"]
+    for backoff, (cost, risk, seconds) in zip(backoffs, results, strict=True):
+        print(f"  do-mpc, {backoff} rad back: cost {cost:.3f}, risk {risk:.4f}, {1000 * seconds:.2f} ms a call")
+
+
+class Shuttle(problems.Crane):
+    """A small crane at 100 Hz, whose goal changes sides every three seconds."""
+
+    rope, goal, period, horizon, steps = 0.5, 0.6, 0.01, 100, 1200
+
+    def target(self, t):
+        return self.goal * (1 - 2 * (t // 3 % 2))
+
+
+def deadline():
+    """Two episodes of 12 s in real time, and the same gusts with no deadline and no clock."""
+    crane, seeds = Shuttle(), [100, 101]
+    problem, ticks, calls, ages = crane_problem(crane), [0.0], [], []
+    timed, free = foresight.Controller(problem, foresight.Tuning(deadline=crane.period)), foresight.Controller(problem)
+    for controller in (free, timed):
+        controller.prepare(np.zeros(4))
+
+    def on_the_tick(state):
+        ticks[0] = max(ticks[0] + crane.period, time.perf_counter())
+        time.sleep(max(ticks[0] - time.perf_counter(), 0))
+        action = timed(state)
+        # From the tick, so that a late waking counts too.
+        calls.append(time.perf_counter() - ticks[0])
+        ages.append(timed.info.age)
+        return action
+
+    cost, risk, _ = crane.carry(timed.reset, on_the_tick, seeds)
+    free_cost, free_risk, free_calls = crane.carry(free.reset, free, seeds)
+    for name, (spent, share, took) in {
+        "10 ms": (cost, risk, calls),
+        "none": (free_cost, free_risk, free_calls),
+    }.items():
+        print(
+            f"deadline {name}: {np.mean(np.array(took) > crane.period):.2%} of {len(took)} calls outlast 10 ms; median "
+            f"{1000 * np.median(took):.2f} ms, slowest {1000 * max(took):.1f} ms; cost {spent:.4f}, risk {share:.4f}"
+        )
+    print(f"  the parameters' age: mean {1000 * np.mean(ages):.0f} ms, most {1000 * max(ages):.0f} ms")
+
+
+if __name__ == "__main__":
+    # A gust can leave no feasible gains for a moment. The measured risk tells what came of it.
+    warnings.filterwarnings("ignore", "The best parameters")
+    parts = {part.__name__: part for part in (guard, plan, control, deadline)}
+    for name in sys.argv[1:] or parts:
+        parts[name]()

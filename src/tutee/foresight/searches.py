@@ -1,0 +1,92 @@
+"""The local searches behind a plan. Each seeks the least cost whose tightened margins are at least their backoff."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tutee.arrays import Array
+from tutee.foresight.compiled import Compiled
+from tutee.foresight.engine import Engine, Situation, flat
+from tutee.foresight.problem import Forecast
+
+RESTARTS, TOLERANCE = 3, 1e-5
+Function = Callable[[Array], Array]
+
+
+def solve(code: Engine, at: Situation, backoff: Array, tightening: Array) -> Array:
+    """A local optimum, or else the point that came nearest to being feasible."""
+
+    def remembered(function: Callable[[Situation, Array], Array], count: int) -> Function:
+        last = functools.lru_cache(count)(lambda raw: function(at._replace(vector=np.frombuffer(raw)), tightening))
+        return lambda vector: last(vector.tobytes())
+
+    # COBYQA asks again for points that it has seen.
+    objective, random = remembered(code.objective, 256), np.random.default_rng(0)
+    start, low, high = np.asarray(at.vector), code.layout.low, code.layout.high
+
+    def value(vector: Array) -> Array:
+        return objective(vector) - np.append(0, backoff)
+
+    if isinstance(code, Compiled):
+        search, units = _by_gradient(value, remembered(code.slopes, 1), start, low, high), np.ones(start.size)
+    else:
+        sizes, units = _sizes(code.predict(at)), code.layout.units
+        search = _by_trust_region(lambda vector: value(vector) / sizes, units, low, high)
+    tried: list[tuple[float, Array]] = []
+    for attempt in range(RESTARTS + 1):
+        # A start that is symmetric about an obstacle has no gradient to either side.
+        shaken = np.clip(start + 0.3 * attempt * units * random.normal(size=start.size), low, high)
+        point = np.clip(search(shaken), low, high)
+        missing = np.maximum(-value(point)[1:], 0).sum() if np.isfinite(value(point)).all() else np.inf
+        tried.append((missing, point))
+        if missing < TOLERANCE:
+            break
+    return min(tried, key=lambda one: one[0])[1]
+
+
+def _by_gradient(value: Function, slope: Function, start: Array, low: Array, high: Array) -> Function:
+    """SLSQP, from a starting vector. ``value`` gives the cost and then the margins, and ``slope`` their Jacobian."""
+    from scipy.optimize import Bounds, minimize
+
+    # SLSQP starts from a unit Hessian, and its tolerance is absolute. It shortens a step that is too long at once,
+    # but takes dozens to learn that they are too short. So where bounds catch a long one, the cost is scaled up.
+    boost = 30 if np.isfinite(high - low).all() else 1
+    scale = 15 * boost / max(abs(value(start)[0]), float(np.abs(slope(start)[0]).max()), 1e-12)
+    rows = {"type": "ineq", "fun": lambda vector: value(vector)[1:], "jac": lambda vector: slope(vector)[1:]}
+    settings: Any = {
+        "method": "SLSQP",
+        "jac": lambda vector: scale * slope(vector)[0],
+        "options": {"maxiter": 300, "ftol": 1e-7 * boost},
+        "bounds": Bounds(low, high),
+        "constraints": [rows] * (len(value(start)) > 1),
+    }
+    return lambda first: minimize(lambda vector: float(scale * value(vector)[0]), first, **settings).x
+
+
+def _sizes(forecast: Forecast) -> Array:
+    """The scale of the cost and of each margin, so that no constraint is slighted for its units."""
+    parts = zip(forecast.margins, forecast.deviations, strict=True)
+    rows = [np.full(margins.shape, max(spread.max(), 0.05 * np.abs(margins).max())) for margins, spread in parts]
+    return np.append(abs(forecast.cost) or 1.0, flat(rows))
+
+
+def _by_trust_region(value: Function, units: Array, low: Array, high: Array) -> Function:
+    """COBYQA, in the parameters' own units. Saturating servos, friction and contacts make a simulation rough at small
+    scales, where slopes mislead. This fits quadratics over a region that starts wide.
+    """
+    from scipy.optimize import Bounds, NonlinearConstraint, minimize
+
+    def search(first: Array) -> Array:
+        rows = NonlinearConstraint(lambda scaled: value(scaled * units)[1:], 0, np.inf)
+        settings: Any = {
+            "method": "COBYQA",
+            "options": {"initial_tr_radius": 0.5, "final_tr_radius": 5e-3, "maxfev": 40 * (len(first) + 1)},
+            "bounds": Bounds(low / units, high / units),
+            "constraints": [rows] * (len(value(first)) > 1),
+        }
+        found: Array = minimize(lambda scaled: float(value(scaled * units)[0]), first / units, **settings).x
+        return found * units  # type: ignore[no-any-return]
+
+    return search
