@@ -94,9 +94,10 @@ class Crane:
         return [x[0] + self.period * speed, speed, x[2] + self.period * spin, spin]
 
     def variances(self, x, u):
-        """The wind grows with the speed."""
+        """The wind grows with the speed. It moves the angle within the step, so no action can undo all of it."""
         speed = x[1] + self.period * u[0]
-        return [0.0, 1e-4 * self.period, 0.0, 10 * self.period * (0.01 + 0.01 * speed**2) ** 2]
+        gust = 10 * self.period * (0.01 + 0.01 * speed**2) ** 2
+        return [0.0, 1e-4 * self.period, self.period**2 * gust, gust]
 
     def target(self, t):
         return self.goal

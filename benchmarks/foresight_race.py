@@ -62,31 +62,36 @@ def plan():
         print(f"plan, {name}: {took:.3f} s, cost {cost:.1f}, risk {risk:.4f} at the worst step")
 
 
-def crane_problem(crane):
-    """The example's policy, of three gains."""
+def crane_problem(crane, probability=0.95):
+    """The policy chooses how far the load should lean, and holds it there."""
 
     def policy(gains, x, t):
-        push = gains["pull"] * (crane.target(t) - x[0]) - gains["brake"] * x[1] + gains["steady"] * x[3]
-        return crane.limit * jnp.tanh(push / crane.limit)
+        angle = -gains["lean"] * jnp.tanh(gains["pull"] * (crane.target(t) - x[0]) - gains["brake"] * x[1])
+        push = -9.8 * angle + gains["stiff"] * (x[2] - angle) + gains["steady"] * x[3]
+        return jnp.clip(push, -crane.limit, crane.limit)
 
+    ranges = {"lean": (0.05, 0, 0.2), "pull": (2, 0.3, 20), "brake": (4, 0.5, 40), "stiff": (10, 1, 40)}
     return foresight.Problem(
         lambda x, u, t: (jnp.array(crane.mean(x, u, jnp)), jnp.array(crane.variances(x, u))),
         policy,
         lambda x, u, t: (x[0] - crane.target(t)) ** 2,
-        [foresight.Constraint(lambda x, t: jnp.array([crane.swing - x[2], crane.swing + x[2]]), name="swing")],
+        [foresight.Constraint(lambda x, t: jnp.array([crane.swing - x[2], crane.swing + x[2]]), probability)],
         horizon=crane.horizon,
         period=crane.period,
-        parameters={"pull": foresight.Positive(0.5), "brake": foresight.Positive(1.0), "steady": 1.0},
+        parameters={name: foresight.Positive(*one) for name, one in (ranges | {"steady": (4, 1, 10)}).items()},
     )
 
 
 def control():
     """The crane in the same gusts. The risk is the share of steps that swing too far."""
-    crane, seeds, backoffs = problems.Crane(), list(range(100, 120)), [0.003, 0.006, 0.012]
-    controller = foresight.Controller(crane_problem(crane))
-    controller.prepare(np.zeros(4))
-    cost, risk, calls = crane.carry(controller.reset, controller, seeds)
-    print(f"control, tutee: cost {cost:.3f}, risk {risk:.4f}, {1000 * np.mean(calls):.2f} ms a call")
+    crane, seeds, backoffs = problems.Crane(), list(range(100, 120)), [0.003, 0.006, 0.009, 0.012]
+    for probability in (0.95, 0.8, 0.6):
+        controller = foresight.Controller(crane_problem(crane, probability))
+        controller.prepare(np.zeros(4))
+        cost, risk, calls = crane.carry(controller.reset, controller, seeds)
+        print(
+            f"control, tutee at {probability}: cost {cost:.3f}, risk {risk:.4f}, {1e3 * np.mean(calls):.2f} ms a call"
+        )
     results = peer("control", backoffs=backoffs, seeds=seeds)["results"]
     for backoff, (cost, risk, seconds) in zip(backoffs, results, strict=True):
         print(f"  do-mpc, {backoff} rad back: cost {cost:.3f}, risk {risk:.4f}, {1000 * seconds:.2f} ms a call")
@@ -95,26 +100,27 @@ def control():
 class Shuttle(problems.Crane):
     """A small crane at 100 Hz, whose goal changes sides every three seconds."""
 
-    rope, goal, period, horizon, steps = 0.5, 0.6, 0.01, 100, 1200
+    rope, goal, period, horizon, steps = 0.5, 0.6, 0.01, 100, 900
 
     def target(self, t):
         return self.goal * (1 - 2 * (t // 3 % 2))
 
 
 def deadline():
-    """Two episodes of 12 s in real time, and the same gusts with no deadline and no clock."""
+    """Two episodes of 9 s in real time, and the same gusts with no deadline and no clock."""
     crane, seeds = Shuttle(), [100, 101]
-    problem, ticks, calls, ages = crane_problem(crane), [0.0], [], []
+    problem, tick, calls, delays, ages = crane_problem(crane), 0.0, [], [], []
     timed, free = foresight.Controller(problem, foresight.Tuning(deadline=crane.period)), foresight.Controller(problem)
     for controller in (free, timed):
         controller.prepare(np.zeros(4))
 
     def on_the_tick(state):
-        ticks[0] = max(ticks[0] + crane.period, time.perf_counter())
-        time.sleep(max(ticks[0] - time.perf_counter(), 0))
-        action = timed(state)
-        # From the tick, so that a late waking counts too.
-        calls.append(time.perf_counter() - ticks[0])
+        nonlocal tick
+        tick = max(tick + crane.period, time.perf_counter())
+        time.sleep(max(tick - time.perf_counter(), 0))
+        began, action = time.perf_counter(), timed(state)
+        calls.append(time.perf_counter() - began)
+        delays.append(time.perf_counter() - tick)
         ages.append(timed.info.age)
         return action
 
@@ -128,6 +134,7 @@ def deadline():
             f"deadline {name}: {np.mean(np.array(took) > crane.period):.2%} of {len(took)} calls outlast 10 ms; median "
             f"{1000 * np.median(took):.2f} ms, slowest {1000 * max(took):.1f} ms; cost {spent:.4f}, risk {share:.4f}"
         )
+    print(f"  counted from the tick, with the time to wake: {np.mean(np.array(delays) > crane.period):.2%}")
     print(f"  the parameters' age: mean {1000 * np.mean(ages):.0f} ms, most {1000 * max(ages):.0f} ms")
 
 

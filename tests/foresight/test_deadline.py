@@ -88,7 +88,7 @@ def test_a_fallback_acts_while_the_parameters_are_infeasible_or_expired(engine, 
         controller([0, -2], time=HORIZON)
 
 
-def test_an_episode_begins_late_only_if_the_last_warm_up_does_not_suit_it(engine, world):
+def test_only_the_first_episode_begins_late_and_the_others_from_its_warm_up(engine, world):
     controller = foresight.Controller(engine, TUNING)
     first = controller([0, 1])
     assert controller.info.late
@@ -100,7 +100,12 @@ def test_an_episode_begins_late_only_if_the_last_warm_up_does_not_suit_it(engine
     controller.wait()
     assert controller.parameters == first
     controller.reset()
-    assert risk(controller([0, 0.5])[0], 0.5) <= 0.05 and controller.info.late
+    world.gate.clear()
+    with pytest.warns(RuntimeWarning, match="predicted to break 'roof'"):
+        assert controller([0, 0.5]) == first and not controller.info.late
+    controller.reset()
+    controller.prepare([0, 0.5])
+    assert risk(controller([0, 0.5])[0], 0.5) <= 0.05 and not controller.info.late
 
 
 def test_the_tuners_error_reaches_the_caller(engine, world):

@@ -157,19 +157,19 @@ def audit(
 def judge(problem: Problem, forecast: Forecast, particles: Particles) -> Audit:
     """The verdicts on a forecast."""
     forecast.states.check()
-    states, count = particles.states, particles.states.shape[1]
-    if not (finite := np.isfinite(states).all((1, 2))).all():
+    states, count = particles.states, sum(batch.shape[1] for batch in particles.states)
+    mean = sum(np.ones(batch.shape[1]) @ batch for batch in states) / count
+    if not (finite := np.isfinite(mean).all(1)).all():
         raise RunError(
             f"An audit's particle is not finite at step {finite.argmin()}. Away from the predicted mean, the model or "
             "the policy gives NaN, infinity or an indefinite covariance: check divisions, roots and logarithms."
         )
-    mean = states.mean(1)
-    offsets = states - mean[:, None]
-    covariance = offsets.transpose(0, 2, 1) @ offsets / count
+    offsets = (batch - mean[:, None] for batch in states)
+    covariance = sum(batch.transpose(0, 2, 1) @ batch for batch in offsets) / count
     risks = [risk(*pair) for pair in problem.paired(particles.values)]
     safe_path = float(np.all([(values >= 0).all((0, 2)) for values in particles.values], axis=0).mean())
     errors = _moment_errors(forecast, mean, covariance)
-    return Audit(count, *errors, risks, safe_path, forecast, mean, covariance, states[:, :30].copy())
+    return Audit(count, *errors, risks, safe_path, forecast, mean, covariance, states[0][:, :30].copy())
 
 
 def _moment_errors(forecast: Forecast, mean: Array, covariance: Array) -> tuple[float, float]:

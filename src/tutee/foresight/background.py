@@ -1,6 +1,10 @@
 """Rounds of tuning on a thread of their own, beside a control loop that has a deadline."""
 
+import contextlib
+import functools
 import math
+import os
+import sys
 import time
 from collections.abc import Callable
 from concurrent import futures
@@ -11,6 +15,14 @@ clock = time.perf_counter
 """Seconds. Tests replace it."""
 
 
+def _give_way() -> None:
+    """On Linux, keep this thread from taking the control loop's core as it wakes, or its real-time priority."""
+    if sys.platform == "linux":
+        # A sandbox may forbid it, and the tuner works without.
+        with contextlib.suppress(OSError):
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+
+
 class Background:
     """One round at a time. Its thread starts with the first, and ends once this object is dropped.
 
@@ -19,9 +31,12 @@ class Background:
     """
 
     def __init__(self) -> None:
-        self._pool = futures.ThreadPoolExecutor(1, "tutee tuner")
         self._round: futures.Future[Checked] | None = None
         self.seconds = math.inf
+
+    @functools.cached_property
+    def _pool(self) -> futures.ThreadPoolExecutor:
+        return futures.ThreadPoolExecutor(1, "tutee tuner", _give_way)
 
     @property
     def is_busy(self) -> bool:

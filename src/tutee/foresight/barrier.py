@@ -13,10 +13,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from tutee.arrays import Array, Raw, Tensor
-from tutee.closures import Watch
 from tutee.errors import InputError, RunError
 from tutee.foresight import inline, programs
 from tutee.foresight.parameters import Positive, unmarked
+from tutee.foresight.watch import Watch
 from tutee.policy import xla
 from tutee.sim.agents import Remembers
 
@@ -264,8 +264,10 @@ class Guarded:
         if self._watch.has_changed():
             warnings.warn(RECOMPILING, RuntimeWarning, stacklevel=2)
             self._compiled.cache_clear()
-        program = self._compiled(state.shape, wanted.shape)
-        found = np.frombuffer(program(np.concatenate((state, wanted, time), None, dtype=float).view(np.uint32)))
+        program, size = self._compiled(state.shape, wanted.shape), state.size
+        given = np.empty(size + wanted.size + 1)
+        given[:size], given[size:-1], given[-1] = state, wanted, time
+        found = np.frombuffer(program(given.view(np.uint32)))
         self._watch.settle()
         if not found[-1] >= 0:
             has_failed = np.isnan(found[-1])
@@ -287,9 +289,13 @@ def _compile_guard(barrier: BarrierQP, state: tuple[int, ...], action: tuple[int
     def safe(words: jax.Array) -> jax.Array:
         given = jax.lax.bitcast_convert_type(words.reshape(-1, 2), jnp.float64)
         qp = barrier._programme(given[:size].reshape(state), given[size:-1].reshape(action), given[-1], None)
-        nearest, _, solved = qp.solve(0.0)
-        # A solved QP is feasible, so the margin's linear programme is seldom needed.
-        margin, chosen = jax.lax.cond(solved, lambda: (jnp.zeros(()), nearest), qp.best_margin)
+
+        def filtered() -> tuple[jax.Array, jax.Array]:
+            nearest, _, solved = qp.solve(0.0)
+            # A solved QP is feasible, so the margin's linear programme is seldom needed.
+            return jax.lax.cond(solved, lambda: (jnp.zeros(()), nearest), qp.best_margin)  # type: ignore[no-any-return]
+
+        margin, chosen = jax.lax.cond((qp.needed <= 0).all(), lambda: (jnp.zeros(()), qp.wanted), filtered)
         return jnp.append(chosen, jnp.where(qp.failed, jnp.nan, margin))
 
     with jax.enable_x64(True), jax.default_device(inline.device()):

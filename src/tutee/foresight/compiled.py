@@ -12,7 +12,7 @@ from tutee.arrays import Array, Raw, Tensor
 from tutee.foresight.engine import Acted, Engine, Particles, Situation, as_state, draw_seeds, joined, tightened
 from tutee.foresight.gaussian_process import GaussianProcess
 from tutee.foresight.predictors import MonteCarlo, Predictor
-from tutee.foresight.problem import Forecast, Paths, Problem, constraint_values, expected_cost, predict, trace
+from tutee.foresight.problem import Forecast, Problem, constraint_values, predict, trace
 from tutee.foresight.tuning import Iterate, Tuning, tune
 from tutee.policy import xla
 
@@ -63,15 +63,15 @@ class Compiled(Engine):
         """
         problem = self.problem
 
-        def step(vector: jax.Array, state: jax.Array, times: jax.Array, key: jax.Array) -> Any:
-            action, margin = problem.decide(self.layout.values(vector), state, times[0])
-            paths = Paths(times, jnp.stack([state, state])[:, None], jnp.ones((2, 1)), action[None, None], None)
-            scores = expected_cost(problem, paths), constraint_values(problem, paths)
-            noise = problem.noise and problem.noise(jax.random.key(key), (BATCH, len(state)))
+        def step(vector: jax.Array, state: jax.Array, time: jax.Array, seed: jax.Array) -> Any:
+            action, margin = problem.decide(self.layout.values(vector), state, time)
+            costs = problem.cost and problem.cost(state, action, time), (end := problem.final_cost) and end(state, time)
+            values = [one.function(action if one.on == "action" else state, time) for one in problem.constraints]
+            noise = problem.noise and problem.noise(jax.random.key(seed), (BATCH, len(state)))
             spreads = [jnp.asarray(x) for x in (problem.covariance, problem.start_covariance) if x is not None]
-            return action, margin, problem.move(state, action, times[0]), scores, noise, spreads
+            return action, margin, problem.move(state, action, time), costs, values, noise, spreads
 
-        program = jax.jit(step, keep_unused=True).lower(at.vector, at.state, np.zeros(2), 0).as_text()
+        program = jax.jit(step, keep_unused=True).lower(at.vector, at.state, np.float64(0), 0).as_text()
         promises = [(one.probability, one.on, one.over, one.cantelli) for one in problem.constraints]
         sizes = problem.horizon, problem.length, problem.period, problem.feasibility, problem.covariance is None
         # The program does not say which Python function a callback calls.
@@ -88,7 +88,7 @@ class Compiled(Engine):
         problem = self._using(at.model)
         sampler = MonteCarlo(BATCH, seed, problem.noise)
         paths = trace(problem, at.state, self.layout.values(at.vector), at.time, sampler)[1]
-        return Particles(paths.states, constraint_values(problem, paths))  # type: ignore[arg-type]
+        return paths.states, constraint_values(problem, paths)
 
     def _objective(self, at: Situation, tightening: Tensor) -> jax.Array:
         forecast = self._predict(at)

@@ -12,7 +12,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tutee.arrays import Array
-from tutee.closures import Watch
 from tutee.contracts import Learned, Model, Task
 from tutee.errors import InputError, RunError
 from tutee.foresight import auditing, background, inline
@@ -27,6 +26,7 @@ from tutee.foresight.problem import Forecast, Problem
 from tutee.foresight.transitions import Transitions
 from tutee.foresight.tuner import Checked, Tuner
 from tutee.foresight.tuning import Tuning
+from tutee.foresight.watch import Watch
 
 PREDICTORS = {
     "unscented": Unscented(),
@@ -34,7 +34,7 @@ PREDICTORS = {
     "gaussian-sum": GaussianSum(8),
     "linearised": Linearised(),
 }
-PATIENCE = 0.5
+PATIENCE = 0.25
 """The share of its deadline for which a call may wait for the tuner."""
 
 
@@ -86,8 +86,8 @@ class Controller(Learned):
         # Simulations are not compiled, so they never go out of date.
         self._watch = Watch() if self.problem.is_simulated else Watch(self.problem)
         self.interval = interval or self.problem.period
-        self._prepared: tuple[Array, Tuner] | None = None
-        """With a deadline: the last episode's first vector, and its tuner as the warm-up left it."""
+        self._prepared: Tuner | None = None
+        """With a deadline: the tuner as the last warm-up left it."""
         if self.problem.is_simulated and model is not None:
             raise InputError("A learned model cannot stand in for a MuJoCo task. Leave out model=.")
         if tuning and not self.code.layout.low.size:
@@ -111,7 +111,7 @@ class Controller(Learned):
         return self.tuning.deadline if self.tuning else None
 
     def reset(self, seed: int = 0) -> None:
-        """Begin an episode: time 0, and the first parameters."""
+        """Begin an episode: time 0, and the first parameters; with a deadline, those of the last warm-up."""
         self._acting = Checked(self.code, self.first_vector(seed))
         self._tuner = Tuner(self.code, self.vector, np.random.default_rng(seed))
         # A round that is still running has the old tuner, and its result is never taken.
@@ -234,7 +234,7 @@ class Controller(Learned):
         self._acting, self._tuned_at, self._size = self._tuner.retune(at, self.tuning), at.time, len(at.state)
 
     def _warm_up(self, at: Situation) -> None:
-        first, is_new = self.vector, self._acting.time is None
+        is_new = self._acting.time is None
         self._retune(at)
         if self.deadline and is_new:
             if self._prepared is None:
@@ -242,19 +242,17 @@ class Controller(Learned):
                 self._tuner.check(at, self.tuning or Tuning())
                 # Compiling leaves so much garbage that collecting it later would take several periods.
                 gc.collect()
-            self._prepared = first, copy.copy(self._tuner)
+            self._prepared = copy.copy(self._tuner)
 
     def _begin_episode(self, at: Situation, tuning: Tuning) -> None:
-        """Take up the last warm-up's parameters if one prediction finds them feasible. Otherwise warm up, late."""
-        first, warmed = self._prepared or (None, None)
-        if warmed and warmed.engine is self.code and np.array_equal(first, self.vector):  # type: ignore[arg-type]
-            checked = warmed.check(at, tuning)
-            if checked.info.margin >= 0:
-                random, self._acting, self._tuner = self._tuner.random, checked, copy.copy(warmed)
-                self._tuner.random = random
-                self._tuner.forget_audit()
-                return
-        self._warm_up(at)
+        """Go on from the last warm-up, checked from this state. Without one there is nothing to act on but late."""
+        if self._prepared is None or self._prepared.engine is not self.code:
+            self._warm_up(at)
+            return
+        random, self._tuner = self._tuner.random, copy.copy(self._prepared)
+        self._tuner.random = random
+        self._tuner.forget_audit()
+        self._acting = self._tuner.check(at, tuning)
 
     def _tune_beside(self, at: Situation, tuning: Tuning, patience: float, began: float | None) -> None:
         """Take the last round's result, and begin the next from this state."""

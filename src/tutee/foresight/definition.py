@@ -105,14 +105,16 @@ class Definition(Task):
             problem = self.problem()
         if not isinstance(problem, Problem):
             raise InputError(f"{type(self).__name__}.problem must return a Problem, not {problem!r}.")
-        return self._completed(problem)
-
-    def _completed(self, problem: Problem) -> Problem:
-        if problem.is_simulated:
-            raise InputError(f"{type(self).__name__}'s model is a MujocoTask, so it must subclass SimulatedTask.")
+        length = self._length_for(problem)
         # A promise over the path is one about the whole episode.
         is_open = problem.length is None and any(one.over == "path" for one in problem.constraints)
-        return dataclasses.replace(problem, length=self.length) if is_open else problem
+        return dataclasses.replace(problem, length=length) if is_open else problem
+
+    def _length_for(self, problem: Problem) -> int:
+        """An episode's length, if the problem is of this task's kind."""
+        if problem.is_simulated:
+            raise InputError(f"{type(self).__name__}'s model is a MujocoTask, so it must subclass SimulatedTask.")
+        return self.length
 
     @functools.cached_property
     def compiled(self) -> Callable[[Predictor], Engine]:

@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple
 
-import jax
 import numpy as np
 
 from tutee.arrays import Array, Namespace, Raw, Tensor
@@ -30,9 +29,9 @@ class Situation(NamedTuple):
 
 
 class Particles(NamedTuple):
-    """Their states (T + 1, N, n), and each constraint's h, (T, N, rows)."""
+    """Their states in batches, each (T + 1, size, n), and each constraint's h, (T, N, rows)."""
 
-    states: Array
+    states: list[Array]
     values: list[Array]
 
 
@@ -108,9 +107,12 @@ def tightened(forecast: Forecast, tightening: Tensor, xp: Namespace = np) -> Any
     return flat(forecast.margins, xp) - tightening * flat(forecast.deviations, xp)
 
 
-def joined(batches: Sequence[Particles], count: int) -> Particles:
-    """The first particles of some batches."""
-    return jax.tree.map(lambda *parts: np.concatenate(parts, axis=1)[:, :count], *batches)  # type: ignore[no-any-return]
+def joined(batches: Sequence[tuple[Tensor, Sequence[Tensor]]], count: int) -> Particles:
+    """The first particles of some batches of states and values. Joining the states would take longer than using them."""
+    states, values = zip(*batches, strict=True)
+    size = states[0].shape[1]
+    kept = [np.asarray(one)[:, : count - index * size] for index, one in enumerate(states)]
+    return Particles(kept, [np.concatenate(parts, axis=1)[:, :count] for parts in zip(*values, strict=True)])
 
 
 def draw_seeds(random: np.random.Generator, shape: Any) -> Any:

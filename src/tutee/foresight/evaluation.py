@@ -53,7 +53,7 @@ def evaluate(task: Definition, plant: Plant, controller: Controller, episodes: i
         audits = _audits(task, controller, first, seed)
     scores, margins, ages = jax.tree.map(lambda *parts: np.concatenate(parts), *scored)
     has_qp = np.isfinite(margins).any()
-    paired = controller.problem.paired([*scores.values, *[margins[..., None]] * int(has_qp)], task.length)
+    paired = controller.problem.paired([*scores.values, *[margins[..., None]] * int(has_qp)], whole=True)
     # A horizon's end is no moment of an episode.
     executed = [(constraint, values) for constraint, values in paired if constraint.on != "end"]
 

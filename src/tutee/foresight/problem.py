@@ -138,7 +138,7 @@ class Problem:
             raise InputError("The problem needs a cost(x, u, t). Only a MujocoTask's rewards can stand in for it.")
 
     def _take_from(self, task: ControlTask) -> None:
-        """A MuJoCo task states the period, the episode's length and all that is uncertain."""
+        """A MuJoCo task states the period, and all that is uncertain."""
         from tutee.sim.mujoco.task import MujocoTask
 
         if not isinstance(task, MujocoTask) or task.multitask:
@@ -152,7 +152,6 @@ class Problem:
         if self.period != Problem.period and not math.isclose(self.period, period):
             raise InputError(f"{type(task).__name__} takes {period:g} s a step, not {self.period:g}. Leave out period.")
         object.__setattr__(self, "period", period)
-        object.__setattr__(self, "length", self.length or task.horizon)
 
     @property
     def is_simulated(self) -> bool:
@@ -166,13 +165,12 @@ class Problem:
             raise InputError("This needs a model that is a function. For a MujocoTask, use Controller and its audit.")
         return self.model
 
-    def paired(self, parts: Sequence[Any], steps: int | None = None) -> list[tuple[Constraint, Any]]:
+    def paired(self, parts: Sequence[Any], whole: bool = False) -> list[tuple[Constraint, Any]]:
         """Each constraint with its part. One part more belongs to the margin of the policy's QP.
 
-        A promise over the path is given as it bears on so many ``steps``, by default a horizon: with their share of
-        its risk.
+        The parts span a horizon, which is given its share of a longer path's risk, unless they are the ``whole`` path.
         """
-        share = (steps or self.horizon) / max(self.length or 0, self.horizon)
+        share = 1.0 if whole else self.horizon / max(self.length or 0, self.horizon)
         own = [
             replace(one, probability=1 - share * one.allowed) if one.over == "path" and share < 1 else one
             for one in self.constraints

@@ -100,7 +100,7 @@ class Rollouts:
         """The policy's actions, before their limits. It sees what a robot would."""
         seen = self._seen.raw(self._select(observation))
         action, width = np.asarray(self.problem.policy(parameters, seen, time), float), len(self._low)
-        if action.shape == (width,) and not (width == self.size > 1):
+        if action.shape == (width,):
             return np.tile(action, (self.size, 1))
         if action.shape != (self.size, width) and (width, action.shape) != (1, (self.size,)):
             raise InputError(

@@ -8,10 +8,10 @@ import numpy as np
 
 from tutee.arrays import Array
 from tutee.foresight.compiled import Compiled
-from tutee.foresight.engine import Engine, Situation, flat
+from tutee.foresight.engine import Engine, Situation
 from tutee.foresight.problem import Forecast
 
-RESTARTS, TOLERANCE = 3, 1e-5
+RESTARTS, STRETCHES, TOLERANCE = 3, 10, 1e-5
 Function = Callable[[Array], Array]
 
 
@@ -32,8 +32,8 @@ def solve(code: Engine, at: Situation, backoff: Array, tightening: Array) -> Arr
     if isinstance(code, Compiled):
         search, units = _by_gradient(value, remembered(code.slopes, 1), start, low, high), np.ones(start.size)
     else:
-        sizes, units = _sizes(code.predict(at)), code.layout.units
-        search = _by_trust_region(lambda vector: value(vector) / sizes, units, low, high)
+        condensed, units = _condenser(code.predict(at)), code.layout.units
+        search = _by_trust_region(lambda vector: condensed(value(vector)), units, low, high)
     tried: list[tuple[float, Array]] = []
     for attempt in range(RESTARTS + 1):
         # A start that is symmetric about an obstacle has no gradient to either side.
@@ -54,22 +54,32 @@ def _by_gradient(value: Function, slope: Function, start: Array, low: Array, hig
     # but takes dozens to learn that they are too short. So where bounds catch a long one, the cost is scaled up.
     boost = 30 if np.isfinite(high - low).all() else 1
     scale = 15 * boost / max(abs(value(start)[0]), float(np.abs(slope(start)[0]).max()), 1e-12)
-    rows = {"type": "ineq", "fun": lambda vector: value(vector)[1:], "jac": lambda vector: slope(vector)[1:]}
+    # The one tolerance also covers the margins, which are scaled so that they are held to 1e-6.
+    tolerance = 2e-6 * boost
+    weight = tolerance / 1e-6
+    rows = {"type": "ineq", "fun": lambda x: weight * value(x)[1:], "jac": lambda x: weight * slope(x)[1:]}
     settings: Any = {
         "method": "SLSQP",
         "jac": lambda vector: scale * slope(vector)[0],
-        "options": {"maxiter": 300, "ftol": 1e-7 * boost},
+        "options": {"maxiter": 300, "ftol": tolerance},
         "bounds": Bounds(low, high),
         "constraints": [rows] * (len(value(start)) > 1),
     }
     return lambda first: minimize(lambda vector: float(scale * value(vector)[0]), first, **settings).x
 
 
-def _sizes(forecast: Forecast) -> Array:
-    """The scale of the cost and of each margin, so that no constraint is slighted for its units."""
-    parts = zip(forecast.margins, forecast.deviations, strict=True)
-    rows = [np.full(margins.shape, max(spread.max(), 0.05 * np.abs(margins).max())) for margins, spread in parts]
-    return np.append(abs(forecast.cost) or 1.0, flat(rows))
+def _condenser(forecast: Forecast) -> Function:
+    """From the cost and the margins to the cost and the least margin in each stretch of time, all free of units.
+
+    COBYQA's own work grows with the cube of the number of constraints, and it slights those in small units.
+    """
+    starts, sizes, end = [0], [abs(float(forecast.cost)) or 1.0], 1
+    for margins, spread in zip(forecast.margins, forecast.deviations, strict=True):
+        count = min(margins.size, STRETCHES)
+        starts += [end + index * margins.size // count for index in range(count)]
+        sizes += [max(float(spread.max()), 0.05 * float(np.abs(margins).max()))] * count
+        end += margins.size
+    return lambda values: np.minimum.reduceat(values, starts) / sizes
 
 
 def _by_trust_region(value: Function, units: Array, low: Array, high: Array) -> Function:

@@ -149,7 +149,7 @@ class Simulated(Engine):
         self._require_room(count, model.nq + model.nv)
         size = min(count, BATCH)
         runs = [self._run(at, seeds) for seeds in draw_seeds(random, (-(-count // size), size))]
-        return joined([Particles(one.states, one.values) for one in runs], count)
+        return joined([(one.states, one.values) for one in runs], count)
 
     def objective(self, at: Situation, tightening: Array) -> Array:
         forecast = self.predict(at)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import jax
 import numpy as np
@@ -13,7 +13,7 @@ from tutee.errors import InputError
 from tutee.figures import Figure, Replay
 from tutee.foresight import charts
 from tutee.foresight.controller import Controller
-from tutee.foresight.episodes import Plant, episode_seeds, require_controller
+from tutee.foresight.episodes import episode_seeds, require_controller
 from tutee.foresight.problem import Problem
 from tutee.foresight.task import ForesightTask
 
@@ -42,14 +42,14 @@ class SimulatedTask(ForesightTask):
         if self.transitions:
             raise InputError("Recorded transitions can check a model that is a function, but not a MujocoTask.")
 
-    def _completed(self, problem: Problem) -> Problem:
+    def _length_for(self, problem: Problem) -> int:
         if not problem.is_simulated:
             raise InputError(f"{type(self).__name__}'s model is no MujocoTask, so it must subclass ForesightTask.")
-        return problem
+        return cast("MujocoTask", problem.model).horizon
 
     @property
     def simulated(self) -> "MujocoTask":
-        return self.built.model  # type: ignore[return-value]
+        return cast("MujocoTask", self.built.model)
 
     @property
     def states(self) -> Sequence[str]:  # type: ignore[override]
@@ -63,7 +63,7 @@ class SimulatedTask(ForesightTask):
 
     @property
     def length(self) -> int:  # type: ignore[override]
-        return self.simulated.horizon
+        return self._length_for(self.built)
 
     def start(self, key: jax.Array) -> None:
         """The MuJoCo task's ``reset`` draws it."""
@@ -74,10 +74,7 @@ class SimulatedTask(ForesightTask):
     def assets(self) -> Sequence[Path]:
         return self.simulated.assets()
 
-    def plant_for(self, controller: Controller) -> "Plant":
-        return self._plant(controller)
-
-    def _plant(self, controller: Controller) -> "SimulatedPlant":
+    def plant_for(self, controller: Controller) -> "SimulatedPlant":
         # MuJoCo takes a moment to load.
         from tutee.foresight.simulated_episodes import SimulatedPlant
 
@@ -89,6 +86,6 @@ class SimulatedTask(ForesightTask):
     def replay(self, learned: Controller, episodes: int, seed: int, width: int) -> Replay:
         from tutee.sim.mujoco.playback import Film
 
-        plant = self._plant(learned)
+        plant = self.plant_for(learned)
         poses: list[list[Array]] = [plant.poses(learned, one) for one in episode_seeds(seed, "evaluation", episodes)]
         return Film(poses, self.built.period).replay(self.simulated.scene, width)

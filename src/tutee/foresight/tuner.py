@@ -59,10 +59,10 @@ class Tuner:
 
     def __init__(self, engine: Engine, vector: Array, random: np.random.Generator):
         self.engine, self.random, self._iterate = engine, random, Iterate.at(vector)
-        self._rounds, self._audited_at = 0, -np.inf
+        self._rounds = self._next_audit = 0
 
     def retune(self, at: Situation, tuning: Tuning) -> Checked:
-        """One round of updates. The first is preceded by the warm-up, and one in each horizon by an audit."""
+        """One round of updates. The first is preceded by the warm-up, and one in each ``horizon`` by an audit."""
         problem = self.engine.problem
         if not self._rounds:
             forecast = self.engine.predict(self._now(at))
@@ -71,8 +71,8 @@ class Tuner:
             self._labels = [constraint.label for constraint, margins in parts for _ in range(margins.size)]
             self._tightening = np.zeros(len(self._labels))
             self._update(at, tuning, tuning.warm_up)
-        is_audited = 0 <= at.time - self._audited_at < (problem.horizon - 1e-3) * problem.period
-        if tuning.tighten and self._labels and not is_audited:
+        # Counted in rounds and not in time, so that a slow audit leaves room for tuning.
+        if tuning.tighten and self._labels and self._rounds >= self._next_audit:
             self._tighten(self._now(at))
         self._rounds += 1
         self._update(at, tuning, tuning.updates)
@@ -91,7 +91,7 @@ class Tuner:
 
     def forget_audit(self) -> None:
         """Have the next round audit."""
-        self._audited_at = -np.inf
+        self._next_audit = 0
 
     def _now(self, at: Situation) -> Situation:
         return at._replace(vector=np.asarray(self._iterate.vector))
@@ -111,7 +111,7 @@ class Tuner:
         true = flat([auditing.sampled_margins(one, values, DOUBT) for one, values in pairs])
         # In standard deviations, so that it follows the spread as that changes until the next audit.
         self._tightening = np.clip((flat(forecast.margins) - true) / flat(forecast.deviations), 0, MOST_TIGHTENING)
-        self._audited_at = at.time
+        self._next_audit = self._rounds + engine.problem.horizon
 
     def _update(self, at: Situation, tuning: Tuning, updates: int) -> None:
         rival = None if tuning.challenge_above is None else self.engine.first_vector(draw_seeds(self.random, ()))
