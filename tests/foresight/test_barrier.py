@@ -8,7 +8,7 @@ import pytest
 from scipy.optimize import linprog, nnls
 
 from tutee import InputError, RunError, foresight
-from tutee.foresight import Status, programs
+from tutee.foresight import Status, active_set, programs
 from tutee.tasks.follow import Follow
 
 
@@ -30,6 +30,14 @@ def test_the_qp_agrees_with_another_solver(x64, count, size):
     assert solved.tolist() == [truth is not None for truth in truths]
     assert 50 < solved.sum() < 280
     np.testing.assert_allclose(points[solved], [truth for truth in truths if truth is not None], rtol=1e-6, atol=1e-8)
+
+    # A guard's solver. The last variable is the slack, which it does not give.
+    ends, action = np.repeat([0, -np.inf, np.inf], size + 1), np.zeros(size - 1)
+    unit, needed = map(np.asarray, jax.jit(jax.vmap(programs.unit_rows))(rows, bounds))
+    for table, truth in zip(np.dstack([unit, needed]), truths, strict=True):
+        table = np.frombuffer(np.append(table, ends).tobytes())
+        assert active_set.nearest_action(table, action, *active_set.workspace(size - 1)) == (truth is not None)
+        assert truth is None or action == pytest.approx(truth[:-1], rel=1e-6, abs=1e-8)
 
 
 def test_the_qp_takes_no_rows_and_infinite_bounds_and_flags_a_contradiction():
@@ -103,6 +111,14 @@ def test_a_guard_holds_the_wall_or_names_the_infeasible_step():
     assert 0.99 < drive(np.inf) <= 1
     with pytest.raises(RunError, match="QP is infeasible, with margin -"):
         drive(0.5)
+
+
+def test_a_guard_refuses_what_is_not_finite():
+    guarded = wall(np.inf).guard(lambda wanted: wanted)
+    for wanted, state in [([np.nan], [0.0]), ([0.0], [np.inf]), ([-np.inf], [0.0])]:
+        with pytest.raises(RunError, match="not finite"):
+            guarded(wanted, state)
+    assert guarded([-2.0], [0.0]) == -2
 
 
 def test_a_position_is_held_through_a_force():

@@ -99,6 +99,22 @@ class _Programme(NamedTuple):
         change, solved = programs.least_norm(self.every, self.needed - jnp.where(is_barrier, relaxation, 0))
         return jnp.clip(self.wanted + change[:-1], self.low, self.high), change[-1], solved
 
+    def safest(self) -> Decision:
+        """The decision for the action with the largest margin."""
+        margin, action = self.best_margin()
+        return Decision(action, _status(self.failed, margin, True), margin, 0.0)
+
+    def table(self) -> jax.Array:
+        """The QP as ``active_set.nearest_action`` takes it. If it has failed, the wanted action is NaN."""
+        rows, needed = programs.unit_rows(self.every, self.needed)
+        ends = jnp.stack([jnp.where(self.failed, jnp.nan, self.wanted), self.low, self.high])
+        return jnp.append(jnp.column_stack([rows, needed]), jnp.pad(ends, ((0, 0), (0, 2))))
+
+
+def _status(failed: jax.Array, margin: jax.Array, is_changed: jax.Array | bool) -> jax.Array:
+    statuses = Status.FAILED, Status.INFEASIBLE, Status.FILTERED
+    return jnp.select([failed, margin < 0, is_changed], [status.value for status in statuses])
+
 
 @dataclass(frozen=True, eq=False)
 class BarrierQP:
@@ -164,8 +180,7 @@ class BarrierQP:
         nearest, slack, solved = qp.solve(jnp.where(margin < 0, ROOM - margin, 0))
         # Where the feasible set is too thin for the precision, its most feasible point is still known.
         chosen = jnp.where(solved, nearest, safest)
-        cases = [qp.failed, margin < 0, (chosen != qp.wanted).any()]
-        status = jnp.select(cases, [Status.FAILED.value, Status.INFEASIBLE.value, Status.FILTERED.value])
+        status = _status(qp.failed, margin, (chosen != qp.wanted).any())
         margin = jnp.where(qp.failed, jnp.nan, jnp.minimum(margin, programs.FAR))
         return Decision(jnp.where(qp.failed, jnp.nan, chosen), status, margin, slack * self.slack_weight**-0.5)
 
@@ -264,43 +279,49 @@ class Guarded:
         if self._watch.has_changed():
             warnings.warn(RECOMPILING, RuntimeWarning, stacklevel=2)
             self._compiled.cache_clear()
-        program, size = self._compiled(state.shape, wanted.shape), state.size
-        given = np.empty(size + wanted.size + 1)
-        given[:size], given[size:-1], given[-1] = state, wanted, time
-        found = np.frombuffer(program(given.view(np.uint32)))
+        solve = self._compiled(state.shape, wanted.shape)
         self._watch.settle()
-        if not found[-1] >= 0:
-            has_failed = np.isnan(found[-1])
-            if has_failed and np.isnan(time):
-                raise InputError("The barrier may depend on the time, which is unknown: this task declares no period.")
-            Decision(None, Status.FAILED if has_failed else Status.INFEASIBLE, found[-1], None).check()
-        return found[:-1].reshape(wanted.shape).copy()
+        return solve(state, wanted, time)
 
 
-def _compile_guard(barrier: BarrierQP, state: tuple[int, ...], action: tuple[int, ...]) -> Callable[[Array], Any]:
-    """From a state and an action of these shapes and the time, to the safe action and a number that is negative if
-    the QP is infeasible and NaN if it failed.
+def _compile_guard(
+    barrier: BarrierQP, state_shape: tuple[int, ...], action_shape: tuple[int, ...]
+) -> Callable[[Array, Array, float], Array]:
+    """From a state, a wanted action and the time to the safe action. JAX writes the QP, and Numba solves it.
 
-    Each array that enters or leaves JAX costs about as much as the QP, so there is one each way. The float64 numbers
+    Each array that enters or leaves JAX costs more than the QP, so there is one each way. The float64 numbers
     enter as pairs of uint32, which JAX leaves alone in the caller's precision.
     """
-    size = math.prod(state)
+    # Numba takes a moment to load.
+    from tutee.foresight.active_set import nearest_action, workspace
 
-    def safe(words: jax.Array) -> jax.Array:
-        given = jax.lax.bitcast_convert_type(words.reshape(-1, 2), jnp.float64)
-        qp = barrier._programme(given[:size].reshape(state), given[size:-1].reshape(action), given[-1], None)
+    size, actions = math.prod(state_shape), math.prod(action_shape)
 
-        def filtered() -> tuple[jax.Array, jax.Array]:
-            nearest, _, solved = qp.solve(0.0)
-            # A solved QP is feasible, so the margin's linear programme is seldom needed.
-            return jax.lax.cond(solved, lambda: (jnp.zeros(()), nearest), qp.best_margin)  # type: ignore[no-any-return]
+    def compiled(method: Callable[[_Programme], object]) -> Callable[[Array], Tensor]:
+        def of_words(words: jax.Array) -> object:
+            given = jax.lax.bitcast_convert_type(words.reshape(-1, 2), jnp.float64)
+            state, wanted = given[:size].reshape(state_shape), given[size:-1].reshape(action_shape)
+            return method(barrier._programme(state, wanted, given[-1], None))
 
-        margin, chosen = jax.lax.cond((qp.needed <= 0).all(), lambda: (jnp.zeros(()), qp.wanted), filtered)
-        return jnp.append(chosen, jnp.where(qp.failed, jnp.nan, margin))
+        with jax.enable_x64(True), jax.default_device(inline.device()):
+            words = np.zeros(2 * (size + actions + 1), np.uint32)
+            return xla.jit(of_words).lower(words).compile()  # type: ignore[no-any-return]
 
-    with jax.enable_x64(True), jax.default_device(inline.device()):
-        words = np.zeros(2 * (size + math.prod(action) + 1), np.uint32)
-        return xla.jit(safe).lower(words).compile()  # type: ignore[no-any-return]
+    table, safest, (work, active) = compiled(_Programme.table), compiled(_Programme.safest), workspace(actions)
+
+    def solve(state: Array, wanted: Array, time: float) -> Array:
+        given, action = np.empty(size + actions + 1), np.empty(actions)
+        given[:size], given[size:-1], given[-1] = state, wanted, time
+        words = given.view(np.uint32)
+        if not nearest_action(np.frombuffer(table(words)), action, work, active):
+            # The QP is infeasible or not finite; or else its feasible set is too thin for the precision.
+            decision = Decision(*map(np.array, safest(words)))
+            if decision.status == Status.FAILED and np.isnan(time):
+                raise InputError("The barrier may depend on the time, which is unknown: this task declares no period.")
+            action = decision.check().action
+        return action if action_shape else action.reshape(())
+
+    return solve
 
 
 def _each(given: Any, count: int, name: str, things: str) -> jax.Array:

@@ -85,6 +85,13 @@ class _Search(NamedTuple):
     turns: jax.Array
 
 
+def unit_rows(rows: jax.Array, bounds: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """The same inequalities rows · z ≥ bounds, with rows of length 1 or 0, and no bound of −∞."""
+    lengths = jnp.sqrt(stop_gradient(rows**2).sum(1))
+    lengths = jnp.where(lengths > 0, lengths, 1)
+    return rows / lengths[:, None], jnp.maximum(bounds / lengths, -1e30)
+
+
 def least_norm(rows: jax.Array, bounds: jax.Array) -> tuple[jax.Array, jax.Array]:
     """The shortest z with rows · z ≥ bounds, by Goldfarb and Idnani's dual method, and whether it was found.
 
@@ -93,9 +100,7 @@ def least_norm(rows: jax.Array, bounds: jax.Array) -> tuple[jax.Array, jax.Array
     count, size = rows.shape
     if not count:
         return jnp.zeros_like(rows, shape=size), jnp.array(True)
-    lengths = jnp.sqrt(stop_gradient(rows**2).sum(1))
-    lengths = jnp.where(lengths > 0, lengths, 1)
-    rows, bounds = rows / lengths[:, None], jnp.maximum(bounds / lengths, -1e30)
+    rows, bounds = unit_rows(rows, bounds)
     fixed, needed, index = stop_gradient(rows), stop_gradient(bounds), np.arange(count)
     tolerance = _tolerance(fixed)
     allowance = tolerance * (1 + jnp.abs(needed))
