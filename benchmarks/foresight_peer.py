@@ -96,7 +96,7 @@ def control(backoffs, seeds):
             mpc.set_initial_guess()
 
         cost, risk, calls = crane.carry(begin, mpc.make_step, seeds)
-        return cost, risk, float(np.mean(calls))
+        return cost, risk, calls.mean(0).tolist()
 
     return {"results": [carried(backoff) for backoff in backoffs]}
 

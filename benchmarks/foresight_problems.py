@@ -6,14 +6,19 @@ import jax.numpy as jnp
 import numpy as np
 
 
+def now():
+    """Seconds by the clock, and of CPU time."""
+    return np.array([time.perf_counter(), time.process_time()])
+
+
 def median_seconds(function, cases, repeats=5):
-    """Of one call, by the clock: the median over passes through the cases, after one pass that compiles."""
+    """Both times for one call: the median over passes through the cases, after one pass that compiles."""
     passes = []
     for _ in range(repeats + 1):
-        began = time.perf_counter()
+        began = now()
         answers = [function(*case) for case in cases]
-        passes.append((time.perf_counter() - began) / len(cases))
-    return float(np.median(passes[1:])), np.array(answers)
+        passes.append((now() - began) / len(cases))
+    return np.median(passes[1:], 0).tolist(), np.array(answers)
 
 
 class Puck:
@@ -103,7 +108,7 @@ class Crane:
         return self.goal
 
     def carry(self, begin, act, seeds):
-        """The mean cost of a step, the share of steps that swing too far, and each call's seconds.
+        """The mean cost of a step, the share of steps that swing too far, and both times for each call.
 
         Each seed's gusts are the same for every controller.
         """
@@ -112,10 +117,10 @@ class Crane:
             random, x = np.random.default_rng(seed), np.zeros(4)
             begin(seed)
             for step in range(self.steps):
-                began = time.perf_counter()
+                began = now()
                 u = np.ravel(act(x))
-                calls.append(time.perf_counter() - began)
+                calls.append(now() - began)
                 costs.append((x[0] - self.target(step * self.period)) ** 2)
                 x = random.normal(self.mean(x, u, np), np.sqrt(self.variances(x, u)))
                 swings.append(abs(x[2]) > self.swing)
-        return float(np.mean(costs)), float(np.mean(swings)), calls
+        return float(np.mean(costs)), float(np.mean(swings)), np.array(calls)

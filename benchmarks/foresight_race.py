@@ -23,14 +23,19 @@ def peer(race, **request):
     return peers.ask(peers.interpreter(), "foresight_peer.py", race=race, **request)
 
 
+def shown(seconds, unit="ms"):
+    clock, cpu = np.multiply(seconds, {"ms": 1e3, "µs": 1e6}[unit])
+    return f"{clock:.3g} {unit} ({cpu:.3g} of CPU)"
+
+
 def guard():
     """One safe action, from NumPy to NumPy."""
     for name, robot in problems.GUARDS.items():
         seconds, actions = guarded(robot)
-        print(f"guard, {name}: tutee {1e6 * seconds:.0f} µs")
+        print(f"guard, {name}: tutee {shown(seconds, 'µs')}")
         for solver, (theirs, found) in peer("guard", robot=name).items():
             gap = np.abs(actions - found).max()
-            print(f"  cbfpy ({solver}) {1e6 * theirs:.0f} µs: {theirs / seconds:.1f}×; actions within {gap:.0e}")
+            print(f"  cbfpy ({solver}) {shown(theirs, 'µs')}; actions within {gap:.0e}")
 
 
 def guarded(robot):
@@ -59,7 +64,7 @@ def plan():
         ("tutee, again, with its audit", seconds, ours.mean(0)),
         ("CasADi, given its back-off", found["seconds"], theirs.mean(0)),
     ):
-        print(f"plan, {name}: {took:.3f} s, cost {cost:.1f}, risk {risk:.4f} at the worst step")
+        print(f"plan, {name}: {shown(took)}, cost {cost:.1f}, risk {risk:.4f} at the worst step")
 
 
 def crane_problem(crane, probability=0.95):
@@ -90,11 +95,11 @@ def control():
         controller.prepare(np.zeros(4))
         cost, risk, calls = crane.carry(controller.reset, controller, seeds)
         print(
-            f"control, tutee at {probability}: cost {cost:.3f}, risk {risk:.4f}, {1e3 * np.mean(calls):.2f} ms a call"
+            f"control, tutee at {probability}: cost {cost:.3f}, risk {risk:.4f}, {shown(calls.mean(0))} a call"
         )
     results = peer("control", backoffs=backoffs, seeds=seeds)["results"]
     for backoff, (cost, risk, seconds) in zip(backoffs, results, strict=True):
-        print(f"  do-mpc, {backoff} rad back: cost {cost:.3f}, risk {risk:.4f}, {1000 * seconds:.2f} ms a call")
+        print(f"  do-mpc, {backoff} rad back: cost {cost:.3f}, risk {risk:.4f}, {shown(seconds)} a call")
 
 
 class Shuttle(problems.Crane):
@@ -128,7 +133,7 @@ def deadline():
     free_cost, free_risk, free_calls = crane.carry(free.reset, free, seeds)
     for name, (spent, share, took) in {
         "10 ms": (cost, risk, calls),
-        "none": (free_cost, free_risk, free_calls),
+        "none": (free_cost, free_risk, free_calls[:, 0]),
     }.items():
         print(
             f"deadline {name}: {np.mean(np.array(took) > crane.period):.2%} of {len(took)} calls outlast 10 ms; median "

@@ -1,7 +1,9 @@
 """The engine for a model that is JAX functions."""
 
 import dataclasses
+import functools
 import hashlib
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -20,6 +22,29 @@ BATCH = 500
 """Particles in one call, so that every count of them uses the same compiled code."""
 
 
+@functools.cache
+def _jit() -> Callable[..., Any]:
+    """``xla.jit`` without YNNPACK, if JAX knows that option. A call to it costs more than a belief's small sums do."""
+    jit = functools.partial(
+        jax.jit, compiler_options=xla.QUICK_TO_COMPILE | {"xla_cpu_experimental_ynn_fusion_type": ""}
+    )
+    try:
+        jit(jnp.negative).lower(np.float32(0)).compile()
+    except jax.errors.JaxRuntimeError:
+        return xla.jit
+    return jit
+
+
+@dataclasses.dataclass(frozen=True)
+class _Sampler(MonteCarlo):
+    """Particles whose Gaussian draws, (T, N, n), may be given."""
+
+    draws: jax.Array | None = None
+
+    def _normal(self, step: jax.Array, shape: tuple[int, ...]) -> jax.Array:
+        return super()._normal(step, shape) if self.draws is None else self.draws[step]
+
+
 class Compiled(Engine):
     """Each function is compiled at its first use, from what the problem's functions read then."""
 
@@ -27,10 +52,11 @@ class Compiled(Engine):
 
     def __init__(self, problem: Problem, predictor: Predictor | None):
         super().__init__(problem, predictor)
-        self._deciding = xla.jit(lambda vector, *now: self.problem.decide(self.layout.values(vector), *now))
-        self._tuning = xla.jit(self._tune, static_argnums=0)
-        self._predicting, self._sampling = xla.jit(self._predict), xla.jit(self._sample)
-        self._scoring, self._sloping = xla.jit(self._objective), xla.jit(self._slopes)
+        jit = _jit()
+        self._deciding = jit(lambda vector, *now: self.problem.decide(self.layout.values(vector), *now))
+        self._tuning = jit(self._tune, static_argnums=0)
+        self._predicting, self._sampling = jit(self._predict), jit(self._sample)
+        self._scoring, self._sloping = jit(self._objective), jit(self._slopes)
 
     def state(self, given: Raw, size: int | None = None, last: Acted | None = None) -> Array:
         return as_state(given, size)
@@ -41,9 +67,14 @@ class Compiled(Engine):
     def predict(self, at: Situation) -> Forecast:
         return jax.tree.map(np.asarray, self._predicting(at))  # type: ignore[no-any-return]
 
-    def sample(self, at: Situation, count: int, random: np.random.Generator) -> Particles:
+    def sample(self, at: Situation, count: int, random: np.random.Generator, quickly: bool = False) -> Particles:
         self._require_room(count, at.state.size)
-        return joined([self._sampling(at, seed) for seed in draw_seeds(random, -(-count // BATCH))], count)
+        shape = self.problem.horizon, BATCH, at.state.size * (1 if self.problem.covariance is None else 2)
+        batches = [
+            self._sampling(at, seed, random.standard_normal(shape, np.float32) if quickly else None)
+            for seed in draw_seeds(random, -(-count // BATCH))
+        ]
+        return joined(batches, count)
 
     def objective(self, at: Situation, tightening: Array) -> Array:
         return np.asarray(self._scoring(at, tightening))
@@ -84,9 +115,9 @@ class Compiled(Engine):
     def _predict(self, at: Situation) -> Forecast:
         return predict(self._using(at.model), at.state, self.layout.values(at.vector), at.time, self.predictor)
 
-    def _sample(self, at: Situation, seed: Any) -> Any:
+    def _sample(self, at: Situation, seed: jax.Array, draws: jax.Array | None) -> Any:
         problem = self._using(at.model)
-        sampler = MonteCarlo(BATCH, seed, problem.noise)
+        sampler = _Sampler(BATCH, seed, problem.noise, draws)
         paths = trace(problem, at.state, self.layout.values(at.vector), at.time, sampler)[1]
         return paths.states, constraint_values(problem, paths)
 

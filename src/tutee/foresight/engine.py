@@ -72,8 +72,11 @@ class Engine(ABC):
         """The forecast, in NumPy and not yet checked."""
 
     @abstractmethod
-    def sample(self, at: Situation, count: int, random: np.random.Generator) -> Particles:
-        """Particles that each follow the policy under the model."""
+    def sample(self, at: Situation, count: int, random: np.random.Generator, quickly: bool = False) -> Particles:
+        """Particles that each follow the policy under the model.
+
+        ``quickly`` draws their noise with NumPy, which halves the time. Stored runs repeat only with JAX's draws.
+        """
 
     @abstractmethod
     def objective(self, at: Situation, tightening: Array) -> Array:

@@ -75,7 +75,7 @@ def plan(code: Engine, at: Situation, random: np.random.Generator) -> Plan:
     backoff, tightening = np.zeros_like(flat(first.margins)), flat([_unshared(*pair) for pair in paired])
     for tightenings in range(ROUNDS):
         at = at._replace(vector=searches.solve(code, at, backoff, tightening))
-        particles = code.sample(at, count, random)
+        particles = code.sample(at, count, random, quickly=True)
         report = auditing.judge(problem, code.predict(at), particles)
         if report.met:
             return Plan(code.layout.numpy_values(at.vector), float(report.forecast.cost), report, tightenings)

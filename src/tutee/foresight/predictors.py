@@ -109,14 +109,13 @@ class MonteCarlo(Predictor):
         return self._belief(moments.mean + draws @ sigma.root(moments.covariance).T)
 
     def advance(self, belief: Cloud, moved: Distribution, transition: Step, step: jax.Array) -> Cloud:
-        key, shape, dtype = self._key(step + 1), moved.mean.shape, moved.mean.dtype
+        shape, dtype = moved.mean.shape, moved.mean.dtype
         if moved.skewness is not None and self.noise is None:
             raise InputError(
                 "The model gives skewness and kurtosis, which do not say how to draw its noise. "
                 "Give noise=, a function from a key and a shape to draws of zero mean and unit variance."
             )
-        # Drawing is most of a particle's cost, and in float32 it takes a third of the time.
-        draws = (self.noise(key, shape) if self.noise else jax.random.normal(key, shape, jnp.float32)).astype(dtype)
+        draws = (self.noise(self._key(step + 1), shape) if self.noise else self._normal(step, shape)).astype(dtype)
         return self._belief(jax.vmap(displace)(moved, draws))
 
     def with_sensor(self) -> Predictor:
@@ -129,6 +128,10 @@ class MonteCarlo(Predictor):
             )
 
         return replace(self, noise=noise) if own else self
+
+    def _normal(self, step: jax.Array, shape: tuple[int, ...]) -> jax.Array:
+        # Drawing is most of a particle's cost, and in float32 it takes a third of the time.
+        return jax.random.normal(self._key(step + 1), shape, jnp.float32)
 
     def _key(self, index: Any) -> jax.Array:
         return jax.random.fold_in(jax.random.key(self.seed), index)

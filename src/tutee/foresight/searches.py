@@ -54,9 +54,9 @@ def _by_gradient(value: Function, slope: Function, start: Array, low: Array, hig
     # but takes dozens to learn that they are too short. So where bounds catch a long one, the cost is scaled up.
     boost = 30 if np.isfinite(high - low).all() else 1
     scale = 15 * boost / max(abs(value(start)[0]), float(np.abs(slope(start)[0]).max()), 1e-12)
-    # The one tolerance also covers the margins, which are scaled so that they are held to 1e-6.
-    tolerance = 2e-6 * boost
-    weight = tolerance / 1e-6
+    # The one tolerance also covers the margins, which are scaled so that they are held to half of TOLERANCE.
+    tolerance = 2e-5 * boost
+    weight = 2 * tolerance / TOLERANCE
     rows = {"type": "ineq", "fun": lambda x: weight * value(x)[1:], "jac": lambda x: weight * slope(x)[1:]}
     settings: Any = {
         "method": "SLSQP",

@@ -144,7 +144,7 @@ class Simulated(Engine):
         margins, deviations = [one[0] for one in found], [one[1] for one in found]
         return Forecast(states, runs.actions.mean(1), runs.cost.mean(), margins, deviations)
 
-    def sample(self, at: Situation, count: int, random: np.random.Generator) -> Particles:
+    def sample(self, at: Situation, count: int, random: np.random.Generator, quickly: bool = False) -> Particles:
         model = self._kept(1, varied=False).sim.model
         self._require_room(count, model.nq + model.nv)
         size = min(count, BATCH)
