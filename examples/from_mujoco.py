@@ -1,28 +1,30 @@
 """An arm swings over a shelf as fast as it can, though its masses, motors and delay are only roughly known.
 
-The model is your own arm's file. With 95% the hand stays above the shelf and under a speed limit, all the way:
+The model is your own arm's MJCF or URDF, such as an SO-101's. Without --robot it is tutee's example arm.
 
-    tutee train examples/from_mujoco.py:Swing --robot so101/scene.xml
+    tutee train examples/from_mujoco.py:Swing --robot so101/so101_new_calib.urdf
 
-The joints' angles below are those of an SO-101. For another arm give --begin, --goal, --hand and --shelf.
+The first joint must turn the arm about the vertical, and the second raise it. With 95% the hand clears the shelf all
+the way, and with 95% no joint ever passes its speed limit.
 """
 
-from pathlib import Path
+import functools
 
+import mujoco
 import numpy as np
 
 import tutee
 from tutee import Delay, Mass, Noise, Strength, foresight
 
+TURN = 1.5  # rad, of the first joint
 
-class Arm(tutee.MujocoTask):
-    """An arm with a position servo at each joint. It is an ordinary task, on which PPO could train too."""
 
-    robot: str = tutee.setting("", "the arm's file", path=True)
-    begin: tuple[float, ...] = tutee.setting((-0.9, 0.3, 0.2, 0.6, 0, 0), "the joints' first angles")
-    goal: tuple[float, ...] = tutee.setting((0.9, 0.3, 0.2, 0.6, 0, 0), "their last")
+class Arm(tutee.ManipulatorTask):
+    """An ordinary task, on which PPO could train too."""
 
-    substeps, horizon = 20, 30
+    robot_file = tutee.Robot.example("arm")
+    control = "joint"  # the actions are the joints' target angles
+    horizon = 25
     physics = {
         "mass": Mass(0.8, 1.6),
         "motor strength": Strength(0.6, 1.1),
@@ -30,54 +32,63 @@ class Arm(tutee.MujocoTask):
         "sensor noise": Noise(0.0, 0.002),
     }
 
-    def model(self):
-        if not self.robot:
-            raise tutee.InputError("Give the arm's file, as in --robot so101/scene.xml.")
-        return Path(self.robot).absolute()
-
-    def reset(self, sim, rows):
-        sim.qpos[rows] = sim.ctrl[rows] = self.begin
+    @functools.cached_property
+    def home(self):
+        """The joints' angles at the start, and the hand's position there."""
+        data = mujoco.MjData(self.machine.model)
+        data.qpos = self.machine.qpos
+        mujoco.mj_kinematics(self.machine.model, data)
+        return self.machine.stance[self.moved], data.site("tutee tip").xpos.copy()
 
     def observe(self, sim):
-        return {"angles": sim.qpos, "rates": sim.qvel}
+        return self.arm_state(sim)
+
+    def error(self, sim):
+        angles = self.arm_state(sim)["angles"] - self.home[0]
+        return np.hypot(angles[:, 0] - TURN, angles[:, 1])
 
     def rewards(self, sim, action):
-        return {"distance": -np.linalg.norm(sim.qpos - self.goal, axis=1)}
+        return {"error": -self.error(sim)}
 
     def success(self, sim):
-        return np.abs(sim.qpos - self.goal).max(1) < 0.05
+        return self.error(sim) < 0.1
 
 
 class Swing(foresight.SimulatedTask):
-    robot: str = tutee.setting("", "the arm's MJCF file", path=True)
-    begin: tuple[float, ...] = tutee.setting(Arm.begin, "the joints' first angles")
-    goal: tuple[float, ...] = tutee.setting(Arm.goal, "their last")
-    hand: str = tutee.setting("gripperframe", "the site that must clear the shelf")
-    shelf: tuple[float, float] = tutee.setting((0.12, 0.05), "its height, and its half width about y = 0, in metres")
-    speed: float = tutee.setting(3.5, "the limit of every joint's rate, in rad/s")
-
-    def policy(self, gains, observation, t):
-        """Lead the arm towards the goal, and raise its second joint on the way."""
-        angles, goal = observation["angles"], np.array(self.goal)
-        left = np.clip((goal[0] - angles[:, :1]) / (goal[0] - self.begin[0]), 0, 1)
-        aim = goal - gains["lift"] * 4 * left * (1 - left) * (np.arange(len(goal)) == 1)
-        return angles + gains["lead"] * np.tanh((aim - angles) / gains["lead"])
+    robot: str | None = tutee.setting(None, "the arm's MJCF or URDF", path=True)
+    stance: tuple[float, ...] | None = tutee.setting(None, "its servos' first angles")
+    shelf: float = tutee.setting(0.05, "how far the shelf is above the hand's start, in metres")
+    speed: float = tutee.setting(3.5, "the limit of every joint's rate, in rad/s", above=0)
 
     def problem(self):
-        arm = Arm(robot=self.robot, begin=self.begin, goal=self.goal)
+        arm = Arm(robot=self.robot, stance=self.stance)
+        stance, hand = arm.home
+
+        def policy(gains, observation, t):
+            """Follow a smooth arc, and lean against the error."""
+            share = np.sin(np.pi / 2 * min(t / gains["duration"], 1)) ** 2
+            target = stance.copy()
+            target[:2] += TURN * share, gains["lift"] * np.sin(np.pi * share)
+            return target + gains["feedback"] * (target - observation["angles"])
 
         def shelf(sim, t):
-            _, y, z = sim.site(self.hand).xpos.T
-            return np.maximum(z - self.shelf[0], np.abs(y) - self.shelf[1])
+            """It spans the middle third of the turn. This is the hand's distance above it or beside it."""
+            turned = arm.arm_state(sim)["angles"][:, 0] - stance[0]
+            beside = (np.abs(turned - TURN / 2) - TURN / 6) * arm.arm.reach
+            return np.maximum(arm.tip_position(sim)[:, 2] - hand[2] - self.shelf, beside)
 
         def speed(sim, t):
-            return self.speed - np.abs(sim.qvel).max(1)
+            return self.speed - np.abs(arm.arm_state(sim)["rates"]).max(1)
 
         return foresight.Problem(
             arm,
-            self.policy,
-            cost=None,  # Minus the arm's reward.
+            policy,
+            cost=None,  # minus the arm's reward
             constraints=[foresight.Constraint(h, probability=0.95, over="path") for h in (shelf, speed)],
             horizon=arm.horizon,
-            parameters={"lead": foresight.Positive(0.05, high=1.0), "lift": foresight.Bounded(0.3, 0.0, 1.5)},
+            parameters={
+                "duration": foresight.Positive(1.0, 0.2, 1.2),
+                "lift": foresight.Bounded(0.0, -1.0, 1.0),
+                "feedback": foresight.Bounded(0.2, 0.0, 1.0),
+            },
         )

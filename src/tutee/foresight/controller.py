@@ -53,7 +53,8 @@ class Controller(Learned):
         interval: the time between calls that give none; by default the problem's period. The controller retunes
             once a period, however often it is called.
         fallback: ``fallback(state, time)`` gives the action, such as a brake, whenever the parameters are predicted
-            to break a constraint, or their check has expired. Without one they act all the same, with a warning.
+            to break a constraint, their check has expired, or the policy's QP is infeasible.
+            Without one they act all the same, with a warning.
 
     Attributes:
         info: of the last call.
@@ -146,7 +147,7 @@ class Controller(Learned):
             self.tune(at, began)
             decided, margin = self._acting.engine.decide(self.vector, at.state, at.time)
         action, margin = np.array(decided), np.inf if margin is None else float(np.asarray(margin))
-        falls_back = self.fallback is not None and (self.info.expired or self.info.margin < 0)
+        falls_back = self.fallback is not None and (self.info.expired or self.info.margin < 0 or margin < 0)
         if self.fallback is not None and falls_back:
             action = _like(self.fallback(state, at.time), action)
         self.time, self.info = at.time + self.interval, self.info._replace(policy_margin=margin, fell_back=falls_back)

@@ -68,6 +68,9 @@ class SimulatedTask(ForesightTask):
     def start(self, key: jax.Array) -> None:
         """The MuJoCo task's ``reset`` draws it."""
 
+    def findings(self) -> str:
+        return self.simulated.findings()
+
     def fingerprints(self) -> Mapping[str, str]:
         return self.simulated.fingerprints()
 
