@@ -94,9 +94,7 @@ def control():
         controller = foresight.Controller(crane_problem(crane, probability))
         controller.prepare(np.zeros(4))
         cost, risk, calls = crane.carry(controller.reset, controller, seeds)
-        print(
-            f"control, tutee at {probability}: cost {cost:.3f}, risk {risk:.4f}, {shown(calls.mean(0))} a call"
-        )
+        print(f"control, tutee at {probability}: cost {cost:.3f}, risk {risk:.4f}, {shown(calls.mean(0))} a call")
     results = peer("control", backoffs=backoffs, seeds=seeds)["results"]
     for backoff, (cost, risk, seconds) in zip(backoffs, results, strict=True):
         print(f"  do-mpc, {backoff} rad back: cost {cost:.3f}, risk {risk:.4f}, {shown(seconds)} a call")

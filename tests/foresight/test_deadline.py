@@ -60,7 +60,7 @@ def test_calls_act_on_the_last_checked_parameters_while_the_tuner_is_held(engine
     for age in range(HORIZON):
         assert controller([0.25, 1.5]) == target - 0.25
         assert controller.info[-4:] == (age, False, False, False) and controller.info.feasible
-    with pytest.warns(RuntimeWarning, match="a whole horizon behind"):
+    with pytest.warns(RuntimeWarning, match="act unchecked"):
         assert controller([0.25, 1.5]) == target - 0.25
     assert controller.info.expired and not controller.info.late
 
@@ -106,6 +106,24 @@ def test_only_the_first_episode_begins_late_and_the_others_from_its_warm_up(engi
     controller.reset()
     controller.prepare([0, 0.5])
     assert risk(controller([0, 0.5])[0], 0.5) <= 0.05 and not controller.info.late
+
+
+def test_a_check_that_would_outlast_the_deadline_is_made_beside_the_calls(engine, world, monkeypatch):
+    check = tuner.Tuner.check
+
+    def slow(self, at, tuning):
+        world.now += threading.current_thread() is threading.main_thread()
+        return check(self, at, tuning)
+
+    monkeypatch.setattr(tuner.Tuner, "check", slow)
+    controller = foresight.Controller(engine, TUNING, fallback=lambda x, t: [-7.0])
+    controller.prepare([0, 1])
+    controller.reset()
+    assert controller([0, 1]) > 0 and controller.info.age == 0 and not controller.info.late
+    controller.reset()
+    assert controller([0, 1.2]) == -7 and controller.info.expired and not controller.info.late
+    controller.wait()
+    assert controller([0, 1.2]) > 0 and controller.info.age == 1
 
 
 def test_the_tuners_error_reaches_the_caller(engine, world):

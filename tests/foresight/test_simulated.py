@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-import runpy
 from pathlib import Path
 
 import mujoco
@@ -80,7 +79,7 @@ def test_a_plan_keeps_the_probability_of_the_closed_form():
 
 @pytest.mark.slow
 def test_a_controller_tunes_up_to_its_constraint_from_the_state_that_it_is_given():
-    controller = foresight.Controller(pushed())
+    controller = foresight.Controller(pushed(), foresight.Tuning(updates=1, warm_up=20))
     force = controller([0.2, 0.0])[0]
     assert 0.01 < (0.2 + REACH * force * ACCELERATIONS > 0.5).mean() <= 0.1 and controller.info.feasible
 
@@ -200,11 +199,12 @@ def test_a_run_retunes_on_simulations_and_refuses_a_learned_model():
 
 
 @pytest.mark.slow
-def test_the_examples_first_gains_hit_the_shelf_and_a_higher_lift_clears_it(cli, shared):
-    example, arm = ROOT / "examples" / "from_mujoco.py", shared / "robots/so101/scene.xml"
-    options = "--method", "fixed", "--episodes", 10, "--particles", 100, "--no-report", "--json"
-    assert (
-        json.loads(cli("train", f"{example}:Swing", "--robot", arm, *options).out)["metrics"]["safe_path"]["mean"] == 0
+def test_the_example_lifts_an_arm_from_a_urdf_over_its_shelf(cli, shared):
+    example, arm = ROOT / "examples" / "from_mujoco.py", shared / "robots/so101/so101_new_calib.urdf"
+    options = "--robot", arm, "--episodes", 50, "--particles", 100, "--no-report", "--json"
+    fixed, planned = (
+        json.loads(cli("train", f"{example}:Swing", "--method", method, *options).out)["metrics"]
+        for method in ("fixed", "plan")
     )
-    problem = runpy.run_path(str(example))["Swing"](robot=arm).built
-    assert foresight.audit(problem, None, {"lead": 0.1, "lift": 1.0}, particles=100).met
+    assert fixed["safe_path"]["mean"] == 0 and planned["safe_path"]["high"] > 0.9
+    assert planned["success"]["mean"] == 1 and planned["cost"]["mean"] < fixed["cost"]["mean"]

@@ -5,7 +5,7 @@ import copy
 import gc
 import warnings
 from collections.abc import Callable, Iterator
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import numpy as np
@@ -36,6 +36,15 @@ PREDICTORS = {
 }
 PATIENCE = 0.25
 """The share of its deadline for which a call may wait for the tuner."""
+
+
+class _Prepared(NamedTuple):
+    """With a deadline: the tuner as a warm-up left it, its result from that state, and how long a check takes."""
+
+    tuner: Tuner
+    checked: Checked
+    state: Array
+    seconds: float
 
 
 class Controller(Learned):
@@ -87,8 +96,7 @@ class Controller(Learned):
         # Simulations are not compiled, so they never go out of date.
         self._watch = Watch() if self.problem.is_simulated else Watch(self.problem)
         self.interval = interval or self.problem.period
-        self._prepared: Tuner | None = None
-        """With a deadline: the tuner as the last warm-up left it."""
+        self._prepared: _Prepared | None = None
         if self.problem.is_simulated and model is not None:
             raise InputError("A learned model cannot stand in for a MuJoCo task. Leave out model=.")
         if tuning and not self.code.layout.low.size:
@@ -131,7 +139,7 @@ class Controller(Learned):
             at = self.situation(state, time)
             if self.tuning:
                 self.wait()
-                self._warm_up(at)
+                self._warm_up(at, self.tuning)
             self._acting.engine.decide(self.vector, at.state, at.time)
             self._describe(at)
 
@@ -164,7 +172,7 @@ class Controller(Learned):
         if self.info.policy_margin < 0:
             return "The barrier QP is infeasible, so the nearest action is given"
         if self.info.expired:
-            return "The tuner is a whole horizon behind, so the parameters act unchecked"
+            return "The tuner is behind, and no prediction covers this moment, so the parameters act unchecked"
         if self.info.margin < 0:
             return f"The best parameters found are predicted to break {self.info.constraint!r}"
         return ""
@@ -219,10 +227,10 @@ class Controller(Learned):
             return
         if not tuning.deadline:
             if self._is_due(at):
-                self._retune(at)
+                self._retune(at, tuning)
         elif self._acting.time is None:
             with self._computing():
-                self._begin_episode(at, tuning)
+                self._begin_episode(at, tuning, np.inf if began is None else PATIENCE * tuning.deadline)
         else:
             self._tune_beside(at, tuning, PATIENCE * tuning.deadline, began)
         self._describe(at)
@@ -230,46 +238,56 @@ class Controller(Learned):
     def _is_due(self, at: Situation) -> bool:
         return not 0 <= at.time - self._tuned_at < 0.999 * self.problem.period
 
-    def _retune(self, at: Situation) -> None:
-        assert self.tuning is not None
-        self._acting, self._tuned_at, self._size = self._tuner.retune(at, self.tuning), at.time, len(at.state)
+    def _retune(self, at: Situation, tuning: Tuning) -> None:
+        self._acting, self._tuned_at, self._size = self._tuner.retune(at, tuning), at.time, len(at.state)
 
-    def _warm_up(self, at: Situation) -> None:
+    def _warm_up(self, at: Situation, tuning: Tuning) -> None:
         is_new = self._acting.time is None
-        self._retune(at)
-        if self.deadline and is_new:
+        self._retune(at, tuning)
+        if tuning.deadline and is_new:
+            began = background.clock()
+            self._tuner.check(at, tuning)
+            seconds = background.clock() - began
             if self._prepared is None:
-                # Later episodes begin with this check, which must not have to compile.
-                self._tuner.check(at, self.tuning or Tuning())
                 # Compiling leaves so much garbage that collecting it later would take several periods.
                 gc.collect()
-            self._prepared = copy.copy(self._tuner)
+            self._prepared = _Prepared(copy.copy(self._tuner), self._acting, at.state, seconds)
 
-    def _begin_episode(self, at: Situation, tuning: Tuning) -> None:
+    def _begin_episode(self, at: Situation, tuning: Tuning, patience: float) -> None:
         """Go on from the last warm-up, checked from this state. Without one there is nothing to act on but late."""
-        if self._prepared is None or self._prepared.engine is not self.code:
-            self._warm_up(at)
+        prepared = self._prepared
+        if prepared is None or prepared.tuner.engine is not self.code:
+            self._warm_up(at, tuning)
             return
-        random, self._tuner = self._tuner.random, copy.copy(self._prepared)
-        self._tuner.random = random
-        self._tuner.forget_audit()
-        self._acting = self._tuner.check(at, tuning)
+        tuner = copy.copy(prepared.tuner)
+        tuner.random, self._tuner = self._tuner.random, tuner
+        if at.time == prepared.checked.time and np.array_equal(at.state, prepared.state):
+            self._acting = prepared.checked
+            return
+        tuner.forget_audit()
+        if prepared.seconds <= patience:
+            self._acting = tuner.check(at, tuning)
+        else:
+            self._acting = prepared.checked._replace(time=-np.inf)
+            self._begin_beside(tuner.check, at, tuning)
+
+    def _begin_beside(self, work: Callable[[Situation, Tuning], Checked], at: Situation, tuning: Tuning) -> None:
+        def round_() -> Checked:
+            with jax.enable_x64(True), jax.default_device(inline.device()):
+                checked = work(at, tuning)
+                # New code compiles its policy here, and not in the call that first acts on it.
+                checked.engine.decide(checked.vector, at.state, at.time)
+                return checked
+
+        self._background.begin(round_)
 
     def _tune_beside(self, at: Situation, tuning: Tuning, patience: float, began: float | None) -> None:
         """Take the last round's result, and begin the next from this state."""
         self.wait(0)
         is_fresh = not self._background.is_busy and self._is_due(at)
         if is_fresh:
-            tuner, self._tuned_at = self._tuner, at.time
-
-            def retune() -> Checked:
-                with jax.enable_x64(True), jax.default_device(inline.device()):
-                    checked = tuner.retune(at, tuning)
-                    # New code compiles its policy here, and not in the call that first acts on it.
-                    checked.engine.decide(checked.vector, at.state, at.time)
-                    return checked
-
-            self._background.begin(retune)
+            self._tuned_at = at.time
+            self._begin_beside(self._tuner.retune, at, tuning)
         # Waiting delays the action. It pays if the round is a quick one, or if a simulation is outrunning the tuner.
         is_outrun = began is None or began - self._returned_at < min(patience, PATIENCE * self.interval)
         if is_outrun or (is_fresh and self._background.seconds < patience):

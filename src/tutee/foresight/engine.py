@@ -111,7 +111,7 @@ def tightened(forecast: Forecast, tightening: Tensor, xp: Namespace = np) -> Any
 
 
 def joined(batches: Sequence[tuple[Tensor, Sequence[Tensor]]], count: int) -> Particles:
-    """The first particles of some batches of states and values. Joining the states would take longer than using them."""
+    """The first particles of some batches of states and values. Joining the states would cost more than using them."""
     states, values = zip(*batches, strict=True)
     size = states[0].shape[1]
     kept = [np.asarray(one)[:, : count - index * size] for index, one in enumerate(states)]

@@ -4,6 +4,7 @@ Its errors persist, so sigma points are placed once, among the task's physics, a
 closed loop. No Gaussian is ever fitted to the state, so contacts, quaternions and delays need no special care.
 """
 
+import functools
 import threading
 from collections.abc import Mapping
 from typing import Any
@@ -103,22 +104,23 @@ class Simulated(Engine):
         if last:
             one.begin([0], last.state, last.time)
             one.environment.step(one.limited(last.action[None]))
-        else:
-            self._begin_for_certain(one, {name: x for name, x in fields.items() if name not in given})
-        return as_state(np.concatenate([np.ravel(given.get(name, x)) for name, x in fields.items()]))
-
-    @staticmethod
-    def _begin_for_certain(one: Rollouts, missing: Mapping[str, Array]) -> None:
-        """Reset, and refuse to guess a part that the task draws at random, such as a goal."""
-        starts = []
-        for seed in range(8):
-            one.begin([seed], OWN_START, 0.0)
-            starts.append({name: x.copy() for name, x in missing.items()})
-        if drawn := [name for name in missing if any((x[name] != starts[0][name]).any() for x in starts)]:
+        elif drawn := [name for name in self._drawn if name not in given]:
             raise InputError(
                 f"The task's reset draws {' and '.join(drawn)}, so an episode's first state must say what was drawn: "
-                f"give a dictionary of qpos, qvel and {', '.join(drawn)}."
+                f"give a dictionary of {', '.join(dict.fromkeys(['qpos', 'qvel', *drawn]))}."
             )
+        else:
+            one.begin([0], OWN_START, 0.0)
+        return as_state(np.concatenate([np.ravel(given.get(name, x)) for name, x in fields.items()]))
+
+    @functools.cached_property
+    def _drawn(self) -> list[str]:
+        """The parts of the state that the task draws at random, such as a goal. They must never be guessed."""
+        one, starts = self._kept(1, varied=False), []
+        for seed in range(8):
+            one.begin([seed], OWN_START, 0.0)
+            starts.append({name: x.copy() for name, x in state_fields(one.sim).items()})
+        return [name for name, first in starts[0].items() if any((x[name] != first).any() for x in starts)]
 
     def decide(self, vector: Tensor, state: Array, time: float) -> tuple[Tensor, None]:
         if not state.size:

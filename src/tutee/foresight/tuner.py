@@ -27,7 +27,7 @@ class Info(NamedTuple):
         cost: the predicted cost of a step.
         tightening: the most that the last audit added to a constraint, in its standard deviations.
         policy_margin: the feasibility margin of this action's QP; infinite for a policy without one.
-        age: the time since the state from which that prediction was made.
+        age: the time since the state from which that prediction was made; infinite if that was in another episode.
         expired: whether that is a whole horizon or more, so that the prediction says nothing of this action.
         late: whether the call outlasted its deadline.
         fell_back: whether the action is the fallback's.
@@ -76,6 +76,8 @@ class Tuner:
             self._tighten(self._now(at))
         self._rounds += 1
         self._update(at, tuning, tuning.updates)
+        if self._rounds == 1 and tuning.line_search and tuning.challenge_above is None:
+            self._restore(at, tuning)
         if tuning.deadline and not tuning.line_search:
             return self.check(at, tuning)
         last = self._iterate
@@ -119,6 +121,13 @@ class Tuner:
         tuned = self.engine.tune(tuning, self._iterate, at, self._tightening, updates, rival, is_due)
         self._require_finite(at, np.asarray(tuned.violation))
         self._iterate = tuned
+
+    def _restore(self, at: Situation, tuning: Tuning) -> None:
+        """The first audit may leave the warm parameters infeasible. Go on for as long as that is being mended."""
+        for _ in range(tuning.warm_up):
+            if np.asarray(self._iterate.violation) == 0 or not self._iterate.accepted:
+                break
+            self._update(at, tuning, 1)
 
     def _require_finite(self, at: Situation, value: Array) -> None:
         if not np.isfinite(value):
