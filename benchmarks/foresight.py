@@ -87,8 +87,6 @@ def control():
 
 
 def calls():
-    guarded = Follow().problem().policy.guard(lambda x: np.ones(2))
-    print(f"a guarded action, from NumPy: {1000 * milliseconds(guarded, np.array([0, 0, 0, 1.0, 0])):.0f} µs")
     for count in (500, 100_000):
         states = np.random.default_rng(0).normal(size=(count, 5))
         following = np.array(jax.vmap(CartPole().dynamics)(states[:, :4], states[:, 4:], states[:, 0])[0])

@@ -158,14 +158,14 @@ def judge(problem: Problem, forecast: Forecast, particles: Particles) -> Audit:
     """The verdicts on a forecast."""
     forecast.states.check()
     states, count = particles.states, sum(batch.shape[1] for batch in particles.states)
-    mean = sum(np.ones(batch.shape[1]) @ batch for batch in states) / count
+    mean = np.sum([np.ones(batch.shape[1]) @ batch for batch in states], 0) / count
     if not (finite := np.isfinite(mean).all(1)).all():
         raise RunError(
             f"An audit's particle is not finite at step {finite.argmin()}. Away from the predicted mean, the model or "
             "the policy gives NaN, infinity or an indefinite covariance: check divisions, roots and logarithms."
         )
     offsets = (batch - mean[:, None] for batch in states)
-    covariance = sum(batch.transpose(0, 2, 1) @ batch for batch in offsets) / count
+    covariance = np.sum([batch.transpose(0, 2, 1) @ batch for batch in offsets], 0) / count
     risks = [risk(*pair) for pair in problem.paired(particles.values)]
     safe_path = float(np.all([(values >= 0).all((0, 2)) for values in particles.values], axis=0).mean())
     errors = _moment_errors(forecast, mean, covariance)

@@ -1,8 +1,8 @@
 """A controller from control barrier and Lyapunov functions: the CBF-CLF-QP, which can also filter any policy."""
 
 import enum
-import functools
 import math
+import threading
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass
@@ -259,7 +259,8 @@ class Guarded:
 
     def __init__(self, barrier: BarrierQP, policy: Callable[[Raw], Raw], state: Callable[[Raw], Tensor] | None):
         self._policy, self._state_of, self._watch = policy, state or (lambda seen: seen), Watch(barrier)
-        self._compiled = functools.cache(functools.partial(_compile_guard, barrier))
+        self._barrier = barrier
+        self._compiled: dict[object, Callable[[Array, Array, float], Array]] = {}
         self.lens = getattr(policy, "lens", None)
 
     def reset(self) -> None:
@@ -278,10 +279,11 @@ class Guarded:
             state = np.asarray(state, float)
         if self._watch.has_changed():
             warnings.warn(RECOMPILING, RuntimeWarning, stacklevel=2)
-            self._compiled.cache_clear()
-        solve = self._compiled(state.shape, wanted.shape)
-        self._watch.settle()
-        return solve(state, wanted, time)
+            self._compiled.clear()
+        if (shapes := (state.shape, wanted.shape)) not in self._compiled:
+            self._compiled[shapes] = _compile_guard(self._barrier, *shapes)
+            self._watch.settle()
+        return self._compiled[shapes](state, wanted, time)
 
 
 def _compile_guard(
@@ -296,6 +298,8 @@ def _compile_guard(
     from tutee.foresight.active_set import nearest_action, workspace
 
     size, actions = math.prod(state_shape), math.prod(action_shape)
+    given = np.zeros(size + actions + 1)
+    words = given.view(np.uint32)
 
     def compiled(method: Callable[[_Programme], object]) -> Callable[[Array], Tensor]:
         def of_words(words: jax.Array) -> object:
@@ -304,21 +308,23 @@ def _compile_guard(
             return method(barrier._programme(state, wanted, given[-1], None))
 
         with jax.enable_x64(True), jax.default_device(inline.device()):
-            words = np.zeros(2 * (size + actions + 1), np.uint32)
             return xla.jit(of_words).lower(words).compile()  # type: ignore[no-any-return]
 
     table, safest, (work, active) = compiled(_Programme.table), compiled(_Programme.safest), workspace(actions)
+    states, wishes, lock = given[:size], given[size:-1], threading.Lock()
 
     def solve(state: Array, wanted: Array, time: float) -> Array:
-        given, action = np.empty(size + actions + 1), np.empty(actions)
-        given[:size], given[size:-1], given[-1] = state, wanted, time
-        words = given.view(np.uint32)
-        if not nearest_action(np.frombuffer(table(words)), action, work, active):
-            # The QP is infeasible or not finite; or else its feasible set is too thin for the precision.
-            decision = Decision(*map(np.array, safest(words)))
-            if decision.status == Status.FAILED and np.isnan(time):
-                raise InputError("The barrier may depend on the time, which is unknown: this task declares no period.")
-            action = decision.check().action
+        action = np.empty(actions)
+        with lock:
+            states[...], wishes[...], given[-1] = state, wanted, time
+            if not nearest_action(np.frombuffer(table(words)), action, work, active):
+                # The QP is infeasible or not finite; or else its feasible set is too thin for the precision.
+                decision = Decision(*map(np.array, safest(words)))
+                if decision.status == Status.FAILED and np.isnan(time):
+                    raise InputError(
+                        "The barrier may depend on the time, which is unknown: this task declares no period."
+                    )
+                action = decision.check().action
         return action if action_shape else action.reshape(())
 
     return solve

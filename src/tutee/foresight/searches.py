@@ -24,10 +24,11 @@ def solve(code: Engine, at: Situation, backoff: Array, tightening: Array) -> Arr
 
     # COBYQA asks again for points that it has seen.
     objective, random = remembered(code.objective, 256), np.random.default_rng(0)
+    offsets = np.append(0, backoff)
     start, low, high = np.asarray(at.vector), code.layout.low, code.layout.high
 
     def value(vector: Array) -> Array:
-        return objective(vector) - np.append(0, backoff)
+        return np.asarray(objective(vector) - offsets)
 
     if isinstance(code, Compiled):
         search, units = _by_gradient(value, remembered(code.slopes, 1), start, low, high), np.ones(start.size)
@@ -65,7 +66,11 @@ def _by_gradient(value: Function, slope: Function, start: Array, low: Array, hig
         "bounds": Bounds(low, high),
         "constraints": [rows] * (len(value(start)) > 1),
     }
-    return lambda first: minimize(lambda vector: float(scale * value(vector)[0]), first, **settings).x
+
+    def cost(vector: Array) -> float:
+        return float(scale * value(vector)[0])
+
+    return lambda first: minimize(cost, first, **settings).x
 
 
 def _condenser(forecast: Forecast) -> Function:
@@ -88,6 +93,9 @@ def _by_trust_region(value: Function, units: Array, low: Array, high: Array) -> 
     """
     from scipy.optimize import Bounds, NonlinearConstraint, minimize
 
+    def cost(scaled: Array) -> float:
+        return float(value(scaled * units)[0])
+
     def search(first: Array) -> Array:
         rows = NonlinearConstraint(lambda scaled: value(scaled * units)[1:], 0, np.inf)
         settings: Any = {
@@ -96,7 +104,6 @@ def _by_trust_region(value: Function, units: Array, low: Array, high: Array) -> 
             "bounds": Bounds(low / units, high / units),
             "constraints": [rows] * (len(value(first)) > 1),
         }
-        found: Array = minimize(lambda scaled: float(value(scaled * units)[0]), first / units, **settings).x
-        return found * units  # type: ignore[no-any-return]
+        return np.asarray(minimize(cost, first / units, **settings).x * units)
 
     return search

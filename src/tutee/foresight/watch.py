@@ -20,24 +20,24 @@ class Watch(closures.Watch):
             super().settle()
             reads = list(zip((slot.read for slot in self._slots), self._values, strict=True))
             # A list or a dictionary is read as a fresh tuple of its items.
-            self._containers = [(read, items) for read, items in reads if read() is not items]
-            self._reads = [read for read, value in reads if read() is value]
-            self._objects = [value for read, value in reads if read() is value]
-            self._arrays = list(_arrays(tuple(self._values)))
-            self._bytes = [array.tobytes() for array in self._arrays]
+            self._containers = [(read, x) for read, x in reads if isinstance(x, tuple) and read() is not x]
+            self._objects = [(read, x) for read, x in reads if not isinstance(x, tuple) or read() is x]
+            self._arrays = [(array, array.tobytes()) for array in _arrays(tuple(self._values))]
 
     def has_changed(self) -> bool:
-        return self._frozen is not None and not self._is_untouched() and super().has_changed()
-
-    def _is_untouched(self) -> bool:
+        if self._frozen is None:
+            return False
         for read, items in self._containers:
             now = read()
-            if not (isinstance(now, tuple) and isinstance(items, tuple) and len(now) == len(items)):
-                return False
-            if not all(map(operator.is_, now, items)):
-                return False
-        are_same = all(map(operator.is_, map(operator.call, self._reads), self._objects))
-        return are_same and [array.tobytes() for array in self._arrays] == self._bytes
+            if not (isinstance(now, tuple) and len(now) == len(items) and all(map(operator.is_, now, items))):
+                return super().has_changed()
+        for read, value in self._objects:
+            if read() is not value:
+                return super().has_changed()
+        for array, content in self._arrays:
+            if array.tobytes() != content:
+                return super().has_changed()
+        return False
 
 
 def _arrays(value: object) -> Iterator[Array]:
