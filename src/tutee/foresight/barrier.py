@@ -291,35 +291,31 @@ def _compile_guard(
 ) -> Callable[[Array, Array, float], Array]:
     """From a state, a wanted action and the time to the safe action. JAX writes the QP, and Numba solves it.
 
-    Each array that enters or leaves JAX costs more than the QP, so there is one each way. The float64 numbers
-    enter as pairs of uint32, which JAX leaves alone in the caller's precision.
+    Each array that enters or leaves JAX costs more than the QP, so one leaves, and one is written in place.
     """
     # Numba takes a moment to load.
     from tutee.foresight.active_set import nearest_action, workspace
 
     size, actions = math.prod(state_shape), math.prod(action_shape)
-    given = np.zeros(size + actions + 1)
-    words = given.view(np.uint32)
 
-    def compiled(method: Callable[[_Programme], object]) -> Callable[[Array], Tensor]:
-        def of_words(words: jax.Array) -> object:
-            given = jax.lax.bitcast_convert_type(words.reshape(-1, 2), jnp.float64)
-            state, wanted = given[:size].reshape(state_shape), given[size:-1].reshape(action_shape)
-            return method(barrier._programme(state, wanted, given[-1], None))
+    def programme(given: jax.Array) -> _Programme:
+        state, wanted = given[:size].reshape(state_shape), given[size:-1].reshape(action_shape)
+        return barrier._programme(state, wanted, given[-1], None)
 
-        with jax.enable_x64(True), jax.default_device(inline.device()):
-            return xla.jit(of_words).lower(words).compile()  # type: ignore[no-any-return]
-
-    table, safest, (work, active) = compiled(_Programme.table), compiled(_Programme.safest), workspace(actions)
+    with jax.enable_x64(True), jax.default_device(inline.device()):
+        argument, given = inline.shared_vector(size + actions + 1)
+        table = xla.jit(lambda given: programme(given).table()).lower(argument).compile()
+        safest = xla.jit(lambda given: programme(given).safest()).lower(argument).compile()
+    work, active = workspace(actions)
     states, wishes, lock = given[:size], given[size:-1], threading.Lock()
 
     def solve(state: Array, wanted: Array, time: float) -> Array:
         action = np.empty(actions)
         with lock:
             states[...], wishes[...], given[-1] = state, wanted, time
-            if not nearest_action(np.frombuffer(table(words)), action, work, active):
+            if not nearest_action(np.frombuffer(table(argument)), action, work, active):
                 # The QP is infeasible or not finite; or else its feasible set is too thin for the precision.
-                decision = Decision(*map(np.array, safest(words)))
+                decision = Decision(*map(np.array, safest(argument)))
                 if decision.status == Status.FAILED and np.isnan(time):
                     raise InputError(
                         "The barrier may depend on the time, which is unknown: this task declares no period."

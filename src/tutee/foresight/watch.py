@@ -18,7 +18,9 @@ class Watch(closures.Watch):
     def settle(self) -> None:
         if self._frozen is None:
             super().settle()
-            reads = list(zip((slot.read for slot in self._slots), self._values, strict=True))
+            # A nameless None stands for the defaults of a function that has none.
+            pairs = zip(self._slots, self._values, strict=True)
+            reads = [(slot.read, value) for slot, value in pairs if slot.name or value is not None]
             # A list or a dictionary is read as a fresh tuple of its items.
             self._containers = [(read, x) for read, x in reads if isinstance(x, tuple) and read() is not x]
             self._objects = [(read, x) for read, x in reads if not isinstance(x, tuple) or read() is x]
