@@ -23,8 +23,8 @@ BATCH = 500
 
 
 @functools.cache
-def _jit() -> Callable[..., Any]:
-    """``xla.jit`` without YNNPACK, if JAX knows that option. A call to it costs more than a belief's small sums do."""
+def _jit_without_ynnpack() -> Callable[..., Any]:
+    """Where JAX knows that option. Calls to that library for small sums double the time of a plan's Jacobian."""
     jit = functools.partial(
         jax.jit, compiler_options=xla.QUICK_TO_COMPILE | {"xla_cpu_experimental_ynn_fusion_type": ""}
     )
@@ -52,11 +52,14 @@ class Compiled(Engine):
 
     def __init__(self, problem: Problem, predictor: Predictor | None):
         super().__init__(problem, predictor)
-        jit = _jit()
-        self._deciding = jit(lambda vector, *now: self.problem.decide(self.layout.values(vector), *now))
-        self._tuning = jit(self._tune, static_argnums=0)
-        self._predicting, self._sampling = jit(self._predict), jit(self._sample)
-        self._scoring, self._sloping = jit(self._objective), jit(self._slopes)
+        self._deciding = xla.jit(lambda vector, *now: self.problem.decide(self.layout.values(vector), *now))
+        self._tuning = xla.jit(self._tune, static_argnums=0)
+        self._predicting, self._sampling = xla.jit(self._predict), xla.jit(self._sample)
+        self._scoring = xla.jit(self._objective)
+
+    @functools.cached_property
+    def _sloping(self) -> Callable[[Situation, Array], jax.Array]:
+        return _jit_without_ynnpack()(self._slopes)  # type: ignore[no-any-return]
 
     def state(self, given: Raw, size: int | None = None, last: Acted | None = None) -> Array:
         return as_state(given, size)

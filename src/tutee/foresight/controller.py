@@ -230,7 +230,7 @@ class Controller(Learned):
                 self._retune(at, tuning)
         elif self._acting.time is None:
             with self._computing():
-                self._begin_episode(at, tuning, np.inf if began is None else PATIENCE * tuning.deadline)
+                self._begin_episode(at, tuning, np.inf if began is None else tuning.deadline / 2)
         else:
             self._tune_beside(at, tuning, PATIENCE * tuning.deadline, began)
         self._describe(at)
@@ -253,8 +253,11 @@ class Controller(Learned):
                 gc.collect()
             self._prepared = _Prepared(copy.copy(self._tuner), self._acting, at.state, seconds)
 
-    def _begin_episode(self, at: Situation, tuning: Tuning, patience: float) -> None:
-        """Go on from the last warm-up, checked from this state. Without one there is nothing to act on but late."""
+    def _begin_episode(self, at: Situation, tuning: Tuning, spare: float) -> None:
+        """Go on from the last warm-up, checked from this state: at once, if that takes under ``spare`` seconds.
+
+        If there has been no warm-up, this call makes one, and is late.
+        """
         prepared = self._prepared
         if prepared is None or prepared.tuner.engine is not self.code:
             self._warm_up(at, tuning)
@@ -265,7 +268,7 @@ class Controller(Learned):
             self._acting = prepared.checked
             return
         tuner.forget_audit()
-        if prepared.seconds <= patience:
+        if prepared.seconds <= spare:
             self._acting = tuner.check(at, tuning)
         else:
             self._acting = prepared.checked._replace(time=-np.inf)
