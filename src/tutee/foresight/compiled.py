@@ -41,8 +41,8 @@ class _Sampler(MonteCarlo):
 
     draws: jax.Array | None = None
 
-    def _normal(self, step: jax.Array, shape: tuple[int, ...]) -> jax.Array:
-        return super()._normal(step, shape) if self.draws is None else self.draws[step]
+    def _normal(self, step: jax.Array, like: jax.Array) -> jax.Array:
+        return super()._normal(step, like) if self.draws is None else self.draws[step]
 
 
 class Compiled(Engine):

@@ -115,8 +115,8 @@ class MonteCarlo(Predictor):
                 "The model gives skewness and kurtosis, which do not say how to draw its noise. "
                 "Give noise=, a function from a key and a shape to draws of zero mean and unit variance."
             )
-        draws = (self.noise(self._key(step + 1), shape) if self.noise else self._normal(step, shape)).astype(dtype)
-        return self._belief(jax.vmap(displace)(moved, draws))
+        draws = self.noise(self._key(step + 1), shape) if self.noise else self._normal(step, moved.mean)
+        return self._belief(jax.vmap(displace)(moved, draws.astype(dtype)))
 
     def with_sensor(self) -> Predictor:
         own = self.noise
@@ -129,9 +129,8 @@ class MonteCarlo(Predictor):
 
         return replace(self, noise=noise) if own else self
 
-    def _normal(self, step: jax.Array, shape: tuple[int, ...]) -> jax.Array:
-        # Drawing is most of a particle's cost, and in float32 it takes a third of the time.
-        return jax.random.normal(self._key(step + 1), shape, jnp.float32)
+    def _normal(self, step: jax.Array, like: jax.Array) -> jax.Array:
+        return jax.random.normal(self._key(step + 1), like.shape, like.dtype)
 
     def _key(self, index: Any) -> jax.Array:
         return jax.random.fold_in(jax.random.key(self.seed), index)

@@ -109,7 +109,8 @@ class Tuner:
         # Retuning may take each step to its limit, so a path's risk is checked step by step.
         stepwise = [one.at_each(margins.size) for one, margins in engine.problem.paired(forecast.margins)]
         count = min(auditing.particles_to_see(stepwise, BREACHES), engine.particles)
-        pairs = zip(stepwise, engine.sample(at, count, self.random).values, strict=True)
+        is_path = any(one.over == "path" for one in engine.problem.constraints)
+        pairs = zip(stepwise, engine.sample(at, count, self.random, quickly=is_path).values, strict=True)
         true = flat([auditing.sampled_margins(one, values, DOUBT) for one, values in pairs])
         # In standard deviations, so that it follows the spread as that changes until the next audit.
         self._tightening = np.clip((flat(forecast.margins) - true) / flat(forecast.deviations), 0, MOST_TIGHTENING)
