@@ -75,7 +75,7 @@ class Engine(ABC):
     def sample(self, at: Situation, count: int, random: np.random.Generator, quickly: bool = False) -> Particles:
         """Particles that each follow the policy under the model.
 
-        ``quickly`` draws their noise with NumPy, which saves most of the time. Stored runs repeat only with JAX's draws.
+        ``quickly`` draws their noise with NumPy, which is much quicker. Stored runs repeat only with JAX's draws.
         """
 
     @abstractmethod

@@ -28,4 +28,4 @@ def shared_vector(size: int) -> tuple[jax.Array, Array]:
     """
     with jax.enable_x64(True):
         vector = jax.device_put(np.zeros(size), device()).block_until_ready()
-    return vector, np.frombuffer((ctypes.c_double * size).from_address(vector.unsafe_buffer_pointer()))
+    return vector, np.ctypeslib.as_array((ctypes.c_double * size).from_address(vector.unsafe_buffer_pointer()))
