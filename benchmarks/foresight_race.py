@@ -20,7 +20,9 @@ from tutee.tasks.obstacle import Obstacle
 
 
 def peer(race, **request):
-    return peers.ask(peers.interpreter(), "foresight_peer.py", race=race, **request)
+    return peers.ask(
+        peers.interpreter("control", ["casadi", "do-mpc", "cbfpy[elastiqp]"]), "foresight_peer.py", race=race, **request
+    )
 
 
 def shown(seconds, unit="ms"):

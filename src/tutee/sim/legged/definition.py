@@ -193,7 +193,7 @@ class LeggedDefinition(RobotTask):
         self._keep_score(sim, motion)
 
     def push(self, sim: Simulation, rows: Array) -> None:
-        """Shove the base in some rows. Without such slips to recover from, a gait can be exact and yet barely stable."""
+        """Shove the base in some rows. With nothing to recover from, a gait can be exact and yet barely stable."""
         size = NUDGE + (PUSH - NUDGE) * self.randomize * sim.level[rows, None]
         kicks = size * min(math.sqrt(self.legs.length / 0.2), 1.0) * sim.rng.uniform(-1, 1, (len(rows), 2))
         sim.qvel[rows, self.layout.base_dof : self.layout.base_dof + 2] += kicks
