@@ -5,7 +5,6 @@ between the command and the speed averaged over half a second, after the first s
 """
 
 import argparse
-import copy
 import runpy
 from pathlib import Path
 
@@ -25,26 +24,26 @@ COMMANDS = np.array(
 class Late(EXAMPLE["Walker"]):
     """Its targets arrive one control period late."""
 
-    waiting = None
-
     def actuate(self, targets):
-        super().actuate(self.meta["stance"] if self.waiting is None else self.waiting)
+        super().actuate(self.waiting if self.steps > 1 else self.meta["stance"])
         self.waiting = targets
 
 
-def judge(model: mujoco.MjModel, policy: Path, mass: float = 1.0, troubled: bool = False) -> dict[str, float]:
+def judge(robot: str, policy: Path, mass: float = 1.0, troubled: bool = False) -> dict[str, float]:
     """The falls and the two errors. If ``troubled``, actions are 20 ms late, and there are shoves of 0.5 m/s."""
-    model, rng, falls, errors = copy.copy(model), np.random.default_rng(0), 0, []
+    walker = (Late if troubled else EXAMPLE["Walker"])(robot, policy)
+    model, rng, falls, errors = walker.model, np.random.default_rng(0), 0, []
     model.body_mass[:], model.body_inertia[:] = mass * model.body_mass, mass * model.body_inertia
     mujoco.mj_setConst(model, mujoco.MjData(model))
     for command in COMMANDS:
-        walker, speeds, is_down = (Late if troubled else EXAMPLE["Walker"])(model, policy), [], False
+        walker.reset()
+        speeds, is_down = [], False
         for step in range(200):
             if troubled and step % 60 == 59:
                 angle = rng.uniform(0, 2 * np.pi)
-                walker.data.qvel[:2] += 0.5 * np.array([np.cos(angle), np.sin(angle)])
+                walker.velocity[:2] += 0.5 * np.array([np.cos(angle), np.sin(angle)])
             speeds.append(walker.step(command))
-            is_down |= walker.rotation()[2, 2] < 0.5 or walker.data.qpos[2] < walker.meta["height"] / 2
+            is_down |= walker.rotation()[2, 2] < 0.5 or walker.pose[2] < walker.meta["height"] / 2
         falls += int(is_down)
         errors.append(np.reshape(speeds[50:], (6, 25, 3)).mean(axis=1) - command)
     ahead, aside, turning = np.concatenate(errors).T
@@ -58,4 +57,4 @@ if __name__ == "__main__":
     parser.add_argument("--mass", type=float, default=1.0, help="a factor on every mass")
     parser.add_argument("--troubled", action="store_true", help="with 20 ms of delay and shoves of 0.5 m/s")
     given = parser.parse_args()
-    print(judge(EXAMPLE["load"](given.robot), given.policy, given.mass, given.troubled))
+    print(judge(given.robot, given.policy, given.mass, given.troubled))

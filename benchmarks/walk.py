@@ -14,7 +14,7 @@ from pathlib import Path
 
 import mujoco.batch
 import peers
-from judge_walk import EXAMPLE, judge
+from judge_walk import judge
 
 import tutee
 
@@ -41,21 +41,21 @@ def stock_seconds(robot: str) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("robot", help="a file that plain MuJoCo can read")
+    parser.add_argument("robot")
     parser.add_argument("--seed", type=int, default=100)
     parser.add_argument("--budgets", type=int, nargs="*", default=[500_000], help="tutee's, beside its default")
     parser.add_argument("--peer-steps", type=int, default=3_000_000)
     parser.add_argument("--peer-kl", type=float, default=0.02)
     parser.add_argument("--peer-learns-noise", action="store_true", help="instead of following tutee's falling noise")
     options = parser.parse_args()
-    model, python = EXAMPLE["load"](options.robot), peers.interpreter("walk", PACKAGES)
+    python = peers.interpreter("walk", PACKAGES)
     print(f"{STOCK_STEPS:,} stock control steps: {stock_seconds(options.robot):.0f} s", flush=True)
     with tempfile.TemporaryDirectory() as out:
         os.environ["TUTEE_CACHE"] = "off"
         for steps in [*options.budgets, None]:
             run, brief = Path(out, str(steps)), ["--steps", steps, "--no-report", "--episodes", 1] if steps else []
             seconds = command("train", "walk", "--robot", options.robot, "--seed", options.seed, "--out", run, *brief)
-            scores = judge(model, tutee.Run(run).export(run / "policy.onnx"))
+            scores = judge(options.robot, tutee.Run(run).export(run / "policy.onnx"))
             print(
                 f"tutee, {f'{steps:,} steps' if steps else 'the whole command'}: {seconds:.0f} s; {scores}", flush=True
             )
@@ -63,7 +63,10 @@ def main() -> None:
         request |= {"desired_kl": options.peer_kl, "learns_noise": options.peer_learns_noise}
         for mark, seconds in enumerate(peers.ask(python, "walk_peer.py", **request)["seconds"]):
             steps = options.peer_steps * (mark + 1) // 6
-            print(f"rsl_rl, {steps:,} steps: {seconds:.0f} s; {judge(model, Path(out, f'{mark}.onnx'))}", flush=True)
+            print(
+                f"rsl_rl, {steps:,} steps: {seconds:.0f} s; {judge(options.robot, Path(out, f'{mark}.onnx'))}",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":

@@ -105,6 +105,8 @@ class Task(Settings, ABC):
 
     default_method: ClassVar[str]
     default_episodes: ClassVar[int] = 1000
+    robot_settings: ClassVar[tuple[str, ...]] = ()
+    """Those that say which robot it is. A run that learns from another run, such as its teacher, takes them over."""
 
     @property
     def tuned(self) -> Tuned:

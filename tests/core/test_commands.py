@@ -114,7 +114,7 @@ def test_the_template_moves_only_joints_that_are_driven(cli):
     environment = task.environment(32)
     environment.reset(range(32))
     goals = environment.sim.mocap_pos[:, -1]
-    assert goals[:, 0].std() > 0.1 and goals[:, 2] == pytest.approx(0.4, abs=0.02)
+    assert goals[:, 0].std() > 0.2 and goals[:, 2] == pytest.approx(0.4, abs=0.02)
 
 
 @pytest.mark.slow

@@ -9,9 +9,11 @@ import pytest
 import trimesh
 
 import tutee
+from tutee.api.planning import RunPlan
 from tutee.api.resolving import find_task
 from tutee.render.shapes import Mesh, simplified
 from tutee.robots import Robot, damped_least_squares
+from tutee.tasks.lift import Lift
 
 INERTIAL = """<inertial><origin xyz="0 0 0.1"/><mass value="0.5"/>
 <inertia ixx="0.002" iyy="0.002" izz="{}" ixy="0" ixz="0" iyz="0"/></inertial>"""
@@ -216,3 +218,62 @@ def test_a_simplified_mesh_keeps_its_volume_and_its_flat_sides():
     vertices, faces = simplified(Mesh(box.vertices, box.faces), 0.4)
     assert len(faces) < len(box.faces) / 20
     assert trimesh.Trimesh(vertices, faces).volume == pytest.approx(6, rel=0.03)
+
+
+def variant(name, *edits):
+    path = Path(shutil.copy(Robot.example(name), f"{name}.xml"))
+    for old, new in edits:
+        assert old in path.read_text()
+        edited(path, old, new)
+    return path
+
+
+def test_a_geared_servo_keeps_its_stiffness_at_the_joint(cli):
+    geared = '<actuator><position joint="a" kp="10" kv="1" gear="3"/><position joint="b" kp="7" kv="2"/></actuator>'
+    servos = written(cli, LINKS.format(""), geared)[0].machine.servos
+    assert (servos.names, servos.kp.tolist(), servos.kd.tolist()) == (("a", "b"), [90, 7], [9, 2])
+
+
+def test_a_robot_stands_on_what_is_below_it_and_an_arm_works_on_its_table():
+    wall = '<geom type="plane" size="1 1 1" pos="3 0 2" zaxis="-1 0 0"/>'
+    scenery = f'<worldbody><!-- a -- b -->{wall}<geom type="box" size="2 2 .2"/>'
+    robot = Robot(variant("quadruped", ("<worldbody>", scenery)))
+    assert robot.floor == pytest.approx(0.2) and robot.qpos[2] == pytest.approx(0.2 + robot.legs.height)
+    task = Lift(robot=variant("arm", ("<worldbody>", scenery), ('name="base"', 'name="base" pos="0 0 0.2"')))
+    environment = task.environment(4, 1)
+    environment.reset(range(4))
+    environment.sim.advance(50)
+    assert environment.sim.qpos[:, -5] == pytest.approx(0.2 + task.grasp.side / 2, abs=1e-3)
+
+
+def test_an_arm_that_grazes_the_floor_is_raised():
+    path = variant("arm", ('name="upper_arm" pos="0 0 0.07"', 'name="upper_arm" pos="0 0 0.07" euler="0 0.8 0"'))
+    robot = Robot(path)
+    assert robot.floor == 0 and np.abs(robot.stance).max() == 1
+
+
+def test_another_packages_mesh_is_never_taken_for_a_missing_one(package):
+    package.write_text(
+        package.read_text().replace("package://bot/meshes/link.stl", "package://hand/meshes/link.stl", 1)
+    )
+    with pytest.raises(tutee.InputError, match="package://hand"):
+        Robot(package)
+
+
+def test_legs_that_swing_sideways_are_refused():
+    turned = ('<joint axis="0 1 0"', '<joint axis="1 0 0"'), ('<joint axis="1 0 0" range', '<joint axis="0 1 0" range')
+    with pytest.raises(tutee.InputError, match="x must be ahead"):
+        Robot(variant("quadruped", *turned))
+
+
+def test_a_written_task_keeps_the_choices_that_it_was_given(cli):
+    assert cli("new", "walk", "mine.py", "--stance", "0,0.7,-1.4").status == 0
+    assert find_task("mine.py:Walk").value.machine.stance.tolist() == [0, 0.7, -1.4] * 4
+
+
+def test_a_student_takes_its_teachers_robot_and_another_robot_is_refused(cli):
+    path, brief = variant("arm", ('"elbow"', '"knee"')), ["--episodes", 1, "--no-report"]
+    small = ["--method", "ppo", "--steps", 16, "--environments", 2, "--rollout", 8, "--batch", 8, "--hidden", 8]
+    assert cli("train", "lift", "--robot", path, *small, *brief, "--out", "teacher").status == 0
+    assert RunPlan.make("lift", "distill", {"teacher": "teacher"}).task.value.robot == str(path.absolute())
+    assert "Check --robot" in cli("eval", "teacher", "--robot", Robot.example("arm")).err

@@ -104,7 +104,7 @@ def test_a_trained_policy_is_symmetric_and_drives_the_file_from_onnx_alone():
     )
 
     example = runpy.run_path(str(EXAMPLE))
-    walker = example["Walker"](example["load"](tutee.Robot.example("quadruped")), run.export("walk.onnx"))
+    walker = example["Walker"](tutee.Robot.example("quadruped"), run.export("walk.onnx"))
     policy.reset()
     for step in range(5):
         phase, last = 2 * np.pi * task.frequency * 0.02 * step, walker.action
@@ -155,7 +155,7 @@ def test_an_arm_is_refused_and_the_joystick_steers(cli):
 def test_a_urdf_walks_in_its_own_untouched_file(shared):
     path, example = shared / "robots/go2_description/urdf/go2.urdf", runpy.run_path(str(EXAMPLE))
     run = tutee.train("walk", robot=path, steps=800_000, seed=7, episodes=4, progress=False)
-    walker = example["Walker"](example["load"](path), run.export("go2.onnx"))
+    walker = example["Walker"](path, run.export("go2.onnx"))
     for command in ([0.8, 0, 0], [0, -0.3, 0], [-0.4, 0, 0.8], [0, 0, 0]):
         assert np.mean([walker.step(command) for _ in range(150)][50:], axis=0) == pytest.approx(command, abs=0.2)
     assert all(title in run.folder.page.read_text("utf-8") for title in ("Footfalls", "Speed forward"))

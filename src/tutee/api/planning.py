@@ -52,7 +52,7 @@ class RunPlan:
         options = Options(init=settings.get("init"), threads=settings.get("threads"))
         require_cores("threads", options.threads)
         inherited = {} if options.init is None else _inherited(Folder.open(options.init), task, method)
-        return cls._sort(task, method, overlaid(inherited, settings, task.value))
+        return cls._sort(task, method, overlaid(_taught_on(task, method, settings) | inherited, settings, task.value))
 
     @classmethod
     def _sort(cls, found_task: Found[Task], found_method: Found[Method], settings: Mapping[str, Any]) -> "RunPlan":
@@ -160,6 +160,17 @@ def require_cores(name: str, count: int | None) -> None:
     """Refuse more threads or processes than could help, long before the system would abort on them."""
     if count is not None and count > (most := max(MOST_THREADS, 2 * (os.cpu_count() or 1))):
         raise InputError(f"{name} must be at most {most} on this machine, which has {cpu_count()} cores, not {count}.")
+
+
+def _taught_on(task: Found[Task], method: Found[Method], settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The robot of any run that the method's settings name, such as a teacher."""
+    robot: dict[str, Any] = {}
+    for name, one in declared(type(method.value)).items():
+        given = settings.get(name) if one.path and task.value.robot_settings else None
+        path = getattr(given, "path", given)
+        if isinstance(path, str | os.PathLike) and Path(path, "run.json").is_file():
+            robot |= _inherited(Folder.open(path), task, method)
+    return {name: value for name, value in robot.items() if name in task.value.robot_settings}
 
 
 def _inherited(earlier: Folder, task: Found[Task], method: Found[Method]) -> dict[str, Any]:

@@ -82,7 +82,7 @@ class PPOSettings(PolicyMethod):
     curriculum: curricula.Curriculum | None = setting(
         None,
         "full difficulty; three fixed stages; harder with success; or all levels at once "
-        "(default: none, or automatic with --randomize)",
+        "(default: none, or with --randomize one that suits the task)",
     )
     first_level: float = setting(0.0, "a rising curriculum's start (with --init: that run's last level)", low=0, high=1)
     promotion: float = setting(0.5, "success rate above which the automatic curriculum advances", low=0, high=1)

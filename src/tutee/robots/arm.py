@@ -76,7 +76,8 @@ def last_point(model: mujoco.MjModel, data: mujoco.MjData) -> Tip:
     last = max(reversed(joints), key=lambda joint: len(chain(model, model.jnt_bodyid[joint])))
     link = model.jnt_bodyid[last]
     bodies = np.flatnonzero(model.body_weldid == link)
-    sites = np.flatnonzero(np.isin(model.site_bodyid, bodies))
+    routing = model.wrap_objid[model.wrap_type == int(mujoco.mjtWrap.mjWRAP_SITE)]
+    sites = np.setdiff1d(np.flatnonzero(np.isin(model.site_bodyid, bodies)), routing)
     if len(sites):
         site = max(reversed(sites), key=lambda one: np.linalg.norm(data.site_xpos[one] - data.xanchor[last]))
         return Tip(model.site_bodyid[site], model.site_pos[site], f"the site {model.site(site).name or site}")

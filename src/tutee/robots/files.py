@@ -1,5 +1,6 @@
 """Reading a robot's file, and compiling it."""
 
+import re
 from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
@@ -28,7 +29,8 @@ def read(path: Path) -> Description:
     if path.stat().st_size > LARGEST_FILE:
         raise InputError(f"{path} is over {LARGEST_FILE // 10**6} MB, so it is no URDF or MJCF that tutee will read.")
     try:
-        root = ElementTree.fromstring(path.read_bytes().lstrip())
+        # MuJoCo and ROS allow "--" in a comment, which Python's parser does not.
+        root = ElementTree.fromstring(re.sub(rb"(?s)<!--.*?-->", b"", path.read_bytes()).lstrip())
     except (ElementTree.ParseError, ValueError, LookupError) as error:
         if path.suffix != ".xacro":
             raise InputError(f"{path} is not XML ({error}). Give a URDF or an MJCF file.") from None

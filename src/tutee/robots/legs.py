@@ -13,6 +13,8 @@ from tutee.robots.kinematics import chain, into, limits, middle, out_of, posed, 
 
 BENT, UPRIGHT = 0.72, 0.94
 """The share of its full length at which a leg stands, with more than two legs and with two."""
+SPRAWL = 0.65
+"""The share of its reach, outward and downward, at which a sprawling leg stands."""
 ANKLED = 5
 """A leg with so many joints keeps its sole level."""
 
@@ -51,10 +53,13 @@ def find(model: mujoco.MjModel, driven: Array, qpos: Array, named: Sequence[str]
 
     A robot whose file fixes its base must also hang them below all the rest of it, as a pair of arms does not.
     """
-    names, data = [model.body(body).name for body in range(model.nbody)], posed(model, qpos)
+    data = posed(model, qpos)
+    names = {model.geom(geom).name: model.geom_bodyid[geom] for geom in range(model.ngeom)}
+    names |= {model.site(site).name: model.site_bodyid[site] for site in range(model.nsite)}
+    names |= {model.body(body).name: body for body in range(model.nbody)}
     for name in set(named) - set(names):
-        raise unknown("foot", name, filter(None, names))
-    ends = [names.index(name) for name in named] or model.jnt_bodyid[driven]
+        raise unknown("foot", name, (one for one in names if one and not one.startswith("tutee ")))
+    ends = [names[name] for name in named] or model.jnt_bodyid[driven]
     limbs = {tuple(joint for joint in chain(model, body) if joint in driven) for body in ends} - {()}
     limbs = {one for one in limbs if not any(other[: len(one)] == one != other for other in limbs)}
     root, legs = model.body_rootid[model.jnt_bodyid[driven[0]]], []
@@ -66,8 +71,12 @@ def find(model: mujoco.MjModel, driven: Array, qpos: Array, named: Sequence[str]
         ):
             legs.append(Leg(own, foot, into(data, foot, _foot_point(points, data.xanchor[own[-1]], len(own)))))
     if named:
+        for name in [
+            one for one in named if not len(solid_geoms(model, subtree(model, model.body_weldid[names[one]])))
+        ]:
+            raise InputError(f"The foot {name!r} has no shape to stand on. Give its link a collision shape.")
         if len(legs) != len(named) or len(legs) < 2:
-            raise InputError("Name two or more feet, each a body with a collision shape at the end of its own leg.")
+            raise InputError("Name two or more feet, each at the end of a leg that has motors of its own.")
         return legs
     base = data.xpos[root, 2]
     depths = [base - _lowest(model, qpos, leg) for leg in legs]
@@ -127,7 +136,11 @@ def standing(model: mujoco.MjModel, legs: Sequence[Leg], qpos: Array) -> Array:
         swing = next((joint for joint in leg.joints if abs(data.xaxis[joint, 1]) > 0.7), leg.joints[0])
         ahead = centre[0] if len(legs) == 2 else data.xanchor[swing, 0]
         inward = 1.0 if len(legs) == 2 or ahead < centre[0] else -1.0
-        target = np.array([ahead, out_of(data, leg.foot, leg.point)[1], ground])
+        hip, foot = data.xanchor[leg.joints[0]], out_of(data, leg.foot, leg.point)
+        target = np.array([ahead, foot[1], ground])
+        if len(legs) > 2 and abs(data.xaxis[leg.joints[0], 2]) > 0.7:
+            # A leg that turns about the vertical sprawls, as an insect's does.
+            target = np.append(hip[:2] + SPRAWL * (foot - hip)[:2], hip[2] - SPRAWL * (hips[:, 2].mean() - lowest))
         qpos[model.jnt_qposadr[leg.joints]] = _bent(model, posed(model, qpos), leg, target, inward)
     return qpos
 
@@ -147,6 +160,8 @@ def _bent(model: mujoco.MjModel, data: mujoco.MjData, leg: Leg, target: Array, i
 
     swings = np.abs(data.xaxis[leg.joints, 1]) > 0.7
     zigzag = np.where(swings, data.xaxis[leg.joints, 1] * (-1.0) ** np.cumsum(swings), 0)
+    # A leg that lies straight out to the side needs some bend to start from.
+    zigzag = zigzag if swings.any() else data.xaxis[leg.joints, 0] * np.arange(len(own))
     margin = 0.02 * np.minimum(high - low, np.pi)
     starts = (np.clip(own + amount * zigzag, low + 2 * margin, high - 2 * margin) for amount in (-1.5, -0.5, 0.5, 1.5))
     tried = [least_squares(errors, start, bounds=(low + margin, high - margin)) for start in starts]
@@ -164,6 +179,12 @@ def soles(model: mujoco.MjModel, data: mujoco.MjData, legs: Sequence[Leg]) -> tu
         is_ball = model.geom_type[geoms[-1]].tolist() == [int(mujoco.mjtGeom.mjGEOM_SPHERE)]
         points.append([*(data.geom_xpos[geoms[-1][0]] if is_ball else point)[:2], bottoms.min()])
     return np.array(points), geoms
+
+
+def faces_sideways(data: mujoco.MjData, legs: Sequence[Leg]) -> bool:
+    """Whether every leg bends mostly about x, and none turns about the vertical."""
+    counts = np.array([(np.abs(data.xaxis[leg.joints]) > 0.7).sum(axis=0) for leg in legs])
+    return bool(((counts[:, 0] > counts[:, 1]) & (counts[:, 2] == 0)).all())
 
 
 def can_stand(model: mujoco.MjModel, legs: Sequence[Leg], qpos: Array) -> bool:

@@ -11,20 +11,19 @@ import numpy as np
 
 from tutee.arrays import Array
 from tutee.errors import InputError, unknown
-from tutee.robots import arm, gains, gripper, legs, servos, symmetry
+from tutee.robots import arm, floor, gains, gripper, legs, servos, symmetry
 from tutee.robots.arm import Manipulator
 from tutee.robots.files import compile_spec, read, without_pictures
+from tutee.robots.findings import described
 from tutee.robots.gripper import Gripper
-from tutee.robots.kinematics import chain, into, out_of, posed, solid_geoms, subtree, surface
+from tutee.robots.kinematics import chain, into, out_of, posed, subtree
 from tutee.robots.legs import Leg, Legs
 from tutee.robots.stance import chosen, for_each, neutral
 
-TIP, FLOOR, STANCE = "tutee tip", "tutee floor", "tutee stance"
-"""The names of the site, the plane and the keyframe that a robot's model is given."""
-SOLID = {"contype": 1, "conaffinity": 1, "condim": 3, "group": 0, "margin": 0, "friction": [1, 0.005, 0.0001]}
-"""For a geom that is added to a robot's model, which would otherwise take the robot's defaults."""
+TIP, STANCE = "tutee tip", "tutee stance"
+"""The names of the site and the keyframe that a robot's model is given."""
 MOST_JOINTS = 200
-_FREE, _PLANE = mujoco.mjtJoint.mjJNT_FREE, mujoco.mjtGeom.mjGEOM_PLANE
+Gains = Sequence[float] | float | None
 
 
 class Robot:
@@ -33,7 +32,7 @@ class Robot:
     Args:
         stance: the position of each servo's joint at an episode's start. By default it is the file's own keyframe,
             or else a robot with legs bends them until it stands.
-        feet: the bodies that a robot stands on.
+        feet: the bodies, geoms or sites that a robot stands on.
         tip: the site or the body that an arm points with.
         gripper: the actuator that works the gripper.
         kp, kd: the servos' gains, one for all or one for each. A file's own servos otherwise keep theirs.
@@ -44,6 +43,8 @@ class Robot:
         servos: its :class:`Servos`.
         legs: its :class:`Legs`, or None.
         arm, gripper: for a robot without legs, its :class:`Manipulator`, and its :class:`Gripper` or None.
+        floor: the height of what it stands on, or of the table in front of an arm.
+        heading: the way that an arm faces, in rad, to the nearest quarter turn.
         files: all that it was read from.
     """
 
@@ -55,17 +56,18 @@ class Robot:
         feet: Sequence[str] = (),
         tip: str | None = None,
         gripper: str | None = None,
-        kp: Sequence[float] | float | None = None,
-        kd: Sequence[float] | float | None = None,
+        kp: Gains = None,
+        kd: Gains = None,
     ):
         self.path = Path(path).absolute()
         self._spec, self.files, notes, is_urdf = read(self.path)
-        self._notes, self.name = list(notes), self._spec.modelname
+        self._notes = list(notes)
         self._modified = _modified(self.files)
         self.legs: Legs | None = None
         self.arm: Manipulator | None = None
         self.gripper: Gripper | None = None
         self.sole_geoms: list[str] = []
+        self.floor = self.heading = 0.0
         self._name_joints()
         model = self._compile()
         if model.njnt > MOST_JOINTS:
@@ -82,11 +84,11 @@ class Robot:
         self.qpos, self.ctrl, self._origin = chosen(model, driven, found, stance)
         if found:
             self._stand(model, found)
-        self._add_servos(model, driven, kp, kd)
+        self._add_servos(model, driven, found, kp, kd)
         model = self._compile()
         self.servos = servos.Servos.of(model)
         if not found:
-            self.gripper, self.arm = self._find_hand(model, tip, gripper)
+            self._find_table(model, self._find_hand(model, tip, gripper), may_move=stance is None and not model.nkey)
         self._settle(model)
 
     @staticmethod
@@ -102,11 +104,6 @@ class Robot:
     def mirror(self) -> symmetry.JointMirror | None:
         """How the servos' joints map to those of the other side; None if the sides differ, or there are no legs."""
         return symmetry.joint_mirror(self.model, self.servos, self.qpos) if self.legs else None
-
-    @property
-    def floor(self) -> float:
-        """The height of the floor."""
-        return _floor_height(self.model)
 
     @property
     def is_current(self) -> bool:
@@ -150,8 +147,12 @@ class Robot:
         ground, hips = soles[:, 2].min(), data.xanchor[[leg.joints[0] for leg in found], 2].mean()
         if np.ptp(soles[:, 2]) > 0.15 * (hips - ground):
             raise InputError(
-                f"In its stance, {self._origin}, the feet of {self.name} are not level below it, with z up and x "
+                f"In its stance, {self._origin}, the feet of {self.path.name} are not level below it, with z up and x "
                 "ahead. Give each joint's angle with --stance, or name the feet with --feet."
+            )
+        if legs.faces_sideways(data, found):
+            raise InputError(
+                f"The legs of {self.path.name} swing along y, but x must be ahead. Turn its base in the file."
             )
         feet = tuple(model.body(model.geom_bodyid[own[0]]).name for own in geoms)
         for foot, sole, own in zip(feet, soles, geoms, strict=True):
@@ -161,39 +162,36 @@ class Robot:
         self.sole_geoms = [model.geom(one).name for own in geoms for one in own]
         joints, height = np.concatenate([leg.joints for leg in found]), data.xpos[base, 2] - ground
         self.legs = Legs(model.body(base).name, feet, joints, soles[:, :2], height, hips - ground)
-        self.qpos[model.jnt_qposadr[model.body_jntadr[base]] + 2] = height + _floor_height(model)
+        if below := floor.Scenery(model).below(np.array([0, 0, max(data.xpos[base, 2], 0) + height])):
+            self.floor = below[0]
+            floor.make_solid(self._spec, model, below[1])
+        else:
+            floor.add_plane(self._spec, self.floor)
+        self.qpos[model.jnt_qposadr[model.body_jntadr[base]] + 2] = self.floor + height
 
-    def _add_servos(
-        self,
-        model: mujoco.MjModel,
-        driven: Array,
-        kp: Sequence[float] | float | None,
-        kd: Sequence[float] | float | None,
-    ) -> None:
-        own, lacking, data = servos.Servos.of(model), servos.unserved_joints(model), posed(model, self.qpos)
-        pairs = {joint: [*pair] for joint, *pair in zip(own.joints, own.kp, own.kd, strict=True)}
-        # A joint that mimics a driven one turns with its rotor.
-        joints = np.union1d(lacking, servos.mimics(model)) if len(lacking) else lacking
-        if len(joints):
+    def _add_servos(self, model: mujoco.MjModel, driven: Array, limbs: Sequence[Leg], kp: Gains, kd: Gains) -> None:
+        pairs, plain = servos.own_gains(model), servos.Servos.of(model).joints
+        lacking = np.array([joint for joint in driven if joint not in pairs], int)
+        if len(lacking):
+            # A joint that mimics a driven one turns with its rotor.
+            joints, data = np.union1d(lacking, servos.mimics(model)), posed(model, self.qpos)
             found = gains.for_legs(model, data, joints, self.legs) if self.legs else gains.for_arm(model, data, joints)
             for joint, (*pair, armature) in zip(joints, found.T, strict=True):
                 self._spec.joint(model.joint(joint).name).armature += armature
-                pairs[joint] = pair
+                pairs.setdefault(joint, pair)
             self._notes += [f"{np.count_nonzero(found[2])} joints were given an armature."] * bool(found[2].any())
+        changed = set(driven) - set(plain)
         for index, (name, given) in enumerate((("kp", kp), ("kd", kd))):
-            for joint, value in (
-                zip(driven, for_each(model, driven, name, given), strict=True) if given is not None else ()
-            ):
-                pairs.setdefault(joint, [0.0, 0.0])[index] = value
-        changed = (
-            lacking if kp is None and kd is None else [joint for joint in driven if joint in [*own.joints, *lacking]]
-        )
-        servos.install(self._spec, model, {joint: pairs[joint] for joint in changed})
+            for joint, value in for_each(model, driven, limbs, name, given).items():
+                pairs[joint][index] = value
+                changed.add(joint)
+        servos.install(self._spec, model, {joint: pairs[joint] for joint in driven if joint in changed})
+        for key in self._spec.keys if changed else ():
+            key.ctrl = []
         self._added = len(lacking)
 
-    def _find_hand(
-        self, model: mujoco.MjModel, tip: str | None, named: str | None
-    ) -> tuple[Gripper | None, Manipulator]:
+    def _find_hand(self, model: mujoco.MjModel, tip: str | None, named: str | None) -> Array:
+        """Gives the tip's place in the stance."""
         names, data = [model.actuator(one).name for one in range(model.nactuator)], posed(model, self.qpos)
         if named is not None and named not in names:
             raise unknown("gripper", named, filter(None, names))
@@ -210,75 +208,56 @@ class Robot:
             point = arm.last_point(model, data)
         self._spec.body(model.body(point.body).name).add_site(name=TIP, pos=point.point, group=5)
         joints = np.array(chain(model, point.body))
-        return found, Manipulator(
-            point.name, joints, arm.length(model, data, joints, out_of(data, point.body, point.point))
-        )
+        place = out_of(data, point.body, point.point)
+        self.gripper, self.arm = found, Manipulator(point.name, joints, arm.length(model, data, joints, place))
+        return place
+
+    def _find_table(self, model: mujoco.MjModel, tip: Array, may_move: bool) -> None:
+        """What lies in front of an arm, or else a plane below it."""
+        assert self.arm
+        moving = subtree(model, model.jnt_bodyid[self.arm.joints[0]])
+        data, reach = posed(model, self.qpos), self.arm.reach
+        base, ways = data.xanchor[self.arm.joints[0]], np.array([[1, 0, 0], [0, 1, 0], [-1, 0, 0], [0, -1, 0]])
+        ahead = ways[(ways @ (tip - base) + [0.1 * reach, 0, 0, 0]).argmax()]
+        self.heading = float(np.arctan2(ahead[1], ahead[0]))
+        if below := floor.Scenery(model).below(base + reach * (0.45 * ahead + np.array([0, 0, 0.1]))):
+            self.floor = below[0]
+            if self.gripper:
+                floor.make_solid(self._spec, model, below[1])
+            return
+        if may_move:
+            self.qpos = floor.raised(model, self.qpos, self.arm.joints, moving, reach)
+        lowest = floor.lowest_point(model, self.qpos, moving)
+        # An arm that hangs below its base, or that swings in the floor's own plane, needs room.
+        self.floor = 0.0 if lowest >= 0 else lowest - 0.5 * reach
+        floor.add_plane(self._spec, self.floor)
 
     def _settle(self, model: mujoco.MjModel) -> None:
-        """Add the floor and the keyframe, and let shapes that overlap in the stance pass through each other."""
+        """Add the keyframe, and let shapes that overlap in the stance pass through each other."""
         spec, data = self._spec, posed(model, self.qpos)
-        if (model.geom_type != int(_PLANE)).all():
-            moving = [body for body in range(model.nbody) if model.body_weldid[body]]
-            lowest = surface(model, data, solid_geoms(model, moving))[:, 2].min(initial=0.0)
-            below = 0.0 if self.legs or lowest >= 0 else lowest - 0.5 * model.stat.extent
-            spec.worldbody.add_geom(
-                name=FLOOR, type=_PLANE, size=[0, 0, 1], pos=[0, 0, below], rgba=[0.86, 0.88, 0.91, 1], **SOLID
-            )
-        for plane in [geom for geom in spec.geoms if geom.type == _PLANE and (self.legs or self.gripper)]:
-            # A scene may leave its floor to meet the feet through listed pairs alone.
-            plane.contype, plane.conaffinity = plane.contype | 1, plane.conaffinity | 1
         mujoco.mj_collision(model, data)
         touching = {tuple(model.geom_bodyid[one.geom]) for one in data.contact if one.dist < 0 and min(one.geom) >= 0}
-        own = subtree(model, model.body_rootid[model.jnt_bodyid[np.flatnonzero(arm.robot_joints(model))[0]]])
+        own = subtree(model, _root(model))
         for first, second in sorted(pair for pair in touching if set(pair) <= set(own)):
             spec.add_exclude(bodyname1=model.body(first).name, bodyname2=model.body(second).name)
         self.ctrl = np.resize([*self.ctrl, *np.zeros(model.nu)], model.nu)
         self.ctrl[model.actuator_ctrladr[self.servos.actuators]] = self.qpos[model.jnt_qposadr[self.servos.joints]]
-        for key in spec.keys:
-            spec.delete(key)
         spec.add_key(name=STANCE, qpos=self.qpos, ctrl=self.ctrl)
         self.model = self._compile()
 
     def __str__(self) -> str:
-        model, own = self.model, self.servos
-        mass = model.body_subtreemass[model.body_rootid[model.jnt_bodyid[arm.robot_joints(model).argmax()]]]
-        lines = {"actuators": f"{model.nactuator - len(own.names)} are not servos, and are kept as they are"}
-        lines = lines if model.nactuator > len(own.names) else {}
-        if own.names:
-            source = f"{self._added} added" if self._added else "the file's own"
-            lines["servos"] = (
-                f"{len(own.names)} ({source}), kp {_span(own.kp)}, kd {_span(own.kd)}, effort {_span(own.effort)}"
-            )
-            lines["stance"] = f"{self._origin}: {','.join(f'{x:g}' for x in self.stance.round(2) + 0)}"
-        if self.legs:
-            sides = "its two sides mirror each other" if self.mirror else "its two sides differ"
-            lines["feet"] = f"{', '.join(self.legs.feet)}; the base is {self.legs.height:.2f} m high, and {sides}"
-        if self.arm:
-            lines["tip"] = (
-                f"{self.arm.tip}, moved by {len(self.arm.joints)} joints, with a reach of {self.arm.reach:.2f} m"
-            )
-            lines["gripper"] = "none"
-        if self.gripper:
-            names = " and ".join(model.actuator(one).name or f"actuator {one}" for one in self.gripper.actuators)
-            lines["gripper"] = f"{names}, which opens by {100 * np.ptp(self.gripper.gaps):.1f} cm"
-        rows = [f"  {name:9} {text}" for name, text in lines.items()] + [f"  {note}" for note in self._notes]
-        return "\n".join([f"{self.path.name}: {mass:.3g} kg", *rows])
+        lines = [*described(self, self._added, self._origin), *self._notes]
+        return "\n  ".join([f"{self.path.name}: {self.model.body_subtreemass[_root(self.model)]:.3g} kg", *lines])
 
 
 def _modified(files: Sequence[Path]) -> list[int]:
     return [file.stat().st_mtime_ns for file in files if file.exists()]
 
 
-def _span(values: Array) -> str:
-    low, high = (f"{x:.4g}" if x >= 1000 else f"{x:.3g}" for x in (values.min(), values.max()))
-    return (low if low == high else f"{low} to {high}").replace("inf", "unlimited")
+def _root(model: mujoco.MjModel) -> int:
+    return int(model.body_rootid[model.jnt_bodyid[arm.robot_joints(model).argmax()]])
 
 
 def _is_free(model: mujoco.MjModel, driven: Array) -> bool:
     root = model.body_rootid[model.jnt_bodyid[driven[0]]]
-    return bool(model.body_jntnum[root] and model.jnt_type[model.body_jntadr[root]] == int(_FREE))
-
-
-def _floor_height(model: mujoco.MjModel) -> float:
-    planes = np.flatnonzero(model.geom_type == int(_PLANE))
-    return float(posed(model, model.qpos0).geom_xpos[planes[0], 2]) if len(planes) else 0.0
+    return bool(model.body_jntnum[root] and model.jnt_type[model.body_jntadr[root]] == int(mujoco.mjtJoint.mjJNT_FREE))

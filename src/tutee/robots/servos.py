@@ -68,10 +68,11 @@ def driven_joints(model: mujoco.MjModel) -> Array:
     return np.asarray(joints[roots == np.bincount(roots, minlength=1).argmax()])
 
 
-def unserved_joints(model: mujoco.MjModel) -> Array:
-    """The driven joints that need a servo, because their motors are commanded in force or in speed."""
+def own_gains(model: mujoco.MjModel) -> dict[int, list[float]]:
+    """kp and kd at each joint that an actuator holds in position, through whatever gear."""
     own = [one for one in range(model.nactuator) if is_direct(model, one) and holds_a_position(model, one)]
-    return np.array([joint for joint in driven_joints(model) if joint not in model.actuator_trnid[own, 0]], int)
+    gains = np.abs(model.actuator_biasprm[own, 1:3]) * model.actuator_gear[own, :1] ** 2
+    return dict(zip(model.actuator_trnid[own, 0], gains.tolist(), strict=True))
 
 
 def _effort(model: mujoco.MjModel, joint: int, actuator: int | None) -> float:

@@ -39,12 +39,12 @@ def chosen(model: mujoco.MjModel, driven: Array, found: Sequence[legs.Leg], angl
         one.qpos[base : base + 2], one.qpos[base + 3 : base + 7] = 0, (1, 0, 0, 0)
     stance = next((one for one in own if not found or legs.can_stand(model, found, one.qpos)), plain)
     if angles is not None:
-        stance.qpos[model.jnt_qposadr[driven]] = _checked(model, driven, angles)
+        _put(model, stance.qpos, for_each(model, driven, found, "stance", angles))
         return stance._replace(origin="as given")
     if stance is not plain:
         return stance
     if found:
-        return plain._replace(qpos=legs.standing(model, found, plain.qpos), origin="with each foot below its hip")
+        return plain._replace(qpos=legs.standing(model, found, plain.qpos), origin="with bent legs")
     # A hinge that would start at the end of a wide range starts in the middle, from where it can move both ways.
     (low, high), own_angles = limits(model, driven), plain.qpos[model.jnt_qposadr[driven]]
     is_cramped = (np.minimum(own_angles - low, high - own_angles) < 0.03 * (high - low)) & (high - low > 2)
@@ -52,20 +52,24 @@ def chosen(model: mujoco.MjModel, driven: Array, found: Sequence[legs.Leg], angl
     return plain
 
 
-def for_each(model: mujoco.MjModel, driven: Array, name: str, values: Sequence[float] | float) -> Array:
-    """A value for each driven joint. Fewer are repeated, so that one leg's may stand for all."""
-    if not np.size(values) or not len(driven) or len(driven) % np.size(values):
-        names = ", ".join(model.joint(joint).name for joint in driven) or "none"
-        raise InputError(f"{name} has {np.size(values)} numbers, but the servos' {len(driven)} joints are: {names}.")
-    return np.resize(np.asarray(values, float), len(driven))
+def for_each(
+    model: mujoco.MjModel, driven: Array, limbs: Sequence[legs.Leg], name: str, values: Sequence[float] | float | None
+) -> dict[int, float]:
+    """By joint: one value for all, one for each, or those of one leg from its hip down for every leg."""
+    given = [] if values is None else np.ravel(values).tolist()
+    if len(given) in (0, len(driven)) or (len(given) == 1 and len(driven)):
+        return dict(zip(driven, given * len(driven) if len(given) == 1 else given, strict=False))
+    if limbs and all(len(leg.joints) == len(given) for leg in limbs):
+        return {joint: value for leg in limbs for joint, value in zip(leg.joints, given, strict=True)}
+    names = ", ".join(model.joint(joint).name for joint in driven) or "none"
+    raise InputError(f"{name} has {len(given)} numbers, but the servos' {len(driven)} joints are: {names}.")
 
 
-def _checked(model: mujoco.MjModel, driven: Array, given: Sequence[float]) -> Array:
-    angles = for_each(model, driven, "stance", given)
-    for joint, angle, (low, high) in zip(driven, angles, limits(model, driven).T, strict=True):
+def _put(model: mujoco.MjModel, qpos: Array, angles: dict[int, float]) -> None:
+    for (joint, angle), (low, high) in zip(angles.items(), limits(model, np.array(list(angles), int)).T, strict=True):
         if not low <= angle <= high:
             name = model.joint(joint).name
             raise InputError(
                 f"stance puts {name} at {angle:g}, outside its range of {low:.3g} to {high:.3g} (rad or m)."
             )
-    return angles
+        qpos[model.jnt_qposadr[joint]] = angle

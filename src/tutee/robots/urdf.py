@@ -3,6 +3,7 @@
 import copy
 import functools
 import os
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -37,13 +38,14 @@ def read_urdf(path: Path, root: Element) -> Description:
     options = root.find("mujoco/compiler")
     folders = [path.parent, path.parent / options.get("meshdir", "")] if options is not None else [path.parent]
     pieces, files, lost, unpictured = dict[str, Piece](), {path}, list[str](), set[str]()
+    own_package = _own_package(root, path)
     for link in root.findall("link"):
         for shape in [*link.findall("visual"), *link.findall("collision")]:
             if (mesh := shape.find("geometry/mesh")) is None:
                 continue
             link.remove(shape)
             given = mesh.get("filename", "")
-            file = next((one for one in _places(given, folders) if one.is_file()), None)
+            file = next((one for one in _places(given, folders, own_package) if one.is_file()), None)
             found = _pieces(file, file.stat().st_mtime_ns) if file else ()
             if not found and shape.tag == "collision":
                 raise InputError(
@@ -89,18 +91,27 @@ def _listed(names: Iterable[str]) -> str:
     return ", ".join(names[:8]) + f" and {len(names) - 8} more" * (len(names) > 8)
 
 
-def _places(name: str, folders: list[Path]) -> Iterator[Path]:
-    """Where a mesh may be. A package is looked for as ROS would, and then under any name, since clones get renamed."""
-    scheme, _, rest = unquote(name).replace("\\", "/").rpartition("://")
-    above = [folders[0], *folders[0].parents]
-    if scheme in ("package", "model"):
-        workspaces = [Path(one) for one in os.environ.get("ROS_PACKAGE_PATH", "").split(os.pathsep) if one]
-        yield from (folder / rest for folder in [*above, *workspaces])
-        steps = rest.split("/")
+def _package(name: str) -> str:
+    scheme, _, rest = name.rpartition("://")
+    return rest.partition("/")[0] if scheme in ("package", "model") else ""
+
+
+def _own_package(root: Element, path: Path) -> str:
+    """The one that a folder above the file is named after; or else the one that it names most."""
+    named = Counter(_package(mesh.get("filename", "")) for mesh in root.iter("mesh"))
+    return max(named, key=lambda one: (one in path.parts, named[one]), default="")
+
+
+def _places(name: str, folders: list[Path], own_package: str) -> Iterator[Path]:
+    """Where a mesh may be. A package is looked for as ROS would. The file's own may have been renamed or flattened."""
+    rest, package = unquote(name).replace("\\", "/").rpartition("://")[2], _package(name)
+    above, steps = [folders[0], *folders[0].parents], rest.split("/")
+    workspaces = [Path(one) for one in os.environ.get("ROS_PACKAGE_PATH", "").split(os.pathsep) if one]
+    yield from (folder / rest for folder in ([*above, *workspaces] if package else [*folders, *above[1:2]]))
+    if package and package == own_package:
         yield from (folder.joinpath(*steps[cut:]) for cut in range(1, len(steps) - 1) for folder in above[:3])
-    else:
-        yield from (folder / rest for folder in [*folders, *above[1:2]])
-    yield folders[-1] / Path(rest).name
+    if package in ("", own_package):
+        yield folders[-1] / steps[-1]
 
 
 @functools.lru_cache(maxsize=256)

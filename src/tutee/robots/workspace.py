@@ -5,6 +5,7 @@ import numpy as np
 
 from tutee.arrays import Array
 from tutee.errors import InputError
+from tutee.robots.floor import Scenery
 from tutee.robots.kinematics import damped_least_squares, limits, out_of, posed
 from tutee.robots.robot import Robot
 
@@ -46,12 +47,15 @@ class Reacher:
     def region(self, side: float) -> tuple[Array, Array, Array, Array]:
         """The home pose, and the centre, radii and bearings of the region."""
         centre = np.array([*self._base[:2], self._robot.floor])
-        heading = _heading(out_of(self._data, self._hand, self._point) - self._base, self._reach)
+        heading, scenery = self._robot.heading, Scenery(self._model)
 
         def place(radius: float, bearing: float, height: float) -> Array:
             return np.asarray(np.add(centre, [radius * np.cos(bearing), radius * np.sin(bearing), height * side]))
 
         def can_take(angles: Array, radius: float, bearing: float) -> bool:
+            below = [scenery.below(place(radius + more * side, bearing, HOVER)) for more in (-1, 1)]
+            if not all(one and abs(one[0] - centre[2]) < 0.1 * side for one in below):
+                return False
             # Once the cube is held, the hand may tilt.
             return all(self.solved(angles, place(radius, bearing, height)) is not None for height in (0.5, 1.5))
 
@@ -65,8 +69,8 @@ class Reacher:
         ]
         if not found:
             raise InputError(
-                f"{self._robot.path.name} cannot point its gripper straight down at the floor in front of it, so it "
-                "cannot lift a cube from above. It needs an upright base and a wrist that bends."
+                f"{self._robot.path.name} cannot point its gripper straight down at the surface in front of it, at a "
+                f"height of {centre[2]:.2f} m. It needs a table within reach, an upright base and a wrist that bends."
             )
         home = min(found, key=lambda angles: self._awkwardness(angles, own, side))
         radii = [r for r in self._reach * np.arange(0.24, 0.8, 0.02) if can_take(home, r, heading)]
@@ -79,7 +83,7 @@ class Reacher:
             x for quarter in range(4) if (x := self.solved(home, middle, heading + quarter * np.pi / 2)) is not None
         ]
         home = min(homes or [home], key=lambda angles: self._awkwardness(angles, own, side))
-        fans = (x for x in FANS if all(can_take(home, (near + far) / 2, heading + way) for way in (-x, x)))
+        fans = (x for x in FANS if all(can_take(home, r, heading + way) for way in (-x, x) for r in (near, far)))
         fan = next(fans, FANS[-1])
         qpos = self._data.qpos.copy()
         qpos[self._places] = home
@@ -95,9 +99,3 @@ class Reacher:
         cramped = np.square(np.square((2 * angles - low - high) / (high - low))).sum()
         heights = self._data.xanchor[self._robot.arm.joints, 2].mean() / self._reach
         return float(100 * (lowest < side) + 3 * cramped + 0.1 * np.square(angles - own).sum() - 10 * heights)
-
-
-def _heading(offset: Array, reach: float) -> float:
-    """The way that an arm faces, to the nearest quarter turn; along x if it stands straight up."""
-    quarters = np.rint(np.arctan2(offset[1], offset[0]) / (np.pi / 2))
-    return float(quarters * np.pi / 2) if np.hypot(*offset[:2]) > 0.15 * reach else 0.0

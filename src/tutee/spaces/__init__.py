@@ -38,6 +38,11 @@ class Spaces(msgspec.Struct, frozen=True):
         """Refuse ``what``, which was made for ``other``, unless this task has its observation's parts and its
         actions.
         """
+        ours, theirs = (dict(one.metadata).get("joints") for one in (self, other))
+        if ours and theirs and ours != theirs:
+            raise InputError(
+                f"{what} was made for a robot with the joints {theirs}, but this one has {ours}. Check --robot."
+            )
         if not self.observations.offers(other.observations) or self.actions.choices != other.actions.choices:
             raise InputError(f"{what} was made for {other}, but this task has {self}.")
 

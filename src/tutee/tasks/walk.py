@@ -27,7 +27,7 @@ class Walk(LeggedTask):
 
     def rewards(self, sim: Simulation, action: Array) -> Mapping[str, Array]:
         motion, length, feet = self.motion(sim), self.legs.length, len(self.legs.feet)
-        error = (motion.twist - motion.command) / [*[max(*self.speeds[:2], 0.4)] * 2, 1]
+        error = (motion.twist - motion.command) / [*[max(*self.speeds[:2], 0.2)] * 2, 1]
         height = self.step_height * length * feet**0.5 / 2
         sliding = motion.foot_velocities[:, :, :2] * motion.contacts[:, :, None]
         terms = {

@@ -7,7 +7,9 @@ import mujoco
 import numpy as np
 
 from tutee.arrays import Array
+from tutee.errors import InputError
 from tutee.robots.grasp import Grasp
+from tutee.robots.kinematics import subtree
 from tutee.robots.robot import TIP
 from tutee.sim.arms.task import JOINT_SPEED, Control, ManipulatorTask
 from tutee.sim.mujoco.simulation import Simulation
@@ -28,6 +30,11 @@ class GraspTask(ManipulatorTask):
 
     control: Control = "hand"
     period = 0.1
+
+    def check(self) -> None:
+        super().check()
+        if self.tip is not None:
+            raise InputError("This task's tip is between the fingers. Leave out --tip; --gripper says which fingers.")
 
     @functools.cached_property
     def grasp(self) -> Grasp:
@@ -51,10 +58,10 @@ class GraspTask(ManipulatorTask):
             self.machine.gripper,
         )
         assert gripper
-        own = {
-            model.geom(geom).name
-            for geom in np.flatnonzero(model.body_rootid[model.geom_bodyid] == model.body_rootid[gripper.hand])
-        }
+        first = model.jnt_bodyid[self.arm.joints[0]]
+        # The link that carries the first joint is part of the arm, unless that is the world.
+        bodies = subtree(model, model.body_parentid[first] or first)
+        own = {model.geom(geom).name for geom in np.flatnonzero(np.isin(model.geom_bodyid, bodies))}
         for geom in spec.geoms:
             if geom.name in own:
                 geom.contype, geom.conaffinity = (
@@ -69,6 +76,8 @@ class GraspTask(ManipulatorTask):
         spec.delete(spec.site(TIP))
         mujoco.mju_mat2Quat(quaternion := np.zeros(4), grasp.frame.ravel())
         spec.body(model.body(gripper.hand).name).add_site(name=TIP, pos=grasp.point, quat=quaternion, group=5)
+        # A file that was tuned for a GPU may allow the solver a few iterations, and a squeezed cube then flies off.
+        spec.option.solver, spec.option.iterations, spec.option.ls_iterations = mujoco.mjtSolver.mjSOL_NEWTON, 100, 50
         spec.option.cone, spec.option.impratio = mujoco.mjtCone.mjCONE_ELLIPTIC, 10
         return spec
 

@@ -26,8 +26,8 @@ JOINT_SPEED, HAND_SPEED = 2.0, 0.5
 """At full action: rad/s, and reaches a second. A slide moves as fast as the hand."""
 LEAD = 2.0
 """How many full actions a target may run ahead of its joint, which a blocked arm would otherwise store up."""
-GOALS, SETTLING, SPREAD = 512, 1.5, 0.8
-"""How many reachable points are found, the seconds that each is given, and how far its joints turn, in rad."""
+GOALS, SETTLING, SPREAD = 400, (0.8, 0.3, 0.3, 0.3, 0.3), 0.8
+"""How many reachable points are found, the spells in which each comes to rest in seconds, and how far its joints turn, in rad."""
 
 
 class ManipulatorTask(RobotTask):
@@ -39,6 +39,7 @@ class ManipulatorTask(RobotTask):
     tip: str | None = setting(None, "the site or body that the arm points with (default: found)")
     gripper: str | None = setting(None, "the actuator that works the gripper (default: found)")
 
+    robot_settings = (*RobotTask.robot_settings, "control", "tip", "gripper")
     period: ClassVar[float] = 0.05
     """Seconds between actions."""
     longest_step: ClassVar[float] = 0.005
@@ -186,11 +187,14 @@ class ManipulatorTask(RobotTask):
             sim.ctrl[:, entries] = np.clip(sim.ctrl[:, entries] + wander, *ranges)
         else:
             sim.ctrl[:] = actuators.limits(model).sample(rng, GOALS, 0.6)
-        sim.advance(round(SETTLING / model.opt.timestep))
+        for seconds in SETTLING:
+            sim.advance(round(seconds / model.opt.timestep))
+            # Stopping everything now and then calms a joint that would swing on.
+            sim.qvel[:] = 0
         before = self.tip_position(sim).copy()
         sim.advance(round(0.2 / model.opt.timestep))
         drift, away = (np.linalg.norm(self.tip_position(sim) - one, axis=1) for one in (before, start))
-        # A passive joint may swing on. Points near the start would be reached by doing nothing.
+        # Points near the start would be reached by doing nothing.
         kept = np.flatnonzero(away >= 0.3 * np.median(away))
         kept = kept[drift[kept] <= max(0.01 * self.arm.reach, np.quantile(drift[kept], 0.2))]
         if np.ptp(before[kept], axis=0).max() < 1e-3:

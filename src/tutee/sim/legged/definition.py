@@ -53,6 +53,7 @@ class LeggedDefinition(RobotTask):
     _is_judged: bool = False
     """Training is a little harder than what is scored, so that a policy has a margin."""
 
+    robot_settings = (*RobotTask.robot_settings, "feet", "top_speed", "clock_hz")
     horizon = 3 * HELD
     symmetric: ClassVar[bool] = False
     """Whether the rewards treat left and right alike. PPO then learns both sides from each step."""
@@ -110,7 +111,9 @@ class LeggedDefinition(RobotTask):
     @functools.cached_property
     def frequency(self) -> float:
         """Of the clock, in Hz."""
-        return self.clock_hz or round(min(2.5 * (0.3 / self.legs.length) ** 0.45, 4.0), 1)
+        return self.clock_hz or round(
+            min((2.5 if len(self.legs.feet) > 2 else 2.0) * (0.3 / self.legs.length) ** 0.45, 4.0), 1
+        )
 
     @property
     def graded(self) -> bool:  # type: ignore[override]
@@ -153,7 +156,11 @@ class LeggedDefinition(RobotTask):
         servos = self.machine.servos
         own = {"stance": self.machine.stance, "kp": servos.kp, "kd": servos.kd, "top_speed": self.speeds}
         effort = [float(one) if np.isfinite(one) else None for one in servos.effort]
-        return own | {"clock_hz": self.frequency, "height": self.legs.height, "effort": effort}
+        return {**super().onnx_metadata, **own} | {
+            "clock_hz": self.frequency,
+            "height": self.legs.height,
+            "effort": effort,
+        }
 
     def motion(self, sim: Simulation) -> Motion:
         """How the robot is moving now."""
@@ -195,7 +202,11 @@ class LeggedDefinition(RobotTask):
     def push(self, sim: Simulation, rows: Array) -> None:
         """Shove the base in some rows. With nothing to recover from, a gait can be exact and yet barely stable."""
         size = NUDGE + (PUSH - NUDGE) * self.randomize * sim.level[rows, None]
-        kicks = size * min(math.sqrt(self.legs.length / 0.2), 1.0) * sim.rng.uniform(-1, 1, (len(rows), 2))
+        kicks = (
+            size
+            * min(math.sqrt(self.legs.length / 0.2), len(self.legs.feet) / 4, 1.0)
+            * sim.rng.uniform(-1, 1, (len(rows), 2))
+        )
         sim.qvel[rows, self.layout.base_dof : self.layout.base_dof + 2] += kicks
 
     def _keep_score(self, sim: Simulation, motion: Motion) -> None:
@@ -257,7 +268,8 @@ class LeggedDefinition(RobotTask):
         return np.where(sums[:, 2:] > 0, sums[:, :2] / np.maximum(sums[:, 2:], 1), still)
 
     def success(self, sim: Simulation) -> Array:
-        allowed = ACCURATE * np.maximum([self.speeds[:2].max(), self.speeds[2]], 0.4)
+        tops = np.array([self.speeds[:2].max(), self.speeds[2]])
+        allowed = ACCURATE * np.where(tops > 0, tops, tops.max() or 1)
         return np.asarray((self._errors(sim) < allowed).all(axis=1) & ~self.motion(sim).has_fallen)
 
     def metrics(self, sim: Simulation) -> Mapping[str, Array]:

@@ -27,7 +27,10 @@ def simplify(spec: mujoco.MjSpec, robot: Robot) -> mujoco.MjSpec:
 
     A gait that is learned here carries over to the file's own physics, and comes several times sooner.
     """
-    own = {robot.model.geom(geom).name for geom in np.flatnonzero(robot.model.body_weldid[robot.model.geom_bodyid])}
+    assert robot.legs
+    model = robot.model
+    is_own = model.body_rootid[model.geom_bodyid] == model.body(robot.legs.base).id
+    own = {model.geom(geom).name for geom in np.flatnonzero(is_own)}
     for geom in spec.geoms:
         if geom.name in robot.sole_geoms:
             geom.contype, geom.conaffinity, geom.condim = 1, 0, 3

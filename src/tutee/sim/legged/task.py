@@ -50,7 +50,7 @@ class LeggedTask(LeggedDefinition):
     @functools.cached_property
     def _whole(self) -> Self:
         """The same task as it is scored, in the file's own physics."""
-        return dataclasses.replace(self, contacts="all", _is_judged=True)  # type: ignore[type-var]
+        return dataclasses.replace(self, contacts="all", _is_judged=True)
 
     def evaluate(self, learned: object, episodes: int, seed: int) -> Evaluation:
         return super(LeggedTask, self._whole).evaluate(learned, episodes, seed)

@@ -7,7 +7,7 @@ import mujoco
 import numpy as np
 
 from tutee.arrays import Array
-from tutee.robots.robot import SOLID
+from tutee.robots import SOLID
 
 PATCHES, CELLS = 4, 161
 """How many patches lie side by side along y, and the heights along each side of one."""

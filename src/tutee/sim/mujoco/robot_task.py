@@ -1,6 +1,7 @@
 """A MuJoCo task whose model is a robot's own file."""
 
 import functools
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -23,6 +24,7 @@ class RobotTask(MujocoTask):
     kd: tuple[float, ...] | None = setting(None, "the servos' damping: one, or one each (default: found)", low=0)
 
     keyframe = STANCE
+    robot_settings: ClassVar[tuple[str, ...]] = ("robot", "stance", "kp", "kd")
     robot_file: ClassVar[str | Path | None] = None
     """The robot to use without ``--robot``. A relative path starts at the task's own file."""
 
@@ -44,6 +46,10 @@ class RobotTask(MujocoTask):
 
     def model(self) -> Robot:
         return self.machine
+
+    @property
+    def onnx_metadata(self) -> Mapping[str, Any]:
+        return {"joints": self.machine.servos.names}
 
     def findings(self) -> str:
         return str(self.machine)

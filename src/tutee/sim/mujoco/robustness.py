@@ -18,7 +18,7 @@ VALUES, EPISODES = 7, 60
 def charts(variants: Mapping[str, Definition], learned: object) -> list[Chart]:
     """A chart for each parameter, with a line for each variant. Every value meets the same episodes."""
     # A task with long episodes evaluates few, and so does this.
-    drawn, episodes = [], min(EPISODES, next(iter(variants.values())).default_episodes // 2 + 1)
+    drawn, episodes = [], min(max(next(iter(variants.values())).default_episodes // 8, 16), EPISODES)
     for name, variation in next(iter(variants.values())).physics.items():
         values, lines = variation.wider(VALUES), []
         for label, single in variants.items():
