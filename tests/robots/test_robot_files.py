@@ -247,7 +247,7 @@ def test_a_robot_stands_on_what_is_below_it_and_an_arm_works_on_its_table():
 
 
 def test_an_arm_that_grazes_the_floor_is_raised():
-    path = variant("arm", ('name="upper_arm" pos="0 0 0.07"', 'name="upper_arm" pos="0 0 0.07" euler="0 0.8 0"'))
+    path = variant("arm", ('name="upper_arm" pos="0 0 0.07"', 'name="upper_arm" pos="0 0 0.07" euler="0 1.2 0"'))
     robot = Robot(path)
     assert robot.floor == 0 and np.abs(robot.stance).max() == 1
 

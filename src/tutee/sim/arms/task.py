@@ -27,7 +27,7 @@ JOINT_SPEED, HAND_SPEED = 2.0, 0.5
 LEAD = 2.0
 """How many full actions a target may run ahead of its joint, which a blocked arm would otherwise store up."""
 GOALS, SETTLING, SPREAD = 400, (0.8, 0.3, 0.3, 0.3, 0.3), 0.8
-"""How many reachable points are found, the spells in which each comes to rest in seconds, and how far its joints turn, in rad."""
+"""How many reachable points are found, the seconds in which they come to rest, and how far joints turn, in rad."""
 
 
 class ManipulatorTask(RobotTask):

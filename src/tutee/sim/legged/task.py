@@ -30,12 +30,13 @@ class LeggedTask(LeggedDefinition):
 
     @property
     def tuned(self) -> Tuned:
-        sizes = {"steps": 2_000_000, "environments": 128, "rollout": 16, "batch": 512, "epochs": 3, "history": 1}
-        shape = {"hidden": (128, 128), "activation": "relu", "learning_rate": None, "target_kl": 0.06}
+        ppo: dict[str, object] = {"steps": 2_000_000, "environments": 128, "rollout": 16, "batch": 512, "epochs": 3}
+        ppo |= {"hidden": (128, 128), "activation": "relu", "learning_rate": None, "target_kl": 0.06}
+        ppo |= {"exploration": 0.22, "final_exploration": 0.07}
+        # A step's effect on speed shows at once, so a short horizon learns soonest. A fall from two legs is slower.
+        ppo |= {"discount": 0.95, "trace_decay": 0.7}
         return {
-            "ppo": sizes
-            | shape
-            | {"discount": 0.95, "trace_decay": 0.7, "exploration": 0.22, "final_exploration": 0.07}
+            "ppo": ppo | ({"steps": 6_000_000, "discount": 0.98, "trace_decay": 0.9} if len(self.legs.feet) < 3 else {})
         }
 
     @property
