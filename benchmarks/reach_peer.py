@@ -62,7 +62,7 @@ class Batched(vec_env.VecEnv):
 def prefill(model, demos):
     """The buffer has a column for each environment, so the episodes are laid end to end and cut into columns."""
     rows = []
-    for seen, actions, rewards, terminated, _ in demos.episodes:
+    for seen, actions, rewards, terminated, *_ in demos.episodes:
         last = np.arange(len(actions)) == len(actions) - 1
         rows.append((seen[:-1], seen[1:], demos.spaces.actions.unit(actions), rewards, last, last & (not terminated)))
     fields = [np.concatenate(field) for field in zip(*rows, strict=True)]

@@ -42,4 +42,5 @@ from tutee.spaces.mirror import Mirror as Mirror
 from tutee.sweeps.comparison import Sweep as Sweep
 from tutee.sweeps.reporting import report as report
 from tutee.sweeps.sweeping import sweep as sweep
+from tutee.teaching.demonstrating import demonstrate as demonstrate
 from tutee.teaching.lessons import teach as teach

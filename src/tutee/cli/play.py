@@ -25,7 +25,7 @@ def run(arguments: Sequence[str]) -> None:
     seed = Options(seed=given.pop("seed", opened.record.seed)).seed
     policy, file = given.pop(OWN_POLICY, None), given.pop("video", None)
     write, task = video.writer(Path(file)) if file else None, opened.task(**given)
-    learned = prepared(task, policy, None, {})[1] if policy else opened.learned(task)
+    learned = prepared(task, policy, None, {})[1] if policy else opened.actor(task)
     if write:
         write(task.replay(learned, video.episodes, seed, video.width))
         print(f"Video: {Path(file)}")

@@ -109,7 +109,7 @@ class Lift(GraspTask):
     @property
     def tuned(self) -> Tuned:
         sac = {"steps": 20_000, "hidden": (64, 64), "learning_rate": 2e-3, "tracking": 0.04, "discount": 0.95}
-        return {"sac": sac | {"lookahead": 3, "demo_episodes": 100, "cloning": 1.0}}
+        return {"sac": sac | {"lookahead": 3, "demo_episodes": 100, "cloning": 1.0}, "flow": {"blur": 0.3}}
 
     @property
     def _middle(self) -> tuple[Array, Array]:
