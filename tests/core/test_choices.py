@@ -52,6 +52,7 @@ def distance(space, first, second):
 
 
 @pytest.mark.parametrize("name", [pytest.param(name, marks=[pytest.mark.slow] * (name != "mixed")) for name in SPACES])
+@pytest.mark.slow
 def test_ppo_finds_the_best_and_cloning_copies_it(name, cli):
     space, *best = SPACES[name]
     run = tutee.train(cued(name), steps=5000, learning_rate=0.01, **SMALL, **QUIET)

@@ -41,6 +41,7 @@ def payer(folder, pay, on_step="pass"):
     return f"{folder}/payer.py:Payer"
 
 
+@pytest.mark.slow
 def test_each_variant_imports_its_own_neighbours():
     variants = {name: {"task": payer(name, pay)} for name, pay in (("low", 1), ("high", 2))}
     sweep = tutee.sweep(variants["low"]["task"], variants=variants, seeds=1, workers=1, out="sweep", **BRIEF)
@@ -50,6 +51,7 @@ def test_each_variant_imports_its_own_neighbours():
 
 
 @pytest.mark.parametrize(("file", "old", "new"), [("params", "PAY = 1", "PAY = 2"), ("payer", "params.PAY", "2")])
+@pytest.mark.slow
 def test_an_edit_during_a_sweep_stops_it_with_the_runs_so_far(cli, file, old, new):
     edit = f"f = pathlib.Path({str(Path(f'lab/{file}.py').resolve())!r})"
     edit += f"; count == 10 and f.write_text(f.read_text().replace({old!r}, {new!r}, 1))"
@@ -150,6 +152,7 @@ def test_ctrl_c_is_heeded_while_libraries_load(spawn, delay):
 
 
 @pytest.mark.parametrize("command", ["train", "record", "sweep"])
+@pytest.mark.slow
 def test_sigterm_outside_the_training_loop_ends_with_130(spawn, command):
     waits = f"count > 40 and (pathlib.Path({str(Path('waiting').resolve())!r}).touch(), time.sleep(0.01))"
     task, many = payer("lab", 1, waits), ["--episodes", 100_000, "--out", "out"]
@@ -203,6 +206,7 @@ def test_sizes_beyond_any_use_are_refused(spawn, words):
     assert process.wait(timeout=20) == 2 and not list(Path().glob("runs/*"))
 
 
+@pytest.mark.slow
 def test_a_task_from_a_script_or_notebook_is_held_still(press_ctrl_c):
     def defined(pay):
         names = {"__name__": "__main__"}

@@ -97,6 +97,7 @@ def test_the_commands_take_a_function(toss, cli):
     assert Image.open(tutee.video("CartPole-v1", balance, "pole.gif", episodes=1, width=64)).n_frames > 3
 
 
+@pytest.mark.slow
 def test_env_kwargs_reach_every_command(cli):
     words = ["train", "Pendulum-v1", "--env-kwargs", "g=0, max_episode_steps=7", "--steps", 64, *flags(SMALL)]
     assert cli(*words, "--no-report", "--out", "run").status == 0

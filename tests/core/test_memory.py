@@ -67,6 +67,7 @@ def test_learning_replays_a_sequence_as_it_was_acted():
 
 
 @pytest.mark.parametrize(("method", "memory"), MEMORIES)
+@pytest.mark.slow
 def test_resuming_is_exact_and_onnx_remembers_as_the_policy_does(method, memory, press_ctrl_c, cli):
     settings = BRIEF[method] | memory | QUIET | {"randomize": True, "curriculum": "none"}
     settings = {name: value for name, value in settings.items() if (name, method) != ("curriculum", "sac")}

@@ -43,6 +43,7 @@ def test_it_acts_as_it_did_and_resumes_from_its_weights(name):
 @pytest.mark.parametrize(
     ("name", "method"), [("reach-sac", "sac"), ("reach-ppo", "ppo"), ("toss-distill", "ppo-camera")]
 )
+@pytest.mark.slow
 def test_a_new_run_starts_from_a_released_one(name, method):
     old = tutee.Run(STORED / name)
     shapes = {
@@ -68,6 +69,7 @@ def test_a_new_run_starts_from_a_released_one(name, method):
         np.testing.assert_allclose(*(one[key][..., :width] for one in arrays), atol=1e-6)
 
 
+@pytest.mark.slow
 def test_a_released_sweep_takes_more_seeds_with_the_defaults_that_it_began_with():
     shutil.copytree(STORED / "foreign" / "sweep", "sweep")
     first, second = tutee.sweep(

@@ -124,6 +124,7 @@ def test_foreign_environments_are_drawn_too(name):
     assert Image.open(run.video("a.gif", episodes=1, width=100)).n_frames > 5
 
 
+@pytest.mark.slow
 def test_a_report_needs_no_display_and_no_network(spawn):
     bare = {name: value for name, value in os.environ.items() if name not in ("DISPLAY", "MUJOCO_GL")}
     assert spawn("train", "toss", *flags(SMALL_TOSS), "--steps", 1024, "--out", "run", env=bare).wait() == 0

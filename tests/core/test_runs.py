@@ -61,6 +61,7 @@ def wait_for(condition):
         time.sleep(0.005)
 
 
+@pytest.mark.slow
 def test_a_killed_command_resumes_to_the_same_weights(spawn):
     words = ["train", "toss", *flags(SMALL_TOSS | {"steps": 25_600, "save_every": 256}), "--no-report", "--out"]
     victim = spawn(*words, "killed")

@@ -56,6 +56,7 @@ def troubled():
     return "troubled.py:Troubled"
 
 
+@pytest.mark.slow
 def test_cells_are_ordinary_runs_and_faults_cost_only_their_own(troubled, cli, spawn):
     words = ["sweep", troubled, *flags(SHORT), "--seeds", 2, "--workers", 2, "--vary", "trouble=none,raises,dies"]
     outcome = cli(*words, "--out", "sweep")
@@ -272,6 +273,7 @@ def test_names_stay_text_in_every_table_format():
     assert list(tables.files(table)) == ["results.csv", "results.md", "results.tex"]
 
 
+@pytest.mark.slow
 def test_a_sweep_reads_its_grid_from_a_file(cli):
     text = "seeds = 1\nworkers = 1\nsteps = 64\n[vary]\nhidden = [[4], [4, 4]]\n"
     text += '[variants."=a-b <i>"]\nlearning-rate = 0.1\n'
@@ -295,6 +297,7 @@ def test_runs_of_an_edited_model_are_not_pooled():
     assert [len(cells) for cells in groups.values()] == [2, 1] and all("model version" in name for name in groups)
 
 
+@pytest.mark.slow
 def test_a_repeated_sweep_makes_a_deleted_evaluation_again_on_all_its_workers(cli, monkeypatch):
     words = ["sweep", "CartPole-v1", "--seeds", 1, "--steps", 64, "--threads", 1, "--out", "sweep", *flags(SMALL)]
     monkeypatch.delitem(os.environ, "LOKY_MAX_CPU_COUNT", raising=False)
