@@ -47,7 +47,8 @@ def judge(robot: str, policy: Path, mass: float = 1.0, troubled: bool = False) -
         falls += int(is_down)
         errors.append(np.reshape(speeds[50:], (6, 25, 3)).mean(axis=1) - command)
     ahead, aside, turning = np.concatenate(errors).T
-    return {"falls": falls, "m/s": round(np.hypot(ahead, aside).mean(), 3), "rad/s": round(np.abs(turning).mean(), 3)}
+    means = {"m/s": np.hypot(ahead, aside).mean(), "rad/s": np.abs(turning).mean()}
+    return {"falls": falls} | {unit: round(float(error), 3) for unit, error in means.items()}
 
 
 if __name__ == "__main__":

@@ -95,7 +95,8 @@ class SACTrainer(Trainer[State]):
         if not self.actions.is_continuous:
             raise InputError(f"SAC needs continuous actions, and this task has {self.actions}. Use --method ppo or bc.")
         reward = None if settings.hindsight == 0 else goal_reward(environment, is_required=bool(settings.hindsight))
-        self.settings = settled = settings.settled(bool(self.demos), has_goals=reward is not None)
+        horizon = getattr(environment.attribute("spec"), "max_episode_steps", None) if reward else None
+        self.settings = settled = settings.settled(bool(self.demos), reward is not None, horizon)
         if reward and settled.lookahead > 1:
             raise InputError("Hindsight replays single steps. Give --lookahead 1, or --hindsight 0.")
         self._hindsight = reward and Hindsight(self._readers, reward, settled.hindsight)

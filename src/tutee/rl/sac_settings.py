@@ -39,9 +39,15 @@ class SACSettings(DemonstrationSettings, PolicyMethod):
     delay: int | None = setting(
         None, "critic updates for each actor update (3; 2)", low=1, high=100, alias="policy_delay"
     )
-    batch: int = setting(128, "minibatch size", low=2, alias="batch_size")
+    batch: int | None = setting(None, "minibatch size (128; with hindsight, 256)", low=2, alias="batch_size")
     learning_rate: float | None = setting(None, "Adam's first step size (0.003, falling; 0.002)", above=0, alias="lr")
-    discount: float = setting(0.99, "γ, the weight of the next step's value", low=0, high=1, alias="gamma")
+    discount: float | None = setting(
+        None,
+        "γ, the weight of the next step's value (0.99; with hindsight, less for short episodes)",
+        low=0,
+        high=1,
+        alias="gamma",
+    )
     tracking: float | None = setting(
         None, "τ, how far target networks move at each update (0.02)", above=0, high=1, alias="tau"
     )
@@ -90,7 +96,7 @@ class SACSettings(DemonstrationSettings, PolicyMethod):
     def check(self) -> None:
         super().check()
         rows = max(self.environments or 1, ROUND)
-        drawn = max(rows * (self.updates or 1), self.delay or 3) * self.batch
+        drawn = max(rows * (self.updates or 1), self.delay or 3) * (self.batch or 256)
         if drawn > LARGEST_ROUND:
             raise InputError(
                 f"A round of {rows:,} steps would draw {drawn:,.0f} rows; the limit is {LARGEST_ROUND:,}. "
@@ -108,16 +114,20 @@ class SACSettings(DemonstrationSettings, PolicyMethod):
     def _needs_targets(self) -> bool:
         return self.tracking is not None or self.value_network or self.activation == "tanh"
 
-    def settled(self, demonstrated: bool, has_goals: bool) -> Any:
+    def settled(self, demonstrated: bool, has_goals: bool, horizon: int | None = None) -> Any:
         """With its open defaults chosen, but for those that follow the data.
 
         Demonstrations suggest a sparse reward, which a bonus for entropy would drown.
         """
         critics = self.critics or ("targets" if demonstrated or self._needs_targets else "crossq")
         usual: dict[str, Any] = USUAL[critics] | {"critics": critics, "entropy_backup": not demonstrated}
+        usual |= {"batch": 128, "discount": 0.99}
         usual["temperature"] = 0.2 if critics == "targets" and not demonstrated else 0.01
         usual["hindsight"] = 0.8 * has_goals
         if has_goals and self.hindsight != 0:
             # The steps that followed were aimed at another goal, so they say little about the new one.
             usual["lookahead"] = 1
+            # Hindsight learns only from what the robot happens to move, so it must go on exploring widely.
+            usual |= {"entropy_target": 0.3, "batch": 256, "updates": 0.3} if critics == "crossq" else {}
+            usual["discount"] = min(max(1 - 2.5 / (horizon or 250), 0.9), 0.99)
         return self.replace({name: value for name, value in usual.items() if getattr(self, name) is None})
