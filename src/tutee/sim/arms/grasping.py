@@ -51,23 +51,16 @@ class GraspTask(ManipulatorTask):
         return np.append(0.6 * super().hand_steps, self.period * JOINT_SPEED)
 
     def specification(self, pictures: bool = False) -> mujoco.MjSpec:
-        spec, grasp, model, gripper = (
-            super().specification(pictures),
-            self.grasp,
-            self.machine.model,
-            self.machine.gripper,
-        )
+        spec, grasp = super().specification(pictures), self.grasp
+        model, gripper = self.machine.model, self.machine.gripper
         assert gripper
         first = model.jnt_bodyid[self.arm.joints[0]]
         # The link that carries the first joint is part of the arm, unless that is the world.
         bodies = subtree(model, model.body_parentid[first] or first)
         own = {model.geom(geom).name for geom in np.flatnonzero(np.isin(model.geom_bodyid, bodies))}
-        for geom in spec.geoms:
-            if geom.name in own:
-                geom.contype, geom.conaffinity = (
-                    int(bool(geom.contype or geom.conaffinity) and geom.name not in grasp.hidden),
-                    0,
-                )
+        for geom in [one for one in spec.geoms if one.name in own]:
+            is_solid = (geom.contype or geom.conaffinity) and geom.name not in grasp.hidden
+            geom.contype, geom.conaffinity = int(bool(is_solid)), 0
         for pad in grasp.pads:
             shape = {"type": mujoco.mjtGeom.mjGEOM_BOX, "size": pad.size, "pos": pad.position, "quat": pad.quaternion}
             spec.body(pad.body).add_geom(
@@ -90,7 +83,7 @@ class GraspTask(ManipulatorTask):
 
     def reset(self, sim: Simulation, rows: Array) -> None:
         """Put the open hand above the middle of the region."""
-        entries, places, _, _ = self._joints
+        entries, places = self._joints.entries, self._joints.places
         sim.qpos[rows, : len(self.grasp.home)] = self.grasp.home
         sim.qpos[np.ix_(rows, places)] += sim.rng.uniform(-0.03, 0.03, (len(rows), len(places)))
         sim.ctrl[np.ix_(rows, entries)] = sim.qpos[np.ix_(rows, places)]

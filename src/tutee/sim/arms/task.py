@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Mapping
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import mujoco
 import numpy as np
@@ -28,6 +28,18 @@ LEAD = 2.0
 """How many full actions a target may run ahead of its joint, which a blocked arm would otherwise store up."""
 GOALS, SETTLING, SPREAD = 400, (0.8, 0.3, 0.3, 0.3, 0.3), 0.8
 """How many reachable points are found, the seconds in which they come to rest, and how far joints turn, in rad."""
+
+
+class ArmJoints(NamedTuple):
+    """The servos that move a tip: their ``entries`` in ``ctrl``, ``places`` in ``qpos`` and ``dofs`` in ``qvel``, the
+    ends of their targets, and the ``steps`` by which a full action moves those."""
+
+    entries: Array
+    places: Array
+    dofs: Array
+    low: Array
+    high: Array
+    steps: Array
 
 
 class ManipulatorTask(RobotTask):
@@ -68,22 +80,14 @@ class ManipulatorTask(RobotTask):
         return np.flatnonzero(own & along if along.sum() == len(self.arm.joints) else own)
 
     @functools.cached_property
-    def _joints(self) -> tuple[Array, Array, Array, Array]:
-        """For those servos: their places in ``ctrl``, ``qpos`` and ``qvel``, and their ranges."""
+    def _joints(self) -> ArmJoints:
         model, servos = self.machine.model, self.machine.servos
         joints, entries = servos.joints[self.moved], model.actuator_ctrladr[servos.actuators[self.moved]]
-        ranges = np.where(
-            model.actuator_ctrllimited[entries], model.actuator_ctrlrange[entries].T, limits(model, joints)
-        )
-        return entries, model.jnt_qposadr[joints], model.jnt_dofadr[joints], ranges
-
-    @functools.cached_property
-    def joint_steps(self) -> Array:
-        """How far a full action moves each joint's target."""
-        is_hinge = self.machine.model.jnt_type[self.machine.servos.joints[self.moved]] == int(
-            mujoco.mjtJoint.mjJNT_HINGE
-        )
-        return self.period * np.where(is_hinge, JOINT_SPEED, HAND_SPEED * self.arm.reach)
+        own, is_limited = model.actuator_ctrlrange[entries].T, model.actuator_ctrllimited[entries]
+        low, high = np.where(is_limited, own, limits(model, joints))
+        is_hinge = model.jnt_type[joints] == int(mujoco.mjtJoint.mjJNT_HINGE)
+        steps = self.period * np.where(is_hinge, JOINT_SPEED, HAND_SPEED * self.arm.reach)
+        return ArmJoints(entries, model.jnt_qposadr[joints], model.jnt_dofadr[joints], low, high, steps)
 
     @property
     def hand_steps(self) -> Array:
@@ -121,8 +125,9 @@ class ManipulatorTask(RobotTask):
             raise InputError(f"--control {self.control} needs a position servo on each joint. Use --control joint.")
         if self.control == "hand":
             return Actions.box(-self.hand_steps, self.hand_steps, ("x", "y", "z"), ("m",) * 3)
-        ranges = self._joints[3] if self.control == "joint" else (-self.joint_steps, self.joint_steps)
-        return Actions.box(ranges[0], ranges[1], tuple(names))
+        own = self._joints
+        low, high = (own.low, own.high) if self.control == "joint" else (-own.steps, own.steps)
+        return Actions.box(low, high, tuple(names))
 
     def advance(self, sim: Simulation, action: Array) -> None:
         self.command(sim, action)
@@ -130,14 +135,12 @@ class ManipulatorTask(RobotTask):
 
     def command(self, sim: Simulation, action: Array) -> None:
         """Set the actuators' inputs from an action of the arm."""
-        entries, places, _, (low, high) = self._joints
+        entries, places, _, low, high, steps = self._joints
         if self.control == "joint":
             sim.ctrl[:, entries if len(entries) else slice(None)] = action
             return
         change = self.joint_changes(sim, action) if self.control == "hand" else action
-        ahead = np.clip(
-            sim.ctrl[:, entries] + change - sim.qpos[:, places], -LEAD * self.joint_steps, LEAD * self.joint_steps
-        )
+        ahead = np.clip(sim.ctrl[:, entries] + change - sim.qpos[:, places], -LEAD * steps, LEAD * steps)
         sim.ctrl[:, entries] = np.clip(sim.qpos[:, places] + ahead, low, high)
 
     def action_for(self, sim: Simulation, motion: Array) -> Array:
@@ -145,13 +148,13 @@ class ManipulatorTask(RobotTask):
         if self.control == "hand":
             return motion
         change = self.joint_changes(sim, motion)
-        return change if self.control == "relative" else np.asarray(sim.ctrl[:, self._joints[0]] + change)
+        return change if self.control == "relative" else np.asarray(sim.ctrl[:, self._joints.entries] + change)
 
     def joint_changes(self, sim: Simulation, motion: Array) -> Array:
         """The changes of the joints' targets that move the hand so, within their speeds."""
         jacobian, wanted = self._hand_problem(sim, motion)
-        change = damped_least_squares(jacobian[:, :, self._joints[2]], wanted, 0.02 * self.arm.reach)
-        return np.asarray(change / np.maximum(np.abs(change / self.joint_steps).max(axis=1, keepdims=True), 1))
+        change = damped_least_squares(jacobian[:, :, self._joints.dofs], wanted, 0.02 * self.arm.reach)
+        return np.asarray(change / np.maximum(np.abs(change / self._joints.steps).max(axis=1, keepdims=True), 1))
 
     def _hand_problem(self, sim: Simulation, motion: Array) -> tuple[Array, Array]:
         """The Jacobian and the motion that is wanted, in metres."""
@@ -167,7 +170,7 @@ class ManipulatorTask(RobotTask):
 
     def arm_state(self, sim: Simulation) -> Mapping[str, Array]:
         """The parts that an arm senses: its joints' ``angles`` and ``rates``, and how far each target ``leads``."""
-        (entries, places, _, _), model = self._joints, sim.model
+        (entries, places, *_), model = self._joints, sim.model
         joints = np.union1d(self.arm.joints, self.machine.servos.joints[self.moved])
         state = {"angles": sim.qpos[:, model.jnt_qposadr[joints]], "rates": sim.qvel[:, model.jnt_dofadr[joints]]}
         return state | ({"leads": sim.ctrl[:, entries] - sim.qpos[:, places]} if len(entries) else {})
@@ -179,12 +182,12 @@ class ManipulatorTask(RobotTask):
         They are found by simulation, so they respect linkages, collisions and weak motors.
         """
         model, rng = self.compiled, np.random.default_rng(0)
-        sim, (entries, _, _, ranges) = Simulation(model, GOALS, 0, {}, self.specification), self._joints
+        sim, (entries, _, _, low, high, steps) = Simulation(model, GOALS, 0, {}, self.specification), self._joints
         sim.reset(None, model.key(self.keyframe).id)
         start = self.tip_position(sim)[0].copy()
         if len(entries):
-            wander = SPREAD * self.joint_steps / (self.period * JOINT_SPEED) * rng.uniform(-1, 1, (GOALS, len(entries)))
-            sim.ctrl[:, entries] = np.clip(sim.ctrl[:, entries] + wander, *ranges)
+            wander = SPREAD * steps / (self.period * JOINT_SPEED) * rng.uniform(-1, 1, (GOALS, len(entries)))
+            sim.ctrl[:, entries] = np.clip(sim.ctrl[:, entries] + wander, low, high)
         else:
             sim.ctrl[:] = actuators.limits(model).sample(rng, GOALS, 0.6)
         for seconds in SETTLING:

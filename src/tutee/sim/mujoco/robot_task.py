@@ -39,10 +39,10 @@ class RobotTask(MujocoTask):
         if self.robot is None and self.robot_file is None:
             raise InputError(f"{type(self).__name__} has no robot. Give a URDF or an MJCF with --robot.")
         path = Path(self.robot) if self.robot else beside_task(type(self), "robot_file") / str(self.robot_file)
-        robot = _read(path.absolute(), **self.robot_choices)
-        if not robot.is_current:
+        read = functools.partial(_read, path.absolute(), **self.robot_choices)
+        if not read().is_current:
             _read.cache_clear()
-        return _read(path.absolute(), **self.robot_choices)
+        return read()
 
     def model(self) -> Robot:
         return self.machine
