@@ -30,7 +30,8 @@ class Crane(tutee.MujocoTask):
         return np.abs(sim.site("hook").xpos[:, 0] - sim.memory["goal"])
 
     def rewards(self, sim, action):
-        return {"miss": -self.miss(sim), "sway": -0.1 * np.abs(sim.qvel[:, 1])}
+        # The logarithm keeps the last centimetres worth the effort.
+        return {"miss": -0.2 * np.log1p(self.miss(sim) / 0.03), "sway": -0.2 * np.abs(sim.qvel[:, 1])}
 
     def success(self, sim):
         return (self.miss(sim) < 0.03) & (np.abs(sim.qvel[:, 1]) < 0.1)
