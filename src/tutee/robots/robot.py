@@ -13,11 +13,12 @@ from tutee.arrays import Array
 from tutee.errors import InputError, unknown
 from tutee.robots import arm, floor, gains, gripper, legs, servos, symmetry
 from tutee.robots.arm import Manipulator
-from tutee.robots.files import compile_spec, read, without_pictures
+from tutee.robots.files import read
 from tutee.robots.findings import described
 from tutee.robots.gripper import Gripper
 from tutee.robots.kinematics import chain, into, out_of, posed, subtree
 from tutee.robots.legs import Leg, Legs
+from tutee.robots.specs import compile_spec, without_pictures
 from tutee.robots.stance import chosen, for_each, neutral
 
 TIP, STANCE = "tutee tip", "tutee stance"

@@ -16,7 +16,7 @@ import numpy as np
 from tutee.arrays import Array
 from tutee.errors import InputError
 from tutee.render.shapes import Mesh, simplified
-from tutee.robots.files import Description, parsed
+from tutee.robots.specs import Description, parsed
 
 _ENTRIES = (("ixx", "ixy", "ixz"), ("ixy", "iyy", "iyz"), ("ixz", "iyz", "izz"))
 MANY, CELLS = 10_000, 150

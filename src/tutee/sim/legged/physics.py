@@ -5,7 +5,7 @@ import numpy as np
 
 from tutee.arrays import Array
 from tutee.robots import Robot
-from tutee.robots.files import without_pictures
+from tutee.robots.specs import without_pictures
 from tutee.sim.mujoco.simulation import Simulation
 
 FRICTION = 0.6, 1.2

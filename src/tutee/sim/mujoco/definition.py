@@ -15,7 +15,7 @@ from tutee.render.scene import Scene
 from tutee.render.view import View
 from tutee.robots import Robot
 from tutee.robots.arm import robot_joints
-from tutee.robots.files import compile_spec, without_pictures
+from tutee.robots.specs import compile_spec, without_pictures
 from tutee.settings import setting
 from tutee.sim.control import ControlTask
 from tutee.sim.mujoco import actuators

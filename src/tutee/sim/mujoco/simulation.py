@@ -16,7 +16,7 @@ from tutee.arrays import Array
 from tutee.errors import InputError, RunError
 from tutee.render.batch import Batch, SimulationError
 from tutee.robots import Robot
-from tutee.robots.files import compile_spec, parsed
+from tutee.robots.specs import compile_spec, parsed
 from tutee.sim.mujoco.callbacks import unprofiled
 
 _MAIN_FIELDS = """opt.timestep opt.gravity body_parentid body_pos body_mass jnt_type jnt_axis jnt_range dof_damping
