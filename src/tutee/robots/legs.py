@@ -165,7 +165,8 @@ def _bent(model: mujoco.MjModel, data: mujoco.MjData, leg: Leg, target: Array, i
     margin = 0.02 * np.minimum(high - low, np.pi)
     starts = (np.clip(own + amount * zigzag, low + 2 * margin, high - 2 * margin) for amount in (-1.5, -0.5, 0.5, 1.5))
     tried = [least_squares(errors, start, bounds=(low + margin, high - margin)) for start in starts]
-    return np.asarray(min(tried, key=lambda one: one.cost).x)
+    # Rounded, so that the solver's last digits do not reach the policy's action limits.
+    return np.asarray(min(tried, key=lambda one: one.cost).x.round(3))
 
 
 def soles(model: mujoco.MjModel, data: mujoco.MjData, legs: Sequence[Leg]) -> tuple[Array, list[list[int]]]:

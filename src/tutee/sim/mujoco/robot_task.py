@@ -1,6 +1,7 @@
 """A MuJoCo task whose model is a robot's own file."""
 
 import functools
+import hashlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar
@@ -50,6 +51,12 @@ class RobotTask(MujocoTask):
     @property
     def onnx_metadata(self) -> Mapping[str, Any]:
         return {"joints": self.machine.servos.names}
+
+    def fingerprints(self) -> Mapping[str, str]:
+        # The compiled model holds what solvers found, whose last digits differ between machines and libraries.
+        files = set(self.assets())
+        digests = sorted(hashlib.sha256(file.read_bytes()).digest() for file in files if file.exists())
+        return {"model": hashlib.sha256(b"".join(digests)).hexdigest()}
 
     def findings(self) -> str:
         return str(self.machine)
