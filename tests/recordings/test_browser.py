@@ -8,12 +8,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from toys import chromium
 
 import tutee
 from tutee.render.camera import Camera
 from tutee.tasks.lift import Lift
 
-FLAGS = "--disable-background-networking --disable-component-update --disable-sync --disable-quic --no-first-run"
 # The browser draws in software, so the window is small.
 WIDTH, HEIGHT = 760, 260
 
@@ -98,7 +98,7 @@ def test_a_mouse_takes_over_from_a_policy_and_lifts_the_cube(monkeypatch):
     def visit():
         until(is_listening)
         with sync_playwright() as playwright:
-            browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=FLAGS.split())
+            browser = chromium(playwright)
             page = browser.new_page(viewport={"width": WIDTH, "height": HEIGHT})
             page.goto(f"http://127.0.0.1:{port}")
             visitor, arm = Visitor(page, benches[0]), benches[0]._arm
