@@ -32,8 +32,7 @@ def stop_on_signals() -> None:
     def stop(number: int, frame: FrameType | None) -> None:
         is_insistent = number == signal.SIGINT and was_stopped.is_set()
         was_stopped.set()
-        # A library that is interrupted while it is imported may swallow the exception, or crash.
-        if not is_insistent and _is_importing(frame):
+        if not is_insistent and _must_finish(frame):
             later()
         # A scheduler may send its signal twice, and the second must not cut the tidying up short.
         elif is_insistent or not isinstance(sys.exception(), KeyboardInterrupt):
@@ -50,10 +49,17 @@ def stop_on_signals() -> None:
             signal.signal(number, stop)
 
 
-def _is_importing(frame: FrameType | None) -> bool:
-    while frame and "importlib._bootstrap" not in frame.f_code.co_filename:
+def _must_finish(frame: FrameType | None) -> bool:
+    """Whether a library is being imported, or a thread started.
+
+    An interrupted import may swallow the exception, or crash. An interrupted start leaves a thread that its owner
+    never stops, such as the minute's timer with which JAX looks for a TPU, and the exit would wait for it.
+    """
+    while frame:
+        if "importlib._bootstrap" in frame.f_code.co_filename or frame.f_code is threading.Thread.start.__code__:
+            return True
         frame = frame.f_back
-    return frame is not None
+    return False
 
 
 def ignore_signals() -> None:

@@ -140,7 +140,7 @@ def heeds_signals(process):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
-@pytest.mark.parametrize("delay", [0, 0.3, *(pytest.param(x / 21, marks=pytest.mark.slow) for x in range(1, 19))])
+@pytest.mark.parametrize("delay", [0, 0.3, *(pytest.param(x / 7, marks=pytest.mark.slow) for x in range(1, 13))])
 def test_ctrl_c_is_heeded_while_libraries_load(spawn, delay):
     process = spawn("train", "toss", "--steps", 10**8)
     while not heeds_signals(process):
@@ -149,6 +149,32 @@ def test_ctrl_c_is_heeded_while_libraries_load(spawn, delay):
     time.sleep(delay)
     process.send_signal(signal.SIGINT)
     assert "Traceback" not in process.communicate(timeout=60)[1] and process.returncode == 130
+
+
+STARTS_A_TIMER = """
+import signal, sys, threading, time
+from tutee import process
+
+def press_ctrl_c(frame, event, _):
+    if frame.f_code.co_name == "wait":
+        sys.setprofile(None)
+        signal.raise_signal(signal.SIGINT)
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+process.stop_on_signals()
+timer = threading.Timer(600, print)
+sys.setprofile(press_ctrl_c)
+timer.start()
+try:
+    time.sleep(600)
+except KeyboardInterrupt:
+    timer.cancel()
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="a process cannot signal itself gently")
+def test_ctrl_c_waits_until_a_thread_has_started_so_that_its_owner_can_stop_it():
+    assert subprocess.run([sys.executable, "-c", STARTS_A_TIMER], timeout=30, check=False).returncode == 0
 
 
 @pytest.mark.parametrize("command", ["train", "record", "sweep"])
