@@ -41,6 +41,7 @@ def payer(folder, pay, on_step="pass"):
     return f"{folder}/payer.py:Payer"
 
 
+@pytest.mark.slow
 def test_each_variant_imports_its_own_neighbours():
     variants = {name: {"task": payer(name, pay)} for name, pay in (("low", 1), ("high", 2))}
     sweep = tutee.sweep(variants["low"]["task"], variants=variants, seeds=1, workers=1, out="sweep", **BRIEF)
@@ -50,6 +51,7 @@ def test_each_variant_imports_its_own_neighbours():
 
 
 @pytest.mark.parametrize(("file", "old", "new"), [("params", "PAY = 1", "PAY = 2"), ("payer", "params.PAY", "2")])
+@pytest.mark.slow
 def test_an_edit_during_a_sweep_stops_it_with_the_runs_so_far(cli, file, old, new):
     edit = f"f = pathlib.Path({str(Path(f'lab/{file}.py').resolve())!r})"
     edit += f"; count == 10 and f.write_text(f.read_text().replace({old!r}, {new!r}, 1))"
@@ -138,7 +140,7 @@ def heeds_signals(process):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
-@pytest.mark.parametrize("delay", [0, 0.3, *(pytest.param(x / 21, marks=pytest.mark.slow) for x in range(1, 19))])
+@pytest.mark.parametrize("delay", [0, 0.3, *(pytest.param(x / 7, marks=pytest.mark.slow) for x in range(1, 13))])
 def test_ctrl_c_is_heeded_while_libraries_load(spawn, delay):
     process = spawn("train", "toss", "--steps", 10**8)
     while not heeds_signals(process):
@@ -149,7 +151,34 @@ def test_ctrl_c_is_heeded_while_libraries_load(spawn, delay):
     assert "Traceback" not in process.communicate(timeout=60)[1] and process.returncode == 130
 
 
+STARTS_A_TIMER = """
+import signal, sys, threading, time
+from tutee import process
+
+def press_ctrl_c(frame, event, _):
+    if frame.f_code.co_name == "wait":
+        sys.setprofile(None)
+        signal.raise_signal(signal.SIGINT)
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+process.stop_on_signals()
+timer = threading.Timer(600, print)
+sys.setprofile(press_ctrl_c)
+timer.start()
+try:
+    time.sleep(600)
+except KeyboardInterrupt:
+    timer.cancel()
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="a process cannot signal itself gently")
+def test_ctrl_c_waits_until_a_thread_has_started_so_that_its_owner_can_stop_it():
+    assert subprocess.run([sys.executable, "-c", STARTS_A_TIMER], timeout=30, check=False).returncode == 0
+
+
 @pytest.mark.parametrize("command", ["train", "record", "sweep"])
+@pytest.mark.slow
 def test_sigterm_outside_the_training_loop_ends_with_130(spawn, command):
     waits = f"count > 40 and (pathlib.Path({str(Path('waiting').resolve())!r}).touch(), time.sleep(0.01))"
     task, many = payer("lab", 1, waits), ["--episodes", 100_000, "--out", "out"]
@@ -203,6 +232,7 @@ def test_sizes_beyond_any_use_are_refused(spawn, words):
     assert process.wait(timeout=20) == 2 and not list(Path().glob("runs/*"))
 
 
+@pytest.mark.slow
 def test_a_task_from_a_script_or_notebook_is_held_still(press_ctrl_c):
     def defined(pay):
         names = {"__name__": "__main__"}

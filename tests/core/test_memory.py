@@ -67,6 +67,7 @@ def test_learning_replays_a_sequence_as_it_was_acted():
 
 
 @pytest.mark.parametrize(("method", "memory"), MEMORIES)
+@pytest.mark.slow
 def test_resuming_is_exact_and_onnx_remembers_as_the_policy_does(method, memory, press_ctrl_c, cli):
     settings = BRIEF[method] | memory | QUIET | {"randomize": True, "curriculum": "none"}
     settings = {name: value for name, value in settings.items() if (name, method) != ("curriculum", "sac")}
@@ -108,7 +109,7 @@ def test_cloning_with_a_history_learns_what_one_step_cannot_show():
     walks = np.cumsum(rng.uniform(-1, 1, (40, 30, 1)), axis=1)
     logs = [{"observations": walk, "actions": np.diff(walk, axis=0, prepend=walk[:1])} for walk in walks]
     errors = [
-        tutee.train("logs", data=logs, history=n, steps=500, hidden=(32,), **QUIET)
+        tutee.train("logs", "bc", data=logs, history=n, steps=500, hidden=(32,), **QUIET)
         .evaluation.metrics["held-out error"]
         .mean
         for n in (1, 2)

@@ -61,6 +61,7 @@ def wait_for(condition):
         time.sleep(0.005)
 
 
+@pytest.mark.slow
 def test_a_killed_command_resumes_to_the_same_weights(spawn):
     words = ["train", "toss", *flags(SMALL_TOSS | {"steps": 25_600, "save_every": 256}), "--no-report", "--out"]
     victim = spawn(*words, "killed")
@@ -260,7 +261,7 @@ def test_nothing_is_overwritten_and_a_second_writer_is_refused(toss, cli):
 
 @pytest.mark.parametrize(
     ("file", "old", "new", "what"),
-    [("reach.py", "0.001", "0.002", "task file"), ("robot/meshes/link.obj", "250", "260", "model")],
+    [("reach.py", "horizon = 50", "horizon = 51", "task file"), ("robot/meshes/link.obj", "250", "260", "model")],
 )
 def test_resume_refuses_a_changed_task(robot, cli, press_ctrl_c, file, old, new, what):
     press_ctrl_c(64)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tutee.arrays import Array
+from tutee.data.episodes import FIELDS
 from tutee.errors import InputError
 
 Fields = dict[str, Any]
@@ -22,12 +23,13 @@ NAMES = {
     "episode_starts": ("episode_start", "is_first", "first", "firsts", "starts", "resets", "reset"),
     "episode_index": ("episode_id", "episode_ids", "episode_idx", "episode", "episodes", "traj_id", "trajectory_id"),
     "frame_index": ("step_index", "step_id", "step", "steps", "timestep", "timesteps", "timestamp", "timestamps"),
+    "interventions": ("intervention", "is_intervention", "intervened"),
     "episode_ends": (),
     "episode_lengths": ("lengths", "traj_lengths", "ep_lengths", "ep_lens"),
     "mask": ("masks", "valid"),
 }
 """Each field's name here, with those that D4RL, RLDS, LeRobot, Stable-Baselines and others give it."""
-_SPELLINGS = {spelling: name for name, others in NAMES.items() for spelling in (name, *others)}
+SPELLINGS = {spelling: name for name, others in NAMES.items() for spelling in (name, *others)}
 LONGEST_AMBIGUOUS = 16
 """A second axis that is longer than this, in both observations and actions, can only be time."""
 
@@ -49,7 +51,7 @@ def episodes_of(given: Mapping[str, Any], rank: int | None) -> tuple[list[Fields
         return [one | {"actions": _each(operator.itemgetter(index), cut)} for index, one in enumerate(episodes)], unread
     stack = _unstacked(fields) if _is_stacked(fields, rank) else [fields]
     # In flat arrays, a mask is one minus a termination or a critic's weight: nothing that marks padding.
-    unread += [name for name in given if _SPELLINGS.get(str(name).lower()) == "mask" and stack[0] is fields]
+    unread += [name for name in given if SPELLINGS.get(str(name).lower()) == "mask" and stack[0] is fields]
     return [episode for one in stack for episode in _cut(one)], unread
 
 
@@ -61,9 +63,9 @@ def _renamed(given: Mapping[str, Any]) -> tuple[Fields, list[str]]:
     # Of two arrays that could be one field, such as observations and states, the usual name is read.
     for key in sorted(given, key=lambda key: _priority(str(key))):
         head, *path = str(key).replace("/", ".").split(".")
-        name = _SPELLINGS.get(str(key).lower())
-        if name is None and _SPELLINGS.get(head.lower(), "").endswith(("observations", "actions")):
-            name = _SPELLINGS[head.lower()]
+        name = SPELLINGS.get(str(key).lower())
+        if name is None and SPELLINGS.get(head.lower(), "").endswith(("observations", "actions")):
+            name = SPELLINGS[head.lower()]
         else:
             head, path = str(key), []
         if name is None or sources.setdefault(name, head) != head or (name in fields and not path):
@@ -79,7 +81,7 @@ def _renamed(given: Mapping[str, Any]) -> tuple[Fields, list[str]]:
 
 def _priority(key: str) -> int:
     head = key.replace("/", ".").split(".")[0].lower()
-    return list(_SPELLINGS).index(head) if head in _SPELLINGS else len(_SPELLINGS)
+    return list(SPELLINGS).index(head) if head in SPELLINGS else len(SPELLINGS)
 
 
 def _leaf(value: Any) -> Any:
@@ -205,13 +207,12 @@ def _rows(fields: Fields, start: int, stop: int, with_last: bool, shift: int = 0
 
 def _cut(fields: Fields) -> list[Fields]:
     """Split at every mark of an episode's start or end, leaving Minari's fields alone."""
-    minari = ("observations", "next_observations", "actions", "rewards", "terminations", "truncations")
     if not _shape(fields["actions"]) or not _shape(_leaf(fields["observations"])):
         return [fields]
     count = len(fields["actions"])
     extra = len(_leaf(fields["observations"])) - count
-    if not count or (fields.keys() <= {*minari, "mask"} and extra <= 1):
-        return [{name: fields[name] for name in minari if name in fields}]
+    if not count or (fields.keys() <= {*FIELDS, "mask"} and extra <= 1):
+        return [{name: fields[name] for name in FIELDS if name in fields}]
     stops = [*np.flatnonzero(_boundaries(fields, count)) + 1, count]
     lengths, done = np.diff([0, *stops]), _flags(fields, "dones", count)
     if "dones" in fields and "terminations" not in fields:
@@ -224,7 +225,7 @@ def _cut(fields: Fields) -> list[Fields]:
             f"observations has {count + extra} rows, but {count} actions in {len(stops)} episodes need {count}, or "
             f"{count + len(stops)} with each episode's last."
         )
-    kept = {name: fields[name] for name in minari if name in fields}
+    kept = {name: fields[name] for name in FIELDS if name in fields}
     for name in kept.keys() - {"observations"}:
         if _shape(_leaf(kept[name]))[:1] != (count,):
             raise InputError(f"{name} has shape {_shape(_leaf(kept[name]))}, but {count} actions need {count} rows.")

@@ -74,11 +74,15 @@ class PPOSettings(PolicyMethod):
         "first deviation of continuous actions, in half-ranges (default: 0.7, or in a long run less for many actions)",
         above=0,
     )
+    final_exploration: float | None = setting(
+        None, "the last deviation, to which it falls geometrically (default: it is learned)", above=0, yields=True
+    )
+    mirror: bool = setting(True, "treat left and right alike, if the task does and the network is dense", yields=True)
     deviation_floor: float | None = setting(None, FLOOR_HELP, above=0)
     curriculum: curricula.Curriculum | None = setting(
         None,
         "full difficulty; three fixed stages; harder with success; or all levels at once "
-        "(default: none, or automatic with --randomize)",
+        "(default: none, or with --randomize one that suits the task)",
     )
     first_level: float = setting(0.0, "a rising curriculum's start (with --init: that run's last level)", low=0, high=1)
     promotion: float = setting(0.5, "success rate above which the automatic curriculum advances", low=0, high=1)
