@@ -18,8 +18,8 @@ import tutee
 from tutee.compiling import compiled
 from tutee.gating import Arbiter, Gate, GatingTask, QLearning, ReplayArbiter, Stint, memory
 from tutee.gating.arbiters import RandomPersist
-from tutee.gating.first.plans import Attempts
-from tutee.gating.first.values import Values
+from tutee.gating.plans import Attempts
+from tutee.gating.values import Values
 from tutee.tasks.navigate import Navigate
 
 STUDENT = """
@@ -412,7 +412,7 @@ def test_a_faulty_arbiter_is_told_why(body, message):
     ],
 )
 def test_a_faulty_task_is_told_why(body, message, monkeypatch):
-    monkeypatch.setattr("tutee.gating.first.values.MOST_STATES", 50)
+    monkeypatch.setattr("tutee.gating.values.MOST_STATES", 50)
     with pytest.raises(tutee.InputError, match=message):
         tutee.train(type("Mine", (Doors,), body), trials=200, **QUIET)
 

@@ -3,10 +3,6 @@
 from tutee.contracts import Job
 from tutee.gating.chooser import Chooser
 from tutee.gating.experiment import Experiment
-from tutee.settings import setting
-
-LOOK_AHEAD = 5
-"""How long a choice matters, in multiples of the patience."""
 
 
 class Arbiter(Chooser):
@@ -21,16 +17,3 @@ class Arbiter(Chooser):
 
     def trainer(self, job: Job) -> Experiment:
         return Experiment(self, job)
-
-
-class Discounting(Arbiter):
-    """An arbiter that discounts by ticks, however long its stints are."""
-
-    discount: float | None = setting(
-        None, "for each tick (default: to look five times the patience ahead)", above=0, high=0.999_999
-    )
-
-    @property
-    def decay(self) -> float:
-        """The discount for each tick."""
-        return self.discount or 1 - 1 / (LOOK_AHEAD * self.patience + 1)

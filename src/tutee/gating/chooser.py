@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
+from tutee.arrays import Array
 from tutee.contracts import Input, Method
 from tutee.errors import InputError
+from tutee.gating import memory
 from tutee.gating.course import Stint
 from tutee.gating.definition import Definition
 from tutee.settings import setting
@@ -55,10 +57,6 @@ class Chooser(Method):
         """The seed of the experiment's next trial. Give an earlier one to meet the same luck again."""
         return offered
 
-    def take_over(self, earlier: "Chooser") -> bool:
-        """Learn from an arbiter of another kind, which an experiment starts from. Gives whether it can."""
-        return False
-
     def table(self) -> Mapping[Hashable, Sequence[float]]:
         """Each state's value of each strategy, for the CSV file and the report. By default, ``self.q``."""
         for name in ("q", "Q"):
@@ -78,6 +76,10 @@ class Chooser(Method):
         vars(fresh).update(task=task, choices=choices, rng=np.random.default_rng(seed), trials_left=self.steps)
         fresh.begin()
         return fresh
+
+    def unpacked(self, packed: Array, fresh: Mapping[str, Any]) -> Mapping[str, Any]:
+        """A stored memory's attributes. ``fresh`` holds those that ``begin`` has just made."""
+        return dict(memory.unpack(packed, fresh))
 
     def inputs(self, task: Any) -> Mapping[str, Input]:
         strategies = task.strategies()

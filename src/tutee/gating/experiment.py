@@ -31,7 +31,7 @@ class Experiment(Trainer[Any]):
         if job.start is not None:
             if not isinstance(job.start, Gate) or job.start.stored is None:
                 raise InputError("An arbiter can only start from a run that trained a gate.")
-            self.gate.start_from(job.start)
+            self.gate.remember(job.start.stored)
         self._course = job.task.course(self.gate.strategies)
 
     def _new_gate(self) -> Gate:

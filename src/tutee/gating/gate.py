@@ -153,7 +153,7 @@ class Gate(Learned):
 
     def recall(self, packed: Array) -> None:
         """Give an arbiter that has just begun the memory of another."""
-        vars(self.arbiter).update(memory.unpack(packed, self._memory()))
+        vars(self.arbiter).update(self.arbiter.unpacked(packed, self._memory()))
 
     def to_model(self) -> Model:
         arrays = {
@@ -183,18 +183,10 @@ class Gate(Learned):
             self.recall(model.arrays["memory"])
         self.stored = model
 
-    def start_from(self, earlier: "Gate") -> None:
-        """Take up what a stored gate learned."""
-        assert earlier.stored
-        if not (earlier.names == self.names and earlier._arbiter and self.arbiter.take_over(earlier._arbiter)):
-            self.remember(earlier.stored)
-
     @classmethod
     def from_model(cls, model: Model, task: Task | None, method: Method | None = None) -> "Gate":
         description = model.description
-        # A gate that `replay-1` runs was trained as `replay`, and may be asked for by that name.
-        is_renamed = isinstance(method, Chooser) and description["arbiter"] == f"{name_of(method)}-1"
-        if description["built_in"] and (method is None or is_renamed):
+        if method is None and description["built_in"]:
             method = catalog.find("method", description["arbiter"])()
         if not isinstance(task, Definition) or not isinstance(method, Chooser | None):
             raise InputError("This run holds a gate, which needs a gating task and an arbiter.")

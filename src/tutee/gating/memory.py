@@ -27,6 +27,11 @@ def unpack(packed: Array, template: Any = None) -> Any:
     return _untagged(msgspec.msgpack.decode(packed.tobytes()), template, [])
 
 
+def keys(packed: Array) -> list[Any]:
+    """The plain keys of a packed dictionary, whose values stay packed."""
+    return [key for key, _ in msgspec.msgpack.decode(packed.tobytes())[1]]
+
+
 def _tagged(value: Any, where: str, seen: dict[int, int]) -> Any:
     """A plain value as it is, and any other as a list that begins with its kind."""
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from tutee.arrays import Array
+from tutee.gating.values import Values
 
 Plan = list[int]
 Trace = dict[int, int]
@@ -48,15 +49,15 @@ class Traces:
         return np.flatnonzero((self.choices[self.of(plan)] >= 0).any(axis=0))
 
 
-def varied(base: Plan, rows: Array, features: Array, choices: int, tried: Traces, rng: np.random.Generator) -> Plan:
+def varied(base: Plan, rows: Array, values: Values, tried: Traces, rng: np.random.Generator) -> Plan:
     """A plan near ``base`` that no trace speaks for, unless all that were drawn have been tried.
 
     A step either gives another strategy to one of ``rows`` and to all that share a feature with it, or makes the plan
     go by one feature alone. The first refines a good plan, and the second escapes from one that the values mislead.
     """
-    kinds = [np.unique(column, return_inverse=True)[1] for column in features.T]
-    coarseness = np.array([1 / (kind.max() + 1) ** 2 for kind in kinds])
-    plan = np.array(base)
+    kinds = [np.unique(column, return_inverse=True)[1] for column in values.features.T]
+    coarseness = np.array([1 / (kind.max() + 1) for kind in kinds])
+    plan, choices = np.array(base), values.choices
     for _ in range(len(rows) * len(kinds)):
         plan = plan if rng.integers(2) else np.array(base)
         if rng.integers(2):

@@ -1,28 +1,33 @@
 """The default arbiter: values fitted to all that it has seen suggest plans, and whole trials judge them.
 
 States that look alike share a value, so the values can advise a detour or a circle, however much data they have.
-Each trial therefore follows one *plan*, a strategy for each state, and plans race on shared seeds. Every single
-strategy stays in the race until it is surely worse than the champion, and a mixture must be surely better to win.
+Each trial therefore follows one *plan*, which names a strategy for each state, and plans race against the best so
+far, the *champion*. Each single strategy is a *rival*, which stays in the race until it is surely worse. New plans
+are *challengers*, which stay only while they lead.
 """
 
-import copy
 import math
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from tutee.arrays import Array
-from tutee.gating.arbiter import LOOK_AHEAD, Discounting
-from tutee.gating.chooser import Chooser
+from tutee.gating import migration
+from tutee.gating.arbiter import Arbiter
 from tutee.gating.course import Stint
-from tutee.gating.first.replay import FirstReplay
 from tutee.gating.plans import Plan, Trace, Traces, varied
 from tutee.gating.race import Race
-from tutee.gating.values import Stints, Values
+from tutee.gating.values import Values
+from tutee.settings import setting
 
+LOOK_AHEAD = 5
+"""For how long a choice matters, in multiples of the patience."""
+EXPLORING = 0.5
+"""With a goal, rivals wait for this share of the experiment. By then a good champion cuts a stuck rival short."""
 SETTLING = 0.25
-"""The share of the experiment, at its end, in which no new plan is tried."""
+"""The share of the experiment, at its end, in which there are no challengers."""
 OVERDUE = 1.5
 """With a goal, a plan is given up after this many times the ticks that were expected of it."""
 
@@ -33,7 +38,7 @@ class Attempt:
 
     Attributes:
         began, due: the trial's ticks at which it began, and at which it is given up.
-        wait: if given, each new row puts ``due`` off by at least this many ticks.
+        wait: if it is not 0, each row that is new to the attempt puts ``due`` off by at least this many ticks.
     """
 
     plan: Plan = field(default_factory=list)
@@ -48,20 +53,26 @@ class Trial:
     """The trial in hand.
 
     Attributes:
-        number: of the earlier trial whose seed it repeats, or else its own.
+        number: that of the earlier trial whose seed it repeats, or else its own.
         attempts: how many it has begun.
-        opening: the first attempt's trace, worth and ticks, if that was given up.
+        is_timed: whether the first attempt had a fair time limit, so that being given up counts against its plan.
+        opening: the first attempt's trace, worth and ticks, if that attempt was given up.
     """
 
     number: int = 0
     ticks: int = 0
     worth: float = 0.0
     attempts: int = 0
+    is_timed: bool = True
     opening: tuple[Trace, float, int] | None = None
 
 
-class ReplayArbiter(Discounting):
+class ReplayArbiter(Arbiter):
     """It uses the task's ``features``, ``symmetries``, ``worth`` and ``seeks_goal``."""
+
+    discount: float | None = setting(
+        None, "for each tick (default: to look five times the patience ahead)", above=0, high=0.999_999
+    )
 
     def begin(self) -> None:
         self.fitted, self.race, self.dead_ends = Values(self.choices), Race(), Traces()
@@ -71,23 +82,8 @@ class ReplayArbiter(Discounting):
         self.trials = self.ticks_seen = 0
         self.teleported = False
 
-    def take_over(self, earlier: Chooser) -> bool:
-        """Keep the stints, and race the champion afresh: its trials may have been in another world."""
-        if isinstance(earlier, FirstReplay):
-            found = earlier.openings.champion()
-            self.challenger = found.plan.tolist() if found else []
-        elif isinstance(earlier, ReplayArbiter) and type(earlier) is type(self) is ReplayArbiter:
-            self.challenger = list(earlier.race.champion)
-        else:
-            return False
-        self.fitted = Values(**copy.deepcopy({one.name: getattr(earlier.fitted, one.name) for one in fields(Stints)}))
-        self.fitted.q, self.trials = earlier.fitted.q.copy(), earlier.trials
-        self.race.choices = self.dead_ends.choices = np.zeros((0, len(self.fitted.q)), np.int16)
-        return True
-
     def trial_seed(self, offered: int) -> int:
-        if not self.trial.attempts:
-            self._open_trial()
+        self._open_trial()
         return self.seeds.setdefault(self.trial.number, offered)
 
     def choose(self, state: Hashable) -> int:
@@ -107,11 +103,11 @@ class ReplayArbiter(Discounting):
         return attempt.trace.setdefault(row, attempt.plan[row])
 
     def learn(self, stint: Stint) -> None:
-        worth, ticks, decay = self.task.worth(stint), stint.ticks, self.decay
-        self.trial.ticks += ticks
-        self.trial.worth += worth
-        self.ticks_seen += ticks
+        worth, ticks, trial = self.task.worth(stint), stint.ticks, self.trial
+        trial.ticks += ticks
+        trial.worth += worth
         if not self.teleported:
+            decay = self.discount or 1 - 1 / (LOOK_AHEAD * self.patience + 1)
             gain, onward = worth / ticks * (1 - decay**ticks) / (1 - decay), 0.0 if stint.terminal else decay**ticks
             self.fitted.record(self._row(stint.state), stint.choice, gain, onward, self._row(stint.next_state))
         self.teleported = stint.ended and self.task.continuing
@@ -121,6 +117,11 @@ class ReplayArbiter(Discounting):
     def table(self) -> Mapping[Hashable, Sequence[float]]:
         return {state: self.fitted.q[row].tolist() for state, row in self.fitted.rows.items()}
 
+    def unpacked(self, packed: Array, fresh: Mapping[str, Any]) -> Mapping[str, Any]:
+        if migration.is_old(packed):
+            return migration.upgraded(packed, fresh, self.task.seeks_goal)
+        return super().unpacked(packed, fresh)
+
     def _row(self, state: Hashable) -> int:
         if state not in self.fitted.rows:
             nearest = self.fitted.add(state, self.task)
@@ -128,7 +129,7 @@ class ReplayArbiter(Discounting):
             self.dead_ends.add_row()
             # In a new state, every plan does as in the nearest that it knows.
             for plan in filter(None, (self.race.champion, self.race.former, self.challenger, self.attempt.plan)):
-                plan.append(plan[nearest or 0])
+                plan.append(plan[nearest])
         return self.fitted.rows[state]
 
     @property
@@ -136,82 +137,76 @@ class ReplayArbiter(Discounting):
         """A share that falls with experience: of the choices that the values suppose random, and of random trials."""
         return self.choices / (self.choices + self.trials)
 
-    def _single(self, choice: int) -> Plan:
-        return [choice] * len(self.fitted.q)
+    @property
+    def _rivals_wait(self) -> bool:
+        return self.task.seeks_goal and self.trials_left > (1 - EXPLORING) * self.steps
+
+    def _singles(self) -> list[Plan]:
+        return [[choice] * len(self.fitted.q) for choice in range(self.choices)]
 
     def _rivals(self) -> list[Plan]:
-        """The plans that get the benefit of the doubt: each single strategy, and the last champion."""
-        return [plan for plan in (*map(self._single, range(self.choices)), self.race.former) if plan]
+        """The single strategies, and the last champion, which may have lost by bad luck."""
+        return list(filter(None, (*self._singles(), self.race.former)))
 
     def _open_trial(self) -> None:
+        """Pick the trial's plan and its seed."""
         race, is_late = self.race, self.trials_left <= SETTLING * self.steps
         self.trial.number = self.trials
         if not self.trials:
             self._follow([], LOOK_AHEAD * self.patience)
+        elif race.champion and self.trials_left == self.steps:
+            # This experiment starts from another's gate, whose trials may have been in another world.
+            self._follow(race.champion, wait=race.longest())
+            self.race, self.dead_ends, self.challenger = Race(race.choices[:0]), Traces(race.choices[:0]), []
         elif not (self.task.seeks_goal or is_late) and self.rng.random() < self._randomness:
             # Without a goal there is no search, so the values need some trials of random choices.
             self._follow([])
         elif not race.champion:
             self._seek_champion()
         else:
-            plan = self._contender(is_late) if self.trials_left else race.champion
-            number = race.next_seed(plan, race.champion)
-            if number is None:
-                # The plan has run all the champion's seeds, so the champion runs another: a rival's, or a new one.
-                plan = race.champion
-                lacking = (race.next_seed(plan, rival) for rival in (*self._rivals(), self.challenger or plan))
-                number = next((one for one in lacking if one is not None), self.trials)
-            self.trial.number = number
-            self._follow(plan, OVERDUE * race.longest())
+            self._follow(self._entrant(is_late) if self.trials_left else race.champion, OVERDUE * race.longest())
 
     def _seek_champion(self) -> None:
-        """With a goal the single strategies wait for the second half, since one that is stuck costs a long trial."""
-        turn = self.steps // 2 - self.trials_left
-        if self.task.seeks_goal and self.trials_left and 0 <= turn < self.choices and self.ticks_seen:
-            self._follow(self._single(turn), OVERDUE * self.ticks_seen / self.trials)
+        untried = [plan for plan in self._singles() if not self.race.of(plan)]
+        if untried and self.trials_left and not self._rivals_wait:
+            self._follow(untried[0], OVERDUE * self.ticks_seen / self.trials)
         else:
             plan, self.challenger = self.challenger or self._suggestion(), []
             self._follow(plan, wait=self._wait(self.ticks_seen))
 
+    def _entrant(self, is_late: bool) -> Plan:
+        """A contender, on one of the champion's seeds. If it has run them all, the champion runs another."""
+        race, contender = self.race, self._contender(is_late)
+        pairs = [(contender, race.champion), *((race.champion, plan) for plan in (*self._rivals(), self.challenger))]
+        for plan, other in pairs:
+            if other and (number := race.next_seed(plan, other)) is not None:
+                self.trial.number = number
+                return plan
+        return race.champion
+
     def _contender(self, is_late: bool) -> Plan:
-        """The plan that the next trial should compare with the champion."""
+        """The plan to compare with the champion next. Rivals and challengers share the trials evenly."""
         race = self.race
         if len(race.scores(race.champion)) < 2:
-            return race.champion
-        seeds, rival = min(
-            ((race.lead(plan).seeds, plan) for plan in self._rivals() if self._may_win(plan, is_late)),
-            default=(-1, race.champion),
-        )
-        is_early = self.task.seeks_goal and self.trials_left > self.steps / 2
-        if is_late or (seeds == 0 and not is_early) or (seeds > 0 and self._draw(2)):
+            return race.champion  # Nothing can be judged until its own spread is known.
+        rivals = [(race.lead(plan).seeds, plan) for plan in self._rivals() if race.may_win(plan)]
+        seeds, rival = min(rivals, default=(0, race.champion))
+        if is_late or (rivals and not self._rivals_wait and (seeds < 2 or self._draw(2))):
             return rival
-        if not (self.challenger and self._leads(self.challenger)):
+        if not (self.challenger and race.is_ahead(self.challenger)):
             greedy = self.fitted.greedy
-            is_values_turn = self._may_win(greedy, True) and (self._draw(2) or not race.of(greedy))
-            self.challenger = greedy if is_values_turn else self._varied(race.champion, race.met(race.champion), race)
+            if race.may_win(greedy) and (self._draw(2) or not race.of(greedy)):
+                self.challenger = greedy
+            else:
+                self.challenger = varied(race.champion, race.met(race.champion), self.fitted, race, self.rng)
         return self.challenger
-
-    def _may_win(self, plan: Plan, is_pressing: bool) -> bool:
-        """Whether a plan's upper confidence bound, as in UCB1, reaches the champion.
-
-        Under much luck that is so for long. Unless the question is pressing, a plan that trails then waits its turn.
-        """
-        mean, error, seeds = self.race.lead(plan)
-        bound, has_turn = mean + error * math.sqrt(2 * math.log(self.trials)), seeds**2 < self.trials
-        return self.race.differs(plan) and (mean > 0 or (bound > 0 and is_pressing) or (bound >= 0 and has_turn))
-
-    def _leads(self, plan: Plan) -> bool:
-        """Whether a challenger goes on. Where rewards are rare, most trials tie, so a tie does not end it at once."""
-        mean, error, seeds = self.race.lead(plan)
-        return self.race.differs(plan) and (mean > 0 or (mean == 0 < error and seeds**2 < self.trials))
-
-    def _varied(self, base: Plan, rows: Array, tried: Traces) -> Plan:
-        return varied(base, rows, self.fitted.features, self.choices, tried, self.rng)
 
     def _suggestion(self) -> Plan:
         """The values' own plan, or one near it if that has got stuck."""
         greedy = self.fitted.greedy
-        return self._varied(greedy, np.arange(len(greedy)), self.dead_ends) if self.dead_ends.of(greedy) else greedy
+        if self.dead_ends.of(greedy):
+            return varied(greedy, np.arange(len(greedy)), self.fitted, self.dead_ends, self.rng)
+        return greedy
 
     def _search(self) -> None:
         """Give up the attempt in hand: for the champion, random choices, one strategy, or what the values suggest."""
@@ -220,24 +215,25 @@ class ReplayArbiter(Discounting):
         if attempt.trace:
             self.dead_ends.add(attempt.trace)
         self.fitted.fit(self._randomness)
-        way = ("champion", "random", "single", "values", "values")[self._draw(5)]
+        way = ("champion", "random", "single", "values")[self._draw(4)]
         if champion and attempt.plan != champion and (trial.attempts == 1 or way == "champion"):
             self._follow(champion, OVERDUE * self.race.longest())
         elif way == "random":
             self._follow([], self.patience)
         elif way == "single":
-            self._follow(self._single(self._draw(self.choices)), self._wait(trial.ticks))
+            self._follow(self._singles()[self._draw(self.choices)], self._wait(trial.ticks))
         else:
             self._follow(self._suggestion(), wait=self._wait(trial.ticks))
 
     def _wait(self, ticks: int) -> float:
-        """For how long to follow a plan that nothing is known of: the more ``ticks`` are lost, the longer it may be."""
+        """For how long to follow a plan that nothing is known of. It may be longer once many ``ticks`` are spent."""
         return float(self.patience * (1 + ticks / (LOOK_AHEAD * self.patience)) ** self.rng.random())
 
     def _follow(self, plan: Plan, limit: float = math.inf, wait: float = 0.0) -> None:
-        """Begin an attempt. Only one that seeks a goal can be stuck, and is ever given up."""
-        ticks, seeks_goal = self.trial.ticks, self.task.seeks_goal
-        self.attempt = Attempt(list(plan), ticks, ticks + limit if seeks_goal else math.inf, wait * seeks_goal)
+        """Begin an attempt. Only one that seeks a goal can be stuck, so no other is ever given up."""
+        ticks = self.trial.ticks
+        self.attempt = Attempt(list(plan), ticks, ticks + limit, wait) if self.task.seeks_goal else Attempt(list(plan))
+        self.trial.is_timed &= bool(self.trial.attempts or not wait)
         self.trial.attempts += 1
 
     def _draw(self, count: int) -> int:
@@ -248,13 +244,16 @@ class ReplayArbiter(Discounting):
         self.fitted.fit(self._randomness)
         trace, worth, ticks = trial.opening or (attempt.trace, trial.worth, trial.ticks)
         finished = not trial.opening and (terminal or not self.task.seeks_goal)
-        if trace and (finished or race.champion):
-            # How a search went is luck, so a plan that was given up is charged a fixed multiple instead.
-            race.enter(trace, trial.number, min(worth, worth * OVERDUE) if trial.opening else worth, ticks, finished)
-            race.champion = race.champion or list(attempt.plan)
-            for plan in filter(None, (self.challenger, *self._rivals())):
-                race.judge(plan)
+        if trace and (finished or trial.is_timed):
+            # A plan that was given up answers for the search that followed, but gains nothing from a lucky one.
+            score = min(trial.worth, worth * OVERDUE) if trial.opening else worth
+            race.enter(trace, trial.number, score, trial.ticks, 0 if finished else ticks)
+        if finished and trace and not race.champion:
+            race.champion = list(attempt.plan)
+        for plan in filter(None, (self.challenger, *self._rivals()) if race.champion else ()):
+            race.judge(plan)
         if terminal and trial.opening and attempt.wait:
             # The plan that ended the search may do as well from the start.
             self.challenger = list(attempt.plan)
-        self.trials, self.trial = self.trials + 1, Trial()
+        self.trials, self.ticks_seen = self.trials + 1, self.ticks_seen + trial.ticks
+        self.trial, self.attempt = Trial(), Attempt()

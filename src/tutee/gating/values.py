@@ -13,7 +13,6 @@ import numpy as np
 from tutee.arrays import Array
 from tutee.errors import InputError
 from tutee.gating.definition import Definition
-from tutee.gating.plans import Plan
 
 MOST_STATES = 1000
 LARGE = 150
@@ -23,14 +22,15 @@ SPREAD = 20.0
 
 
 @dataclass
-class Stints:
-    """Pooled stints. Each state has a *row*, which its mirror images share. A *pair* is ``row * choices + choice``.
+class Values:
+    """Each state has a *row*, which its mirror images share. A *pair* is ``row * choices + choice``.
 
     Attributes:
         features: a number for each of a row's features, (rows, features).
         counts, gains: each pair's stints, and their summed worth.
         flows: from a pair to a row, the summed discounts.
         unfitted: the stints recorded since the last fit.
+        q: as it was last fitted, (rows, choices).
     """
 
     choices: int
@@ -41,8 +41,17 @@ class Stints:
     gains: list[float] = field(default_factory=list)
     flows: dict[tuple[int, int], float] = field(default_factory=dict)
     unfitted: int = 0
+    q: Array = field(init=False)
 
-    def add(self, state: Hashable, task: Definition) -> int | None:
+    def __post_init__(self) -> None:
+        self.q = np.zeros((0, self.choices))
+
+    @property
+    def greedy(self) -> list[int]:
+        """The strategy that seems best in each row."""
+        return [int(choice) for choice in self.q.argmax(axis=1)]
+
+    def add(self, state: Hashable, task: Definition) -> int:
         """Give a new state its row. Gives the known row most like it, which stands in for it until the next fit."""
         row, images = len(self.features), (state, *task.symmetries(state))
         if row >= MOST_STATES:
@@ -60,7 +69,9 @@ class Stints:
         self.features = features
         self.counts += [0] * self.choices
         self.gains += [0.0] * self.choices
-        return int(np.lexsort((visits, self.likeness(np.array([row]))[:row, 0]))[-1]) if row else None
+        nearest = int(np.lexsort((visits, self._likeness(np.array([row]))[:row, 0]))[-1]) if row else 0
+        self.q = np.vstack([self.q, self.q[nearest] if row else np.zeros(self.choices)])
+        return nearest
 
     def record(self, row: int, choice: int, gain: float, discount: float, next_row: int) -> None:
         """One stint: its discounted worth, and the weight of what follows; 0 if nothing does."""
@@ -70,11 +81,11 @@ class Stints:
         self.flows[pair, next_row] = self.flows.get((pair, next_row), 0.0) + discount
         self.unfitted += 1
 
-    def likeness(self, rows: Array) -> Array:
+    def _likeness(self, rows: Array) -> Array:
         """The share of its features that each row has in common with each of ``rows``."""
         return np.asarray(np.mean([column[:, None] == column[rows] for column in self.features.T], axis=0))
 
-    def means(self) -> tuple[Array, Array, Array]:
+    def _means(self) -> tuple[Array, Array, Array]:
         """Each pair's count, mean gain, and mean flow to each row."""
         counts = np.array(self.counts)
         flows = np.zeros((len(counts), len(self.features)))
@@ -82,46 +93,21 @@ class Stints:
         shares = 1 / np.maximum(counts, 1)
         return counts, np.array(self.gains) * shares, flows * shares[:, None]
 
-    @property
-    def is_due(self) -> bool:
-        """Whether enough is new for a fit to be worth its time."""
-        return self.unfitted > (len(self.counts) // LARGE) ** 3
-
-
-@dataclass
-class Values(Stints):
-    """The stints, and ``q``, (rows, choices), as it was last fitted."""
-
-    q: Array = field(init=False)
-
-    def __post_init__(self) -> None:
-        self.q = np.zeros((0, self.choices))
-
-    @property
-    def greedy(self) -> Plan:
-        """The strategy that seems best in each row."""
-        return [int(choice) for choice in self.q.argmax(axis=1)]
-
-    def add(self, state: Hashable, task: Definition) -> int | None:
-        nearest = super().add(state, task)
-        self.q = np.vstack([self.q, np.zeros(self.choices) if nearest is None else self.q[nearest]])
-        return nearest
-
     def fit(self, randomness: float) -> None:
         """Policy iteration from where the last fit ended, for a policy that makes that share of choices at random."""
-        if not self.is_due:
+        if self.unfitted <= (len(self.counts) // LARGE) ** 3:
             return
         self.unfitted, choices, every = 0, self.choices, np.arange(len(self.features))
         pairs = np.flatnonzero(self.counts)
-        counts, gains, flows = (means[pairs] for means in self.means())
+        counts, gains, flows = (means[pairs] for means in self._means())
         rows, chosen = np.divmod(pairs, choices)
         of_v = SPREAD * (1 + (every[:, None, None] == rows))
-        of_a = self.likeness(rows)[:, None] * (np.eye(choices) - 1 / choices)[:, chosen]
+        of_a = self._likeness(rows)[:, None] * (np.eye(choices) - 1 / choices)[:, chosen]
         kernel = (of_v + of_a).reshape(-1, len(pairs))
         # The regression is linear in its targets, gains + flows @ v, so Q is linear in the policy's values v.
         dual = np.linalg.solve(kernel[pairs] + np.diag(1 / counts), np.column_stack([gains, flows]))
         fitted = (kernel @ dual).reshape(len(every), choices, -1)
-        evaluated: list[Plan] = []
+        evaluated: list[list[int]] = []
         # With shared weights the iteration may wander or cycle, where a plain table's ends in a few steps.
         while (plan := self.greedy) not in evaluated and len(evaluated) <= np.log2(len(pairs)):
             evaluated.append(plan)

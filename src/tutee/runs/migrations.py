@@ -15,8 +15,6 @@ from tutee.runs.record import Record
 from tutee.spaces import Observations, Part
 
 Arrays = Mapping[str, Array]
-_METHODS = {"replay": "replay-1"}
-"""Methods whose name has gone to a new design, with the name under which the old one still runs."""
 _OPTIMISED = r"(weights|moments/mu|moments/nu)"
 _COUNTS = [(r"position/(steps|episodes|diverged)", r"collector/counts/\1"), (r"position/.*", None)]
 _CHECKPOINTS: dict[str, list[tuple[str, str | None]]] = {
@@ -57,8 +55,6 @@ def settings(record: Record, model_file: Path) -> None:
     record.format = storage.FORMAT
     if (record.task.origin, record.task.name) == ("built-in", "logs"):
         record.task.settings.setdefault("discrete", False)
-    if record.method.origin == "built-in":
-        record.method.name = _METHODS.get(record.method.name, record.method.name)
     if record.method.origin != "built-in" or record.method.name not in ("ppo", "sac", "bc"):
         return
     if record.method.name == "ppo":
@@ -89,9 +85,7 @@ def model(path: Path, stored: Model) -> Model:
         own = _policy(Model("policy", description, _renamed(stored.arrays, [(rf"{name}/(.*)", r"\1"), (".*", None)])))
         policies[name] = own.description
         arrays |= {f"{name}/{key}": values for key, values in own.arrays.items()}
-    arbiter = stored.description["arbiter"]
-    arbiter = _METHODS.get(arbiter, arbiter) if stored.description["built_in"] else arbiter
-    return Model("gate", {**stored.description, "policies": policies, "arbiter": arbiter}, arrays)
+    return Model("gate", {**stored.description, "policies": policies}, arrays)
 
 
 def _policy(stored: Model) -> Model:
