@@ -186,6 +186,8 @@ class Job:
         threads: how many cores the run may use.
         inputs: the values of what the method declared in :meth:`Method.inputs`.
         start: what an earlier run learned, to start from.
+        first_steps: of a run that was extended, the budget that it began with. Whatever followed from the budget,
+            such as a network's size or a curriculum's stages, must stay as it was.
     """
 
     task: Task
@@ -193,6 +195,7 @@ class Job:
     threads: int = 1
     inputs: Mapping[str, Any] = field(default_factory=dict)
     start: Any = None
+    first_steps: int | None = None
 
 
 class Progress(NamedTuple):

@@ -1,12 +1,17 @@
 """The package as users get it: outside the checkout, with none of the development tools."""
 
+import json
 import os
+import re
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import onnx
 import pytest
+
+import tutee
 
 ROOT = Path(__file__).resolve().parents[2]
 UV = shutil.which("uv", path=Path(sys.executable).parent)
@@ -45,6 +50,13 @@ with distributed.LocalCluster(**local) as cluster:
     address = cluster.scheduler_address
     sweep = tutee.sweep("navigate", "random", steps=1, episodes=1, seeds=1, scheduler=address, out="sweep")
 assert not sweep.unfinished
+""",
+    "search": """
+import tutee
+
+brief = {"steps": 2, "episodes": 1, "seeds": 1, "candidates": 2, "workers": 1}
+sweep = tutee.sweep("navigate", "qlearning", search={"horizon": (50, 90)}, out="search", **brief)
+assert 50 <= sweep.found["horizon"] <= 90
 """,
     "franka": "import franky, tutee.corrections.arms.franka; assert franky.Robot",
 }
@@ -86,6 +98,37 @@ def test_the_wheel_and_each_extra_alone_work(version):
         if extra != "franka" or sys.platform == "linux":
             install(f"{wheel}[{extra}]")
             run(program("python"), "-c", use)
+
+
+ON_THE_ROBOT = """
+import importlib.util, json, pathlib
+import numpy as np
+import tutee
+
+assert not any(map(importlib.util.find_spec, ("jax", "mujoco", "numba", "scipy")))
+for name, size in json.loads(pathlib.Path("sizes.json").read_text()).items():
+    policy = tutee.load(name)
+    policy.reset()
+    action = policy(np.linspace(0, 1, size, dtype=np.float32))
+    np.testing.assert_allclose(action, json.loads(pathlib.Path(name, "outputs.json").read_text())["action"], 1e-4, 1e-5)
+"""
+
+
+def test_every_kind_of_policy_runs_from_the_manuals_small_install():
+    stored = Path(__file__).with_name("stored")
+    shutil.copytree(stored, ".", dirs_exist_ok=True)
+    runs = [tutee.Run(path.parent.name) for path in stored.glob("*/run.json")]
+    inputs = {str(one.path): onnx.load_from_string(one.learned().to_onnx()).graph.input for one in runs if one.exports}
+    sizes = {name: one[0].type.tensor_type.shape.dim[1].dim_value for name, one in inputs.items()}
+    assert len(sizes) >= 10
+    Path("sizes.json").write_text(json.dumps(sizes))
+    run(UV, "venv", "--quiet", "--python", sys.executable, "venv")
+    lines = re.findall(r"^pip install (.*)$", (ROOT / "docs/on-the-robot.md").read_text(), re.MULTILINE)
+    for words in map(str.split, lines):
+        run(UV, "pip", "install", "--quiet", "--python", "venv", *(ROOT if word == "." else word for word in words))
+    run(program("python"), "-c", ON_THE_ROBOT)
+    refusal = subprocess.run([program("tutee"), "train", "toss"], capture_output=True, text=True, check=False)
+    assert refusal.returncode == 2 and "pip install" in refusal.stderr and "Traceback" not in refusal.stderr
 
 
 def test_a_git_url_installs():

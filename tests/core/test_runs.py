@@ -333,7 +333,7 @@ def test_the_progress_line_keeps_the_score_through_steps_without_one(capsys):
     display = Display(True)
     display.advance(1, 2, "steps", {"success": 0.5, "return": 3, "loss": 1})
     display.advance(2, 2, "steps", {"loss": 2})
-    assert capsys.readouterr().err.endswith("2 of 2 steps: success 0.5, return 3\n")
+    assert capsys.readouterr().err.endswith("100% 2 steps: success 0.5, return 3\n")
 
 
 def test_tensorboard_gets_the_metrics():

@@ -65,6 +65,12 @@ class Run(os.PathLike[str]):
         """The closing evaluation, once the run has finished."""
         return self.folder.evaluation()
 
+    @property
+    def best(self) -> "Run | None":
+        """The model that scored best during a run with ``evaluate_every``, as a run of its own."""
+        folder = self.folder.best
+        return Run(folder.path, self._task, self._method, self._match) if folder.metrics() else None
+
     def task(self, **settings: Any) -> Task:
         """The task as it was trained, with any settings changed."""
         from tutee.api.planning import overlaid, recorded, renamed, require_objects, stored_settings

@@ -1,9 +1,10 @@
 """Starting and resuming runs."""
 
 import contextlib
+import functools
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,15 +13,17 @@ from loky import cpu_count
 from threadpoolctl import threadpool_limits
 
 from tutee import catalog
+from tutee.api.extending import extension, with_budget
 from tutee.api.planning import START, RunPlan, read_config
 from tutee.api.run import Run, revive
-from tutee.contracts import Evaluation, Job, Model
+from tutee.contracts import Evaluation, Job, Model, seed_stream
 from tutee.errors import InputError, RunError, TuteeError
 from tutee.randomness import global_streams
+from tutee.runs import snapshots
 from tutee.runs.display import Display
 from tutee.runs.folder import LOCK, Folder, is_unused, numbered, sole_writer
 from tutee.runs.interruption import Interrupted
-from tutee.runs.loop import Loop
+from tutee.runs.loop import Callback, Hooks, Loop
 from tutee.runs.record import Record, counted
 
 INTERIM_EPISODES = 100
@@ -33,6 +36,7 @@ def train(
     out: str | os.PathLike[str] | None = None,
     config: str | os.PathLike[str] | None = None,
     progress: bool = True,
+    callback: Callback | None = None,
     **settings: Any,
 ) -> Run:
     """Teach a task, evaluate the result, and write a run folder.
@@ -44,8 +48,10 @@ def train(
         out: a new folder; by default the next free one under ``runs``.
         config: a TOML file of settings. Keywords outrank it.
         progress: whether to show progress on standard error.
+        callback: is given each row of metrics. If it returns False, the training ends there and is evaluated.
         settings: any setting of the run (``seed``, ``init``, …), the task or the method (``steps``, …).
     """
+    _require_callable(callback)
     from_file = read_config(config) if config else {}
     method = method or from_file.get("method")
     from_file.pop("method", None)
@@ -54,24 +60,41 @@ def train(
     if out is None:
         names = (re.split(r"[:/\\]", found.name)[-1] for found in (plan.task, plan.method))
         out = numbered(Path("runs"), re.sub(r"[^\w-]", "", "-".join(names)))
-    return _accepted(carry_out(plan, Path(out), Display(progress), fresh=True, claimed=claimed))
+    return _accepted(carry_out(plan, Path(out), Display(progress), fresh=True, claimed=claimed, callback=callback))
 
 
 def resume(
-    path: str | os.PathLike[str], task: Any = None, method: Any = None, *, network: Any = None, progress: bool = True
+    path: str | os.PathLike[str],
+    task: Any = None,
+    method: Any = None,
+    *,
+    steps: int | None = None,
+    network: Any = None,
+    progress: bool = True,
+    callback: Callback | None = None,
 ) -> Run:
-    """Finish a run from its last checkpoint. Give ``task``, ``method`` and ``network`` only if they were your own."""
-    run = Run(path, task, method)
-    if run.folder.is_finished():
-        Display(progress).say(
-            f"{run.path} is already finished. To train further with its settings, start a run with "
-            f"--method {run.record.method.address} --init {run.path}"
-        )
+    """Finish a run from its last checkpoint, or with ``steps`` go on until it has done so many in all.
+
+    Give ``task``, ``method`` and ``network`` only if they were your own.
+    """
+    _require_callable(callback)
+    run, display = Run(path, task, method), Display(progress)
+    if run.folder.is_finished() and steps is None:
+        can_go_on = run.record.total and run.folder.checkpoint.exists()
+        further = f"start a run with --method {run.record.method.address} --init {run.path}"
+        further = f"resume it with --steps {2 * run.record.budget}, say." if can_go_on else further
+        display.say(f"{run.path} is already finished. To train further, {further}")
         if run.record.options["report"] and not run.folder.page.exists():
             run.report()
         return _accepted(run)
     plan = RunPlan.recall(run.record, run._task, run._method, run.path, {"network": network})
-    return _accepted(carry_out(plan, run.path, Display(progress), fresh=False))
+    plan = plan if steps is None else with_budget(plan, run.record, steps, run.folder)
+    return _accepted(carry_out(plan, run.path, display, fresh=False, extends=steps is not None, callback=callback))
+
+
+def _require_callable(callback: object) -> None:
+    if callback is not None and not callable(callback):
+        raise InputError(f"callback must be a function that takes a row of metrics, not a {type(callback).__name__}.")
 
 
 def _accepted(run: Run) -> Run:
@@ -81,10 +104,19 @@ def _accepted(run: Run) -> Run:
     return run
 
 
-def carry_out(plan: RunPlan, path: Path, display: Display, fresh: bool, claimed: bool = False) -> Run:
+def carry_out(
+    plan: RunPlan,
+    path: Path,
+    display: Display,
+    fresh: bool,
+    claimed: bool = False,
+    extends: bool = False,
+    callback: Callback | None = None,
+) -> Run:
     """Take a folder to the end of its plan. With ``fresh`` it must be unused; otherwise it may hold this run.
 
-    A ``claimed`` folder was made for this run, and goes again if the run is refused.
+    A ``claimed`` folder was made for this run, and goes again if the run is refused. With ``extends``, a run that
+    was stopped or has a smaller budget goes on to the plan's.
     """
     folder = Folder(path)
     _require_room(folder, fresh)
@@ -96,8 +128,9 @@ def carry_out(plan: RunPlan, path: Path, display: Display, fresh: bool, claimed:
             try:
                 record = plan.record() if is_new else folder.record()
                 _require_same_sources(plan, folder, record)
-                if is_new or not folder.is_finished():
-                    _finish(plan, folder, record, display)
+                with extension(plan, folder, record) if extends else contextlib.nullcontext(record) as record:
+                    if record.status != "done" or not folder.is_finished():
+                        _finish(plan, folder, record, display, callback)
             except Exception as error:
                 # A mistake found before anything was saved leaves nothing, so the corrected command can use the folder.
                 is_mistake = is_new and not isinstance(error, RunError) and not any(path.rglob(folder.checkpoint.name))
@@ -143,29 +176,44 @@ def _require_same_sources(plan: RunPlan, folder: Folder, record: Record) -> None
     require_unchanged(record.fingerprints, found, folder.path)
 
 
-def _finish(plan: RunPlan, folder: Folder, record: Record, display: Display) -> None:
+def _finish(plan: RunPlan, folder: Folder, record: Record, display: Display, callback: Callback | None) -> None:
     task, method, options = plan.task.value, plan.method.value, plan.options
     episodes = options.episodes or task.default_episodes
 
-    def evaluate(model: Model, most: int = INTERIM_EPISODES) -> Evaluation:
-        with global_streams(options.seed):
-            return task.evaluate(revive(model, task, method), min(episodes, most), options.seed)
+    def evaluate(model: Model, episodes: int = episodes, seed: int = options.seed) -> Evaluation:
+        with global_streams(seed):
+            return task.evaluate(revive(model, task, method), episodes, seed)
 
+    def redraw() -> None:
+        if options.report:
+            if not folder.page.exists():
+                display.say(f"Report so far: {folder.page}")
+            Run(folder.path, task, method).report()
+
+    # The episodes that choose the best model are not those that score it.
+    choosing = int(seed_stream(options.seed, "choosing").generate_state(1)[0])
+    interim = functools.partial(evaluate, episodes=min(episodes, INTERIM_EPISODES), seed=choosing)
     # A trained model whose checkpoint was deleted, to save room, must not be trained over.
-    is_trained = record.done >= record.total and folder.model_file.exists() and not folder.checkpoint.exists()
+    is_trained = record.is_trained and folder.model_file.exists() and not folder.checkpoint.exists()
     # BLAS threads spin between NumPy's small products, and would take the cores from the simulator.
     with _status(folder, record), _computing_on(options.device), threadpool_limits(1, "blas"):
         if not is_trained:
-            _train(plan, folder, record, display, evaluate)
-        folder.write_evaluation(evaluate(folder.model(), episodes))
+            _train(
+                plan,
+                folder,
+                record,
+                display,
+                Hooks(interim, functools.partial(snapshots.merit, task), redraw, callback),
+            )
+        closing = evaluate(folder.model())
+        snapshots.score_best(folder, record.done, closing, evaluate)
+        folder.write_evaluation(closing)
     if options.report:
         with _computing_on(options.device):
             Run(folder.path, task, method).report()
 
 
-def _train(
-    plan: RunPlan, folder: Folder, record: Record, display: Display, evaluate: Callable[[Model], Evaluation]
-) -> None:
+def _train(plan: RunPlan, folder: Folder, record: Record, display: Display, hooks: Hooks) -> None:
     task, method, options = plan.task.value, plan.method.value, plan.options
     if findings := task.findings():
         display.say(findings)
@@ -175,15 +223,19 @@ def _train(
     start = Run(options.init).learned(task) if options.init and not folder.checkpoint.exists() else None
     # They may have been replaced between their digests and their reading.
     _require_same_sources(plan, folder, record)
-    job = Job(task, options.seed, options.threads or cpu_count(), supplied, start)
+    job = Job(task, options.seed, options.threads or cpu_count(), supplied, start, *record.earlier_steps[:1])
     choices = {"seed": options.seed} | {k: v for k, v in record.settings.items() if k not in plan.paths()}
     with jax.enable_x64(method.float64), contextlib.closing(method.trainer(job)) as trainer:
         loop = Loop(trainer, folder, record, choices, display)
         _announce(record, method.values().get("steps"), folder, display)
-        loop.run(evaluate)
-    if record.total:
-        seconds = record.seconds
-        display.say(f"Trained in {seconds['training']:.1f} s, after {seconds['compiling']:.1f} s of compiling.")
+        loop.run(hooks)
+    compiling, training = record.seconds["compiling"], record.seconds["training"]
+    if record.stopped:
+        display.say(f"The callback stopped the training at {counted(record.done, record.unit)}.")
+    elif training:
+        display.say(f"Trained in {training:.1f} s, after {compiling:.1f} s of compiling.")
+    elif record.total:
+        display.say(f"Trained in {compiling:.1f} s, with the compiling.")
 
 
 def _supply(plan: RunPlan, folder: Path, display: Display) -> tuple[dict[str, Any], dict[str, str]]:

@@ -1,5 +1,6 @@
 """The command line. Each command is one module that parses, calls the API and prints."""
 
+import importlib.util
 import sys
 from collections.abc import Sequence
 
@@ -20,6 +21,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         # Compiled code may answer an interruption with an error of its own.
         if isinstance(error, KeyboardInterrupt) or process.was_stopped.is_set():
             return 130
+        if isinstance(error, ModuleNotFoundError) and _lacks_requirements():
+            error = InputError(
+                f"This command needs {error.name}, which an install that only runs policies lacks. "
+                "In your clone of tutee, run: pip install ."
+            )
         if not isinstance(error, TuteeError):
             raise
         print(f"tutee: {error}", file=sys.stderr)
@@ -37,6 +43,10 @@ def _run(words: list[str]) -> None:
         print(f"tutee {__version__}")
     else:
         catalog.find("command", words[0])(words[1:])
+
+
+def _lacks_requirements() -> bool:
+    return importlib.util.find_spec("jax") is None
 
 
 def _overview() -> str:

@@ -12,8 +12,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import platformdirs
-
 from tutee import process
 
 
@@ -30,6 +28,8 @@ def prepare() -> None:
         # pygame, with which Gymnasium draws, complains while it looks for a screen.
         os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
     warnings.formatwarning = functools.partial(_one_line, warnings.formatwarning)
+    import platformdirs  # Here, so that the small install that lacks it can say so.
+
     cache = os.environ.get("TUTEE_CACHE") or platformdirs.user_cache_dir("tutee")
     if cache != "off":
         with contextlib.suppress(OSError):

@@ -17,17 +17,18 @@ from tutee.runs.record import Options, counted
 def run(arguments: Sequence[str]) -> None:
     parser = Parser("train", "TASK [--method M] [--seed N] [--steps N] [--out DIR] [settings]")
     parser.add_argument("--out", metavar="DIR", help="a new folder for the run (default: the next under runs/)")
-    parser.add_argument("--open", action="store_true", help="open the report in a browser at the end")
-    parser.add_argument("--json", action="store_true", help="print the evaluation as one JSON object")
+    add_closing_flags(parser)
     with resumable(), clean_output(arguments):
         task = add_training_flags(parser, arguments, Options())
         given: dict[str, Any] = parser.read(arguments, "task") | {"task": task}
         wants_page, wants_json = given.pop("open", False), given.pop("json", False)
         finished = tutee.train(**given)
-    if wants_json and finished.evaluation:
-        print_json(finished.evaluation.summary() | {"run": str(finished.path)})
-    else:
-        close(finished, wants_page)
+    close(finished, wants_page, wants_json)
+
+
+def add_closing_flags(parser: Parser) -> None:
+    parser.add_argument("--open", action="store_true", help="open the report in a browser at the end")
+    parser.add_argument("--json", action="store_true", help="print the evaluation as one JSON object")
 
 
 @contextlib.contextmanager
@@ -41,9 +42,16 @@ def resumable() -> Iterator[None]:
         raise
 
 
-def close(finished: Run, wants_page: bool = False) -> None:
+def close(finished: Run, wants_page: bool, wants_json: bool) -> None:
     """The result, and the commands that a user may want next."""
+    best = finished.best
+    if wants_json:
+        print_json(_summary(finished) | ({"best": _summary(best)} if best else {}))
+        return
     print(finished.evaluation)
+    if best and best.evaluation and best.record.done < finished.record.done:
+        name, estimate = next(iter(best.evaluation.metrics.items()))
+        print(f"The best model, after {counted(best.record.done, best.record.unit)}, is {best.path}: {name} {estimate}")
     if finished.folder.page.exists():
         show_page(finished.folder.page, wants_page)
     print("Next:")
@@ -51,6 +59,10 @@ def close(finished: Run, wants_page: bool = False) -> None:
         print(f"  {command_for(command, finished.path, finished.record)}")
     if finished.exports:
         print(f"  {command_line('tutee', 'export', finished.path, '--out', finished.path / 'policy.onnx')}")
+
+
+def _summary(run: Run) -> dict[str, Any]:
+    return (run.evaluation.summary() if run.evaluation else {}) | {"run": str(run.path)}
 
 
 def _draws(finished: Run) -> bool:

@@ -165,6 +165,8 @@ class DistillTrainer(Trainer[State]):
 
     def restore(self, state: State) -> State:
         self.environment.restore(state.environment)
+        # A run that was extended has room for more.
+        state = state._replace(labels=Labels(*(np.resize(x, (self._capacity, *x.shape[1:])) for x in state.labels)))
         for start in range(0, min(state.rounds * self._rows, self._capacity), self._rows):
             rows = slice(start, start + self._rows)
             self._keep_frames(rows, self.environment.images(state.labels.pose[rows]))

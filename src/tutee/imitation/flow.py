@@ -45,14 +45,25 @@ class FlowMatching(DemonstrationSettings, PolicyMethod):
         None, f"gradient steps (default: {PASSES} passes over the data, from {FEWEST_STEPS} to {MOST_STEPS})", low=1
     )
     chunk: int | None = setting(
-        None, f"actions predicted at once (default: {SHORTEST_CHUNK}, or {CHUNK_SECONDS} s of targets)", low=1, high=256
+        None,
+        f"actions predicted at once (default: {SHORTEST_CHUNK}, or {CHUNK_SECONDS} s of targets)",
+        low=1,
+        high=256,
+        alias="chunk_size",
     )
-    execute: int | None = setting(None, "how many are carried out (default: an eighth, or a quarter of targets)", low=1)
+    execute: int | None = setting(
+        None, "how many are carried out (default: an eighth, or a quarter of targets)", low=1, alias="n_action_steps"
+    )
     temperature: float = setting(
         0.6, "the noise that a chunk is drawn from; 1 is all the data's variety", low=0, high=2
     )
     history: int | None = setting(  # type: ignore[assignment]
-        None, "how many of the latest observations it sees (default: 2, or 1 with images)", low=1, high=100, yields=True
+        None,
+        "how many of the latest observations it sees (default: 2, or 1 with images)",
+        low=1,
+        high=100,
+        yields=True,
+        alias="n_obs_steps",
     )
     hidden: tuple[int, ...] = setting((128, 128, 128), "widths of the gated blocks that encode", low=1, high=4096)
     width: int = setting(128, "of the encoding, and of the denoiser's layers", low=1, high=2048, yields=True)

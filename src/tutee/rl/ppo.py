@@ -83,7 +83,8 @@ class PPOTrainer(Trainer[State]):
         self._chosen, self.job, lens = settings, job, settings.lens(job.task)
         self.environment = environment = job.task.seen_through(lens, settings.environments, job.threads)
         self.actions, self._readers = environment.spaces.actions, settings.readers(environment)
-        self.settings = settings.settled(environment.size, self.actions, job.start)
+        first = settings.replace({"steps": job.first_steps or settings.steps})
+        self.settings = first.settled(environment.size, self.actions, job.start)
         body = self._body(self._readers[0], 0.01)
         self.blueprint = settings.blueprint(environment.spaces, self._readers[0], body, Actor(), lens)
         self._critic = settings.seeing(self._readers[-1], self._body(self._readers[-1], 1.0))
@@ -93,7 +94,7 @@ class PPOTrainer(Trainer[State]):
         self._curriculum: Any = settings.curriculum or job.task.default_curriculum
         self._length = self.settings.rollout
         self._rows = self._length * environment.size
-        self.total = -(-settings.steps // self._rows) * self._rows
+        self.total, self._first_total = (-(-one.steps // self._rows) * self._rows for one in (settings, first))
         given = sum(part.size for part in environment.spaces.observations.images)
         read = sum(math.prod(shape) for reader in self._readers for shape in reader.images)
         require_room("environments × rollout", self._rows * (3 * given + 13 * read))
@@ -187,7 +188,8 @@ class PPOTrainer(Trainer[State]):
     def step(self, state: State) -> tuple[State, Progress]:
         settings, share_done = self.settings, state.rounds * self._rows / self.total
         rng = np.random.default_rng(seed_stream(self.job.seed, f"round {state.rounds}"))
-        self.environment.levels = curricula.levels(self._curriculum, share_done, state.level, settings.first_level)
+        taught = state.rounds * self._rows / self._first_total
+        self.environment.levels = curricula.levels(self._curriculum, taught, state.level, settings.first_level)
         weights = state.actor.weights
         if settings.final_exploration:
             deviation = np.interp(share_done, (0, 1), np.log([settings.exploration, settings.final_exploration]))

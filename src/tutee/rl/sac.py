@@ -116,10 +116,11 @@ class SACTrainer(Trainer[State]):
         self._prioritised = settings.sampling == "priority"
         self._length = max(ROUND // environment.size, 1)
         self._rows = self._length * environment.size
-        self.total = math.ceil(settings.steps / self._rows) * self._rows
-        self._warmup = 0 if self.demos or job.start or settings.steps <= WARMUP else WARMUP
+        first = job.first_steps or settings.steps
+        self.total, self._first_total = (math.ceil(one / self._rows) * self._rows for one in (settings.steps, first))
+        self._warmup = 0 if self.demos or job.start or first <= WARMUP else WARMUP
         if self._warmup and self._is_crossq:
-            self._warmup = min(max(self.total // 50, WARMUP), 4 * WARMUP)
+            self._warmup = min(max(self._first_total // 50, WARMUP), 4 * WARMUP)
         row_bytes = sum(8 * one.width + 2 * sum(map(math.prod, one.images)) for one in self._readers)
         most = settings.buffer or min(max(BUFFER_BYTES // row_bytes, 10_000), 10**6)
         # Room that the run cannot fill is not asked for.
@@ -199,7 +200,7 @@ class SACTrainer(Trainer[State]):
 
     def _numbers(self, done: int, guidance: float) -> Hyperparameters:
         settings = self.settings
-        guided = max(1 - done / (guidance * self.total), 0) if guidance else 0
+        guided = max(1 - done / (guidance * self._first_total), 0) if guidance else 0
         rate = settings.learning_rate * (float(np.interp(done / self.total, *SCHEDULE)) if self._is_crossq else 1)
         return Hyperparameters(
             rate,

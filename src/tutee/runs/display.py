@@ -1,6 +1,7 @@
 """Progress on standard error: a bar on a terminal, and occasional lines elsewhere."""
 
 import contextlib
+import math
 import sys
 import time
 from collections.abc import Mapping
@@ -10,7 +11,8 @@ from tqdm import tqdm
 
 from tutee.statistics import number
 
-SECONDS_BETWEEN_LINES = 5.0
+SECONDS_BETWEEN_LINES, LONGEST_SILENCE = 5.0, 60.0
+"""Lines come ever less often, so that a long run does not fill its log."""
 
 
 class Display:
@@ -19,6 +21,8 @@ class Display:
     def __init__(self, shown: bool):
         self._shown, self._last, self._done = shown, time.monotonic(), 0
         self._bar: Any = None
+        self._start: tuple[float, int] | None = None
+        self._patience = SECONDS_BETWEEN_LINES
         self._latest: dict[str, float] = {}
 
     def say(self, line: str) -> None:
@@ -33,15 +37,21 @@ class Display:
         # A step in which no episode ended has no score, so the fullest row decides what leads.
         self._latest = dict(metrics) if len(metrics) > len(self._latest) else self._latest | dict(metrics)
         leading = ", ".join(f"{name} {number(value)}" for name, value in list(self._latest.items())[:2])
+        now = time.monotonic()
+        # The first call follows the compiling, which says nothing of the pace.
+        began, first = self._start = self._start or (now, done)
+        left = f", {_duration((total - done) * (now - began) / (done - first))} left" if first < done < total else ""
+        status = f"{done:,} {unit.rpartition(' ')[2]}{left}" + (f": {leading}" if leading else "")
         if sys.stderr.isatty():
             if self._bar is None:
-                layout = "{percentage:3.0f}%|{bar}| {n:,}/{total:,} [{elapsed}<{remaining}{postfix}]"
-                self._bar = tqdm(total=total, initial=done, bar_format=layout, dynamic_ncols=True)
-            self._bar.set_postfix_str(leading, refresh=False)
+                layout = "{percentage:3.0f}%|{bar:12}| {desc}"
+                self._bar = tqdm(total=total, initial=done, desc=status, bar_format=layout, dynamic_ncols=True)
+            self._bar.set_description_str(status, refresh=False)
             self._bar.update(done - self._bar.n)
-        elif done > self._done and (done >= total or time.monotonic() - self._last > SECONDS_BETWEEN_LINES):
-            self._last, self._done = time.monotonic(), done
-            self.say(f"{done:,} of {total:,} {unit}" + (f": {leading}" if leading else ""))
+        elif done > self._done and (done >= total or now - self._last > self._patience):
+            self._last, self._done = now, done
+            self._patience = min(max(SECONDS_BETWEEN_LINES, (now - began) / 10), LONGEST_SILENCE)
+            self.say(f"{100 * done // total:3}% {status}")
 
     def __enter__(self) -> "Display":
         return self
@@ -49,4 +59,10 @@ class Display:
     def __exit__(self, *_: object) -> None:
         if self._bar is not None:
             self._bar.close()
-        self._bar, self._done, self._latest = None, 0, {}
+        self._bar, self._start, self._done, self._latest = None, None, 0, {}
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{math.ceil(seconds)} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"

@@ -20,7 +20,7 @@ from tutee.runs import migrations, storage
 from tutee.runs.record import Options, Record
 
 Row = dict[str, float]
-LOCK = ".lock"
+LOCK, MANIFEST = ".lock", "sweep.json"
 
 
 @contextlib.contextmanager
@@ -105,6 +105,11 @@ class Folder:
         return self.path / "report.html"
 
     @property
+    def best(self) -> "Folder":
+        """Where the best model of the evaluations during training is kept."""
+        return Folder(self.path / "best")
+
+    @property
     def remedy(self) -> str:
         """For a damaged file that can be made again."""
         return f"delete it and run: tutee resume {self.path}"
@@ -112,6 +117,9 @@ class Folder:
     def is_finished(self) -> bool:
         """Whether resuming would have nothing to do, not even a deleted file to make again."""
         return self.record().status == "done" and self.model_file.exists() and self.evaluation_file.exists()
+
+    def is_in_sweep(self) -> bool:
+        return self.path.resolve().name.startswith("seed-") and (self.path.resolve().parent.parent / MANIFEST).exists()
 
     def clear_partial_files(self) -> None:
         """Remove what a killed save left, which may be as large as a checkpoint. Only the writer may call this."""
@@ -122,9 +130,14 @@ class Folder:
 
     def forget(self) -> None:
         """Remove what a run writes before its first checkpoint."""
-        for name in ("inputs", "tensorboard"):
+        for name in ("inputs", "tensorboard", "best"):
             shutil.rmtree(self.path / name, ignore_errors=True)
         for name in ("run.json", "metrics.jsonl"):
+            (self.path / name).unlink(missing_ok=True)
+
+    def forget_evaluation(self) -> None:
+        """Remove what describes a model that is about to be replaced."""
+        for name in ("evaluation.json", "figures.json"):
             (self.path / name).unlink(missing_ok=True)
 
     def record(self) -> Record:

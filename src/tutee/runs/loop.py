@@ -4,7 +4,7 @@ import contextlib
 import math
 import time
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,10 +15,42 @@ from tutee.runs import checkpoint, interruption, migrations, storage
 from tutee.runs.display import Display
 from tutee.runs.folder import Folder, Row
 from tutee.runs.record import Options, Record, counted
+from tutee.runs.snapshots import INTERIM, Merit, interim_scores, keep_if_best
 
 SECONDS_BETWEEN_SAVES = 10.0
 SAVING_SHARE = 0.05
 """The most of a run's time that saving may take. A large checkpoint on a slow disk is saved less often."""
+REDRAWING = 15.0, 0.02
+"""The seconds between drawings of a running job's page, and the most of its time that they may take."""
+
+Callback = Callable[[Row], object]
+"""Is given each row of metrics, and stops the run by returning False."""
+
+
+class Hooks(NamedTuple):
+    """What the loop calls along the way: to score a model, to compare scores, to draw the page, and the user's own."""
+
+    evaluate: Callable[[Model], Evaluation]
+    merit: Merit
+    redraw: Callable[[], object]
+    callback: Callback | None
+
+
+class Chore:
+    """Work that is due every so many seconds, or less often if it would take more than its share of the time."""
+
+    def __init__(self, work: Callable[[], object], seconds: float, share: float):
+        self._work, self._seconds, self._share, self._next = work, seconds, share, time.monotonic() + seconds
+
+    @property
+    def is_due(self) -> bool:
+        return time.monotonic() > self._next
+
+    def __call__(self) -> None:
+        began = time.monotonic()
+        self._work()
+        ended = time.monotonic()
+        self._next = ended + max(self._seconds, (ended - began) / self._share)
 
 
 class Loop:
@@ -45,7 +77,8 @@ class Loop:
         arrays, saved = storage.read_arrays(folder.checkpoint, remedy)
         with storage.reading(folder.checkpoint, remedy):
             for name, value in saved["settings"].items():
-                if self.choices.get(name, value) != value:
+                is_extended = name == "steps" and (value or saved["done"]) <= max(record.earlier_steps, default=0)
+                if self.choices.get(name, value) != value and not is_extended:
                     raise InputError(
                         f"{folder.checkpoint} was made with {name} {value}, but run.json says {self.choices[name]}. "
                         f"Put it back, or start a new run with --init {folder.path}"
@@ -57,42 +90,60 @@ class Loop:
             self.state = self.trainer.restore(state)
         self.rows = [row for row in folder.metrics() if row["step"] <= record.done]
 
-    def run(self, evaluate: Callable[[Model], Evaluation]) -> None:
-        """Train to the end. ``evaluate`` scores a model along the way, if the options ask for that."""
+    def run(self, hooks: Hooks) -> None:
+        """Train to the end, or until the callback stops the run."""
         record, options = self.record, self.options
+        if not record.is_trained:
+            self.folder.forget_evaluation()
         with interruption.held() as asked, self.display, contextlib.ExitStack() as stack:
             events = self._tensorboard(stack)
-            next_save, phase = time.monotonic() + SECONDS_BETWEEN_SAVES, "compiling"
-            while record.done < record.total and not asked.is_set():
-                before, began = record.done, time.perf_counter()
-                # Seeded at each step, so that a resumed run draws the same from them.
-                with global_streams(record.seed, before, 1):
-                    self.state, (done, metrics) = self.trainer.step(self.state)
-                # Compilation happens within the first step, and is most of it.
-                record.seconds[phase] += time.perf_counter() - began
+            save, redraw = Chore(self._save, SECONDS_BETWEEN_SAVES, SAVING_SHARE), Chore(hooks.redraw, *REDRAWING)
+            phase = "compiling"
+            while not record.is_trained and not asked.is_set():
+                before, row = record.done, self._step(phase)
                 phase = "training"
-                row = {name: float(value) for name, value in metrics.items()}
-                self._require_finite(done, [name for name, value in row.items() if not math.isfinite(value)])
-                record.done = int(done)
-                self.display.advance(done, record.total, record.unit, row)
-                if _crossed(before, done, options.evaluate_every):
-                    scores = evaluate(self.trainer.model(self.state)).metrics
-                    row |= {f"evaluation {name}": x.mean for name, x in scores.items() if math.isfinite(x.mean)}
-                self.rows.append({"step": done} | row)
+                self.rows.append(row)
+                # The last model is a candidate for the best too.
+                if options.evaluate_every and (
+                    record.is_trained or _crossed(before, record.done, options.evaluate_every)
+                ):
+                    self._evaluate(hooks)
                 for name, value in row.items() if events else ():
-                    events.add_scalar(name, value, done)
-                overdue = options.save_every is None and time.monotonic() > next_save
-                if done < record.total and (overdue or _crossed(before, done, options.save_every)):
-                    began = time.perf_counter()
-                    self._save()
-                    next_save = time.monotonic() + max(
-                        SECONDS_BETWEEN_SAVES, (time.perf_counter() - began) / SAVING_SHARE
-                    )
+                    if name != "step":
+                        events.add_scalar(name, value, record.done)
+                answer = hooks.callback(dict(row)) if hooks.callback else None
+                record.stopped = isinstance(answer, bool | np.bool_) and not answer and not record.is_trained
+                is_due = _crossed(before, record.done, options.save_every) if options.save_every else save.is_due
+                if is_due and not record.is_trained:
+                    save()
+                    if redraw.is_due:
+                        redraw()
+            if options.evaluate_every and record.stopped and self.rows and not interim_scores(self.rows[-1]):
+                self._evaluate(hooks)
             self._save()
             if asked.is_set():
                 raise KeyboardInterrupt
         for name, content in self.trainer.files(self.state).items():
             storage.write(self.folder.path / name, content)
+
+    def _step(self, phase: str) -> Row:
+        record, began = self.record, time.perf_counter()
+        # Seeded at each step, so that a resumed run draws the same from them.
+        with global_streams(record.seed, record.done, 1):
+            self.state, (done, metrics) = self.trainer.step(self.state)
+        # Compilation happens within the first step, and is most of it.
+        record.seconds[phase] += time.perf_counter() - began
+        row = {name: float(value) for name, value in metrics.items()}
+        self._require_finite(done, [name for name, value in row.items() if not math.isfinite(value)])
+        record.done = int(done)
+        self.display.advance(done, record.total, record.unit, row)
+        return {"step": record.done} | row
+
+    def _evaluate(self, hooks: Hooks) -> None:
+        model = self.trainer.model(self.state)
+        scores = hooks.evaluate(model).metrics
+        self.rows[-1] |= {INTERIM + name: x.mean for name, x in scores.items() if math.isfinite(x.mean)}
+        keep_if_best(self.folder, self.record, self.rows, model, hooks.merit)
 
     def _save(self) -> None:
         model, record = self.trainer.model(self.state), self.record
@@ -118,5 +169,5 @@ class Loop:
         return stack.enter_context(writer(str(self.folder.path / "tensorboard"), purge_step=self.record.done + 1))
 
 
-def _crossed(before: int, after: int, interval: int | None) -> bool:
-    return interval is not None and after // interval > before // interval
+def _crossed(before: int, after: int, interval: int) -> bool:
+    return after // interval > before // interval

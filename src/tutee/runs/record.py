@@ -3,6 +3,7 @@
 import functools
 import importlib.metadata
 import platform
+from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
@@ -17,9 +18,11 @@ class Options(Settings):
     seed: int = setting(0, "the source of every random stream", low=0, high=2**32 - 1)
     init: str | None = setting(None, "start from this earlier run's weights", path=True)
     episodes: int | None = setting(None, "episodes in the closing evaluation (default: the task's)", low=1, high=10**6)
-    evaluate_every: int | None = setting(None, "also evaluate, on up to 100 episodes, every so many steps", low=1)
+    evaluate_every: int | None = setting(
+        None, "every so many steps, score up to 100 episodes and keep the best model", low=1
+    )
     save_every: int | None = setting(None, "save every so many steps (default: every ten seconds)", low=1)
-    report: bool = setting(True, "write report.html at the end")
+    report: bool = setting(True, "write report.html, during a long run and at the end")
     tensorboard: bool = setting(False, "also write TensorBoard events")
     device: Literal["cpu", "gpu", "tpu"] = setting("cpu", "where JAX computes")
     threads: int | None = setting(None, "cores to use (default: all)", low=1, high=4096)
@@ -44,7 +47,12 @@ class Named(msgspec.Struct, kw_only=True):
 
 
 class Record(msgspec.Struct, kw_only=True):
-    """Everything about a run but its arrays. ``done`` and ``total`` count the method's ``unit``."""
+    """Everything about a run but its arrays. ``done`` and ``total`` count the method's ``unit``.
+
+    Attributes:
+        earlier_steps: the budgets that it had before it was extended.
+        stopped: whether its training was ended before its budget, by a callback or as a copy of the best model.
+    """
 
     format: int = FORMAT
     status: Literal["running", "interrupted", "failed", "done"] = "running"
@@ -55,6 +63,8 @@ class Record(msgspec.Struct, kw_only=True):
     unit: str
     done: int = 0
     total: int = 0
+    earlier_steps: list[int] = []
+    stopped: bool = False
     seconds: dict[str, float] = {}
     fingerprints: dict[str, str] = {}
     inputs: dict[str, str] = {}
@@ -65,9 +75,24 @@ class Record(msgspec.Struct, kw_only=True):
         return int(self.options["seed"])
 
     @property
+    def budget(self) -> int:
+        """The steps that were asked for, or else those that the method chose."""
+        return int(self.method.settings.get("steps") or self.total)
+
+    @property
+    def is_trained(self) -> bool:
+        return self.stopped or self.done >= self.total
+
+    @property
     def settings(self) -> dict[str, Any]:
         """The task's and the method's settings together. A name that both have is the task's."""
         return self.task.settings | self.method.settings | self.task.settings
+
+    def identity(self) -> dict[str, Any]:
+        """What must be equal for runs to differ by their seed alone."""
+        options = {name: self.options[name] for name in ("init", "episodes", "evaluate_every")}
+        named = {"task": Path(self.task.name).name, "method": Path(self.method.name).name}
+        return named | self.settings | options | {f"{name} version": x for name, x in self.fingerprints.items()}
 
 
 def counted(count: int, plural: str) -> str:

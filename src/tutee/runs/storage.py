@@ -11,7 +11,6 @@ from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
-import psutil
 import safetensors
 import safetensors.numpy
 
@@ -68,6 +67,8 @@ def new_folder(path: Path) -> Iterator[Path]:
 
 def _clear_abandoned(path: Path) -> None:
     """Remove the partial folders of ``path`` that killed processes left."""
+    import psutil  # A robot that only runs a policy need not have it.
+
     for partial in path.parent.glob(f".{glob.escape(path.name)}.*.partial"):
         owner = partial.name.split(".")[-2]
         if owner.isdigit() and (int(owner) == os.getpid() or not psutil.pid_exists(int(owner))):

@@ -6,7 +6,6 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import ClassVar, Self
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from tutee.arrays import Array
 from tutee.contracts import Evaluation, Task
@@ -86,6 +85,8 @@ class ControlTask(Task):
 
     def evaluate(self, learned: object, episodes: int, seed: int) -> Evaluation:
         """Score the first episode of each of many fresh environments, so that short ones get no favour."""
+        from threadpoolctl import threadpool_limits  # A robot that only runs a policy need not have it.
+
         environment, agent = self.driven_by(learned, min(episodes, self.evaluation_batch))
         with contextlib.closing(environment), threadpool_limits(1, "blas"):
             size = environment.size

@@ -139,7 +139,8 @@ def _portable(order: Order, plan: RunPlan) -> Order:
 
     paths = {name: sent(value) for name, value in plan.paths().items() if value is not None}
     paths |= {name: code(order.settings.get(name), x) for name, x in plan.code().items() if name in order.settings}
-    return Order(code(order.task, plan.task), code(order.method, plan.method), {**order.settings, **paths})
+    task, method = code(order.task, plan.task), code(order.method, plan.method)
+    return Order(task, method, {**order.settings, **paths}, until=order.until)
 
 
 def _pack(plan: RunPlan) -> Parcel:
@@ -209,7 +210,7 @@ def _train_remotely(order: Order, parcel: Parcel, begun: Files, version: str) ->
             return [arrived(item) for item in value] if isinstance(value, list) else value
 
         settings = {name: arrived(value) for name, value in order.settings.items()}
-        order = Order(arrived(order.task), arrived(order.method), settings)
+        order = order._replace(task=arrived(order.task), method=arrived(order.method), settings=settings)
     with tempfile.TemporaryDirectory(prefix="tutee-") as scratch:
         _write(begun, Path(scratch))
         return train_cell(order, Path(scratch)), _read(Path(scratch))

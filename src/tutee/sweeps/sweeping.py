@@ -1,7 +1,5 @@
 """Many seeds of many configurations, each an ordinary run folder."""
 
-import collections
-import concurrent.futures
 import itertools
 import math
 import os
@@ -18,11 +16,13 @@ from tutee.api.resolving import find_task
 from tutee.errors import InputError
 from tutee.runs import storage
 from tutee.runs.display import Display
-from tutee.runs.folder import Folder, is_unused, sole_writer
+from tutee.runs.folder import MANIFEST, Folder, is_unused, sole_writer
 from tutee.runs.record import Record, counted
 from tutee.settings import Settings, declared, setting
-from tutee.sweeps.comparison import MANIFEST, Cell, Group, Manifest, Sweep
+from tutee.sweeps.comparison import Cell, Group, Manifest, Sweep
+from tutee.sweeps.journal import DEFAULTS, FOUND
 from tutee.sweeps.reporting import report
+from tutee.sweeps.search import Search
 from tutee.sweeps.workers import Halt, LocalWorkers, Order, Workers
 
 MOST_CELLS = 100_000
@@ -32,6 +32,7 @@ class SweepSettings(Settings):
     """How many seeds a sweep has, and how many processes train them."""
 
     seeds: int = setting(5, "seeds for each configuration, counted up from --seed", low=1, high=MOST_CELLS)
+    candidates: int = setting(20, "how many settings a search tries", low=2, high=10_000)
     workers: int | None = setting(None, "processes on this machine (default: cores ÷ threads)", low=1, high=4096)
 
 
@@ -43,6 +44,7 @@ def sweep(
     seeds: int | None = None,
     vary: Mapping[str, Sequence[Any]] | None = None,
     variants: Mapping[str, Mapping[str, Any]] | None = None,
+    search: Mapping[str, Any] | None = None,
     scheduler: Any = None,
     workers: int | None = None,
     config: str | os.PathLike[str] | None = None,
@@ -57,16 +59,32 @@ def sweep(
         seeds: how many, counted up from the ``seed`` setting.
         vary: settings, or ``method``, with the values to try; every combination is run.
         variants: named configurations, each of which may also change ``task`` and ``method``.
+        search: settings, each with a tuple ``(low, high)`` or a list of choices. So many ``candidates`` are tried,
+            and the sweep then compares the best with the defaults, on other seeds.
         scheduler: a Dask scheduler's address, or a ``distributed.Client``; by default, processes on this machine.
         workers: how many such processes.
     """
     given = {"method": method, "seeds": seeds, "workers": workers, "variants": variants}
     from_file = read_config(config) if config else {}
     grid = _table(from_file.pop("vary", {}), "vary") | _table(vary or {}, "vary")
+    ranges = _table(from_file.pop("search", {}), "search") | _table(search or {}, "search")
     common = from_file | {name: value for name, value in given.items() if value is not None} | settings
-    size = SweepSettings(**{name: common.pop(name) for name in ("seeds", "workers") if name in common})
+    # Without a search, a setting named candidates is the method's or the task's.
+    own = ("seeds", "workers", "candidates") if ranges else ("seeds", "workers")
+    size = SweepSettings(**{name: common.pop(name) for name in own if name in common})
     require_cores("workers", size.workers)
     named = common.pop("variants", {})
+    usual, path, display = {"task": task, "method": None, "threads": 1, "report": False}, Path(out), Display(progress)
+    if ranges:
+        if grid or named:
+            raise InputError("A search cannot be combined with --vary or variants. Search choices as KEY=A,B,C.")
+        chosen = usual | common
+        searching = Search(Order(chosen.pop("task"), chosen.pop("method"), chosen), ranges, size.candidates, path)
+        options = searching.plan.options
+        with _workers(scheduler, size.workers, options.threads or 1) as pool, sole_writer(path):
+            named = {DEFAULTS: {}, FOUND: searching.run(pool, display)}
+        common["seed"] = options.seed + 1
+        display.say("Comparing the best candidate with the defaults, on fresh seeds.")
     configurations = _configurations(named, grid, size.seeds)
 
     orders, groups, found = {}, [], {}
@@ -74,9 +92,8 @@ def sweep(
         source = changes.get("task", common.get("task", task))
         if id(source) not in found:
             found[id(source)] = find_task(source)
-        usual = {"task": task, "method": None, "threads": 1, "report": False}
         chosen = overlaid(usual | common, changes, found[id(source)].value)
-        chosen = _as_begun(Path(out), index, chosen)
+        chosen = _as_begun(path, index, chosen)
         order = Order(chosen.pop("task"), chosen.pop("method"), chosen)
         plan = RunPlan.make(found[id(order.task)], order.method, order.settings)
         groups.append(Group(name or f"{plan.task.name} with {plan.method.name}", _slug(index, name), plan.record()))
@@ -86,12 +103,12 @@ def sweep(
     first = groups[0].record.seed
     manifest = Manifest(storage.FORMAT, list(range(first, first + size.seeds)), groups)
 
-    path, threads = Path(out), max(plan.options.threads or 1 for _, plan in orders.values())
-    if not (path / MANIFEST).exists() and not is_unused(path):
+    threads = max(plan.options.threads or 1 for _, plan in orders.values())
+    if not (path / MANIFEST).exists() and not ranges and not is_unused(path):
         raise InputError(f"{path} already holds other files. Choose a new or empty folder.")
     with _workers(scheduler, size.workers, threads) as pool, sole_writer(path):
         storage.write_json(path / MANIFEST, _merged(manifest, path, orders), indent=2)
-        halt = _train_missing(Sweep.open(path), orders, groups, pool, Display(progress))
+        halt = _train_missing(Sweep.open(path), orders, groups, pool, display)
         report(path)
     if halt:
         raise halt
@@ -146,17 +163,10 @@ def _slug(index: int, name: str) -> str:
     return f"{index}-{re.sub(r'[^A-Za-z0-9.]+', '-', name)[:60]}".strip("-.")
 
 
-def _identity(record: Record) -> dict[str, Any]:
-    """What must be equal for runs to belong to one group."""
-    options = {name: record.options[name] for name in ("init", "episodes", "evaluate_every")}
-    named = {"task": Path(record.task.name).name, "method": Path(record.method.name).name}
-    return named | record.settings | options | {f"{name} version": x for name, x in record.fingerprints.items()}
-
-
 def _require_distinct(groups: Sequence[Group]) -> None:
     names: dict[bytes, str] = {}
     for group in groups:
-        twin = names.setdefault(storage.encode(_identity(group.record)), group.name)
+        twin = names.setdefault(storage.encode(group.record.identity()), group.name)
         if twin != group.name and GIVEN_IN_PYTHON not in group.record.settings.values():
             raise InputError(f"{twin} and {group.name} have the same settings. Leave one out.")
 
@@ -171,7 +181,7 @@ def _merged(manifest: Manifest, path: Path, orders: Mapping[str, tuple[Order, Ru
         raise InputError(f"{path} holds a sweep of other configurations. {remedy}")
     for old, new in zip(stored.groups, manifest.groups, strict=True):
         # A setting that is newer than the sweep was at its default.
-        before, now = orders[new.name][1].defaults() | _identity(old.record), _identity(new.record)
+        before, now = orders[new.name][1].defaults() | old.record.identity(), new.record.identity()
         # A file may have moved with its project, as long as its digest shows it to be the same.
         moved = {name for name in orders[new.name][1].paths() if _is_moved(before.get(name), now.get(name))}
         if changed := sorted(name for name in (before.keys() & now.keys()) - moved if before[name] != now[name]):
@@ -201,36 +211,28 @@ def _train_missing(
     display: Display,
 ) -> Halt | None:
     """Gives what stopped the sweep early, if anything did."""
-    halt: Halt | None = None
     records = {group.name: group.record for group in groups}
-    waiting = collections.deque(
-        (name, cell) for name, cells in whole.groups.items() for cell in cells if cell.status != "done"
-    )
+    waiting = {
+        cell.path: (name, cell) for name, cells in whole.groups.items() for cell in cells if cell.status != "done"
+    }
     total, failed = len(whole.cells), 0
     done = total - len(waiting)
     display.say(f"{counted(total, 'runs')} in {whole.path}" + (f", {done:,} of them finished." if done else "."))
-    running: dict[concurrent.futures.Future[Any], tuple[str, Cell]] = {}
+    cells = ((orders[name][0].seeded(cell.seed), orders[name][1], cell.path) for name, cell in waiting.values())
     with display:
-        while waiting or running:
-            # A bounded window keeps the wait cheap, however many cells there are.
-            while waiting and len(running) < pool.window:
-                name, cell = waiting.popleft()
-                order, plan = orders[name]
-                running[pool.start(order.seeded(cell.seed), plan, cell.path)] = name, cell
-            display.advance(done, total, "runs", {"failed": failed} if failed else {})
-            for future in concurrent.futures.wait(running, 1.0, concurrent.futures.FIRST_COMPLETED).done:
-                name, cell = running.pop(future)
-                if isinstance(stop := future.exception(), Halt):
-                    halt = halt or stop
-                    waiting.clear()
-                    continue
+        display.advance(done, total, "runs", {})
+        try:
+            for path, error in pool.outcomes(cells):
+                name, cell = waiting[path]
                 done += 1
-                if error := future.result():
+                if error:
                     failed += 1
                     display.say(f"{name}, seed {cell.seed} failed: {error}")
                     _record_failure(cell, records[name], error)
-        display.advance(done, total, "runs", {"failed": failed} if failed else {})
-    return halt
+                display.advance(done, total, "runs", {"failed": failed} if failed else {})
+        except Halt as halt:
+            return halt
+    return None
 
 
 def _record_failure(cell: Cell, planned: Record, error: str) -> None:

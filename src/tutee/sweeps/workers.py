@@ -1,14 +1,16 @@
 """Where a sweep's cells are trained: the executor interface, and processes on this machine."""
 
 import contextlib
+import itertools
+import math
 import os
 import queue
 import signal
 import threading
 import traceback
 from abc import abstractmethod
-from collections.abc import Mapping
-from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,18 +21,23 @@ from tutee.api.planning import RunPlan
 from tutee.errors import InputError, RunError, TuteeError
 from tutee.process import outlive_readers
 from tutee.runs.display import Display
+from tutee.runs.folder import Folder
 
 ATTEMPTS = 3
 """How often a cell is started before it is blamed for its workers' deaths."""
 
 
 class Order(NamedTuple):
-    """The arguments of one ``train``, as the user gave them, and the fingerprints that the sweep began with."""
+    """The arguments of one ``train``, as the user gave them, and the fingerprints that the sweep began with.
+
+    A search pauses a run once it has done ``until`` steps, and may later have it go on.
+    """
 
     task: Any
     method: Any
     settings: Mapping[str, Any]
     fingerprints: Mapping[str, str] = {}
+    until: float = math.inf
 
     def seeded(self, seed: int) -> "Order":
         return self._replace(settings={**self.settings, "seed": seed})
@@ -67,7 +74,11 @@ def train_cell(order: Order, path: Path) -> str:
     from tutee.api.training import carry_out
 
     try:
-        carry_out(order.plan(), path, Display(False), fresh=False)
+        record = Folder(path).record() if (path / "run.json").exists() else None
+        goes_on = record is not None and record.stopped and record.done < order.until
+        carry_out(
+            order.plan(), path, Display(False), False, extends=goes_on, callback=lambda row: row["step"] < order.until
+        )
     except Halt:
         raise
     except TuteeError as error:
@@ -92,8 +103,25 @@ class Workers(ThreadPoolExecutor):
         super().__init__(window)
         self.window = window
 
-    def start(self, order: Order, plan: RunPlan, path: Path) -> Future[str]:
-        return self.submit(self.train, order, plan, path.absolute())
+    def outcomes(self, cells: Iterable[tuple[Order, RunPlan, Path]]) -> Iterator[tuple[Path, str]]:
+        """Train cells, and give each one's path and error as it ends. A :class:`Halt` waits for those in hand."""
+        waiting, halt = iter(cells), None
+        running: dict[Future[str], Path] = {}
+        while True:
+            # A bounded window keeps the wait cheap, however many cells there are.
+            for order, plan, path in itertools.islice(waiting, 0 if halt else self.window - len(running)):
+                running[self.submit(self.train, order, plan, path.absolute())] = path
+            if not running:
+                break
+            # On Windows, only a wait with a time limit heeds Ctrl-C.
+            for future in wait(running, 1.0, FIRST_COMPLETED).done:
+                path = running.pop(future)
+                if isinstance(stop := future.exception(), Halt):
+                    halt = halt or stop
+                else:
+                    yield path, future.result()
+        if halt:
+            raise halt
 
     @abstractmethod
     def train(self, order: Order, plan: RunPlan, path: Path) -> str:
