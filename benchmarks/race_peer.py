@@ -1,4 +1,4 @@
-"""One peer on one task, for ``race.py``. Each has its authors' settings for the task, where they publish any."""
+"""One racer on one task, for ``race.py``. A peer has its authors' settings for the task, where they publish any."""
 
 import contextlib
 import json
@@ -6,15 +6,17 @@ import sys
 import tempfile
 import time
 from importlib import resources
+from pathlib import Path
 
 import gymnasium
 import numpy as np
 import peers
 import psutil
-import yaml
 
-CHECKS = 8
-"""How often a peer is scored within its time."""
+BUDGETS = {"ppo": 1_000_000, "sac": 100_000}
+"""tutee's first. It is doubled for as long as the threshold is not reached."""
+INTERVAL = 10.0
+"""Seconds between scorings, which is how often tutee saves."""
 
 
 class Finished(Exception):
@@ -41,15 +43,36 @@ class Referee:
         return total / episodes
 
     def watch(self, act):
-        self.seconds = time.time() - self.began
-        if self.seconds < self.limit * (self.checks + 1) / CHECKS:
-            return
-        self.checks, score = int(CHECKS * self.seconds / self.limit), self.mean(act, 2)
-        # Two episodes are only a hint. As for tutee, twenty fresh ones decide.
-        self.best = max(self.best, self.mean(act, 20) if score > 0.8 * self.threshold else score)
+        if time.time() - self.began >= min(self.seconds + INTERVAL, self.limit):
+            self.score(act)
+
+    def score(self, act):
+        self.seconds, self.checks = time.time() - self.began, self.checks + 1
+        score = self.mean(act, 2)
+        # Two episodes are only a hint. Twenty fresh ones decide.
+        self.best = max(self.best, self.mean(act, 20) if score > 0.9 * self.threshold else score)
         self.began = time.time() - self.seconds
         if self.best >= self.threshold or self.seconds >= self.limit:
             raise Finished
+
+
+def tutee(method, task, seed, referee):
+    """With default settings. Each model is scored just after it is saved."""
+    import tutee
+
+    with tempfile.TemporaryDirectory() as out:
+        model, saved = Path(out, "model.safetensors"), {None}
+
+        def watch(_=None):
+            if (stamp := model.stat().st_mtime_ns if model.exists() else None) not in saved:
+                saved.add(stamp)
+                referee.score(tutee.load(out))
+
+        quiet = {"report": False, "progress": False, "episodes": 1}
+        run = tutee.train(f"{task}-v5", method, steps=BUDGETS[method], seed=seed, out=out, callback=watch, **quiet)
+        while True:
+            watch()
+            run = tutee.resume(out, steps=2 * run.record.budget, callback=watch, progress=False)
 
 
 def learn(model, referee, scaled=lambda observation: observation):
@@ -72,6 +95,7 @@ def sbx(task, seed, referee):
 def zoo(algorithm, task, seed, referee):
     import stable_baselines3
     import torch
+    import yaml
     from stable_baselines3.common import env_util, vec_env
 
     torch.set_num_threads(1)
@@ -88,6 +112,7 @@ def zoo(algorithm, task, seed, referee):
 
 def rl_games(task, seed, referee):
     import torch
+    import yaml
     from rl_games.common.algo_observer import AlgoObserver
     from rl_games.torch_runner import Runner
 
@@ -130,9 +155,9 @@ def rltools(task, seed, referee):
 
 def main(peer, task, threshold, limit, seed):
     peers.stop_profiler()
-    referee, (name, _, algorithm) = Referee(task, threshold, limit), peer.partition("zoo_")
+    referee, (name, _, algorithm) = Referee(task, threshold, limit), peer.partition(":")
     with contextlib.suppress(Finished), contextlib.redirect_stdout(sys.stderr):
-        zoo(algorithm, task, seed, referee) if algorithm else globals()[name](task, seed, referee)
+        globals()[name](*filter(None, [algorithm]), task, seed, referee)
     print("\n" + json.dumps({"seconds": referee.seconds, "return": referee.best}), flush=True)
 
 
