@@ -29,7 +29,7 @@ def main() -> None:
         entrants[name] = (
             python,
             library,
-            vars(PPO(steps=options.steps).settled(PPO.environments, tutee.Actions.box(-1, 1))),
+            vars(PPO(steps=options.steps).with_defaults(PPO.environments, tutee.Actions.box(-1, 1))),
         )
         if options.defaults:
             entrants[f"{name}, defaults"] = python, library, None

@@ -1,5 +1,7 @@
-"""The names that annotations give to arrays, and to the libraries that compute on them."""
+"""The names that annotations give to arrays, and to the libraries that compute on them; and their columns."""
 
+import itertools
+from collections.abc import Iterable
 from typing import Any, TypeAlias
 
 from numpy.typing import NDArray
@@ -14,3 +16,8 @@ Tree: TypeAlias = Any
 """Arrays nested in tuples and dictionaries, which JAX calls a pytree."""
 Raw: TypeAlias = Any
 """An observation or an action as a task or a user has it: an array, a number, or a dictionary of those."""
+
+
+def spans(sizes: Iterable[int]) -> list[slice]:
+    """Consecutive slices of these sizes."""
+    return [slice(*ends) for ends in itertools.pairwise([0, *itertools.accumulate(sizes)])]

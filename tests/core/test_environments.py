@@ -235,13 +235,35 @@ def test_worker_processes_take_the_same_steps_and_end_with_the_run():
         (_, got, measured), (_, expected, metrics) = collect(spread, 60), collect(task.environment(9, threads=1), 60)
         jax.tree.map(np.testing.assert_array_equal, got, expected)
         assert measured == metrics and got.terminated.any()
-        worker = spread.parts[0].process
+        worker = spread.parts[1].process
         worker.kill()
         with pytest.raises(tutee.RunError, match="has died"):
             collect(spread, 1)
     with contextlib.closing(task.environment(9, threads=2)) as spread:
-        worker = spread.parts[0].process
+        worker = spread.parts[1].process
     assert worker.returncode == 0
+
+
+SHAKEN = """
+import numpy as np
+from gymnasium.envs.mujoco.inverted_pendulum_v5 import InvertedPendulumEnv
+
+class Shaken(InvertedPendulumEnv):
+    def reset_model(self):
+        self.set_state(np.random.uniform(-0.01, 0.01, 2), self.init_qvel)
+        return self._get_obs()
+"""
+
+
+def test_workers_repeat_an_environment_that_draws_from_numpys_global_generator(monkeypatch):
+    Path("shaken.py").write_text(SHAKEN)
+    monkeypatch.syspath_prepend(Path.cwd())
+    monkeypatch.setitem(
+        gymnasium.registry, "Shaken-v0", gymnasium.envs.registration.EnvSpec("Shaken-v0", "shaken:Shaken")
+    )
+    with contextlib.closing(find_task("Shaken-v0").value.environment(8, threads=2)) as spread:
+        first, again, other = (spread.reset(range(seed, seed + 8)).vectors[spread.blocks[1]] for seed in (0, 0, 1))
+    assert (first == again).all() and (first != other).any()
 
 
 def test_workers_end_with_a_refused_run_whatever_is_on_the_path(monkeypatch):

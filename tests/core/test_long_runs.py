@@ -128,6 +128,14 @@ def test_an_extended_run_keeps_its_network_its_optimiser_and_its_curriculum(cli)
     assert json.loads(cli("resume", "run", "--json").out)["metrics"].keys() == run.evaluation.metrics.keys()
 
 
+def test_a_run_that_started_from_another_keeps_that_network_when_it_resumes():
+    first = tutee.train(toys.Toy, steps=64, **SMALL, **QUIET)
+    second = tutee.train(toys.Toy, init=first, steps=10**6, callback=lambda row: False, **QUIET)
+    shutil.rmtree(first)
+    later = tutee.resume(second, steps=10**6, callback=lambda row: False, progress=False)
+    assert later.record.done == 128 and later.learned().network.activation == "tanh"
+
+
 def test_a_budget_that_cannot_be_reached_leaves_the_run_as_it_was(cli, monkeypatch):
     run = tutee.train(
         "Pendulum-v1", "sac", steps=50, hidden=(8,), batch=8, episodes=1, buffer=10**8, out="run", **QUIET
@@ -172,7 +180,8 @@ def test_a_stored_run_of_each_family_is_extended(name):
 
 
 def test_the_page_of_a_running_job_is_kept_up_to_date(monkeypatch):
-    monkeypatch.setattr(loop, "REDRAWING", (0.0, 1e9))
+    monkeypatch.setattr(loop, "SECONDS_BETWEEN_REDRAWS", 0.0)
+    monkeypatch.setattr(loop, "REDRAWING_SHARE", 1e9)
     pages, page = [], Path("run/report.html")
 
     def look(row):

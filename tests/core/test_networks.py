@@ -27,6 +27,7 @@ class Mine(Network):
         return state, forward(weights["head"], hidden / (1 + xp.exp(-hidden)), "tanh", xp)
 """
 FUNCTIONS = [
+    lambda x, w, xp: xp.where(xp.floor(x) == 0, 1.0, x) * (xp.sign(x) != 1),
     lambda x, w, xp: (x - x.mean(-1, keepdims=True)) / xp.sqrt(x.var(axis=1, keepdims=True) + 1e-3),
     lambda x, w, xp: xp.where(x >= 0.1, x, 0.2 * x) + (x < 0) * xp.clip(-x, None, 0.5) ** 2,
     lambda x, w, xp: xp.stack(xp.split(x, 2, axis=-1), axis=1).reshape(len(x), -1)[:, ::-1],
@@ -68,6 +69,7 @@ def test_a_stored_network_and_its_onnx_file_do_what_numpy_does(function):
         (lambda x, w, xp: __import__("jax").nn.gelu(x), "cannot be stored"),
         (lambda x, w, xp: x + xp.zeros((len(x), 1)), "batch of any size"),
         (lambda x, w, xp: x if x.sum() > 0 else -x, "use xp.where"),
+        (lambda x, w, xp: (3 * x).astype(np.int32) * 1.0, "another function"),
         (lambda x, w, xp: x - x.mean(axis=0), "other rows of its batch"),
         (lambda x, w, xp: xp.concatenate([x, x], axis=1), r"outputs of shape \(1, 2\)"),
     ],

@@ -208,3 +208,33 @@ def test_the_example_lifts_an_arm_from_a_urdf_over_its_shelf(cli, shared):
     )
     assert fixed["safe_path"]["mean"] == 0 and planned["safe_path"]["high"] > 0.9
     assert planned["success"]["mean"] == 1 and planned["cost"]["mean"] < fixed["cost"]["mean"]
+
+
+def test_the_state_is_carried_from_prepare_and_by_the_time_that_passes():
+    class Counting(Cart):
+        memory = {"count": (1,)}
+
+        def observe(self, sim):
+            return {"count": sim.memory["count"]}
+
+        def rewards(self, sim, action):
+            sim.memory["count"][:] += 1
+            return super().rewards(sim, action)
+
+    problem = pushed(Counting, policy=lambda force, seen, t: seen["count"] / 10, parameters=foresight.Positive(1.0))
+    controller = foresight.Controller(problem, None, interval=0.025)
+    controller.prepare({"qpos": [0.0], "qvel": [0.0], "count": [7.0]})
+    assert [controller(np.zeros(2))[0] for _ in range(5)] == pytest.approx([0.7, 0.7, 0.8, 0.8, 0.9])
+    assert foresight.audit(problem, np.zeros(2), problem.parameters, particles=10).particles == 10
+
+
+def test_a_goal_that_is_drawn_into_the_model_is_never_invented():
+    class Moved(Cart):
+        def reset(self, sim, rows):
+            sim.expand("site_pos")[rows, 0, 0] = sim.rng.uniform(-1, 1, len(rows))
+
+        def observe(self, sim):
+            return {"goal": sim.expand("site_pos")[:, 0, :1]}
+
+    with pytest.raises(InputError, match="draws the model's site_pos"):
+        foresight.Controller(pushed(Moved), None)(np.zeros(2))

@@ -20,7 +20,7 @@ def test_both_ends_of_a_transition_share_one_normalisation():
     rng, kind = np.random.default_rng(0), CrossQCritics()
     critics, statistics = kind.init(rng, [3, 8])
     now, later = np.float32(rng.normal(size=(2, 16, 3)) + np.array([0, 4])[:, None, None])
-    losses, values, wanted, _ = kind.judge(critics, statistics, now, Backup(np.ones(16), 0.5, later, 0.2))
+    losses, values, wanted, _ = kind.loss(critics, statistics, now, Backup(np.ones(16), 0.5, later, 0.2))
     shares = []
     for (weight, _, _), last in critics:
         hidden = np.vstack([now, later]) @ weight

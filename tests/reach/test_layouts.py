@@ -9,6 +9,7 @@ import pytest
 from toys import QUIET
 
 import tutee
+from tutee.data.dataset import Dataset
 from tutee.tasks.logs import Logs
 
 LENGTHS = [7, 12, 9, 12, 5, 12]
@@ -123,3 +124,14 @@ def test_a_recording_has_its_environments_spaces_and_joins_minaris_own(root):
     ours, theirs = minari.load_dataset("ours-v0"), collector.create_dataset("theirs-v0")
     assert ours.observation_space == collector.observation_space
     assert minari.combine_datasets([theirs, ours], "both-v0").total_steps == 401
+
+
+@pytest.mark.parametrize("layout", ["joined", "listed"])
+def test_done_at_the_greatest_length_is_a_time_limit_in_any_layout(layout):
+    own = [
+        {"observations": seen, "actions": acted, "dones": np.arange(len(acted)) == len(acted) - 1}
+        for seen, acted in zip(*episodes((9, 4, 9)), strict=True)
+    ]
+    joined = {name: np.concatenate([one[name] for one in own]) for name in own[0]}
+    found = Dataset("logs", own if layout == "listed" else [joined]).laid_out()[0]
+    assert [bool(one["terminations"][-1]) for one in found] == [False, True, False]

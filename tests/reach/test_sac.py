@@ -54,7 +54,7 @@ def test_the_target_takes_the_lower_critic_at_the_final_observation():
     for counted in (0, 1):
         rates = RATES._replace(entropy_backup=counted)
         backup = sac.backup(PLAIN, sac.Weights(acting, None, critics, adam.start(())), batch, np.zeros((4, 1)), rates)
-        wanted = PLAIN.critics.judge(critics, critics, np.zeros((4, 2)), backup)[2]
+        wanted = PLAIN.critics.loss(critics, critics, np.zeros((4, 2)), backup)[2]
         later = np.array([1, 8, 8, 8]) - counted * 0.5 * stats.norm.logpdf(0)
         np.testing.assert_allclose(wanted, 1 + batch.discount * later, rtol=1e-5)
 
@@ -216,3 +216,14 @@ def test_action_groups_are_checked():
 
     with pytest.raises(tutee.InputError, match="two separate groups"):
         tutee.train(Overlapping, "sac", gate=True, **QUIET)
+
+
+def test_a_cloned_policy_acts_the_same_once_sac_has_inherited_it():
+    class Slight(toys.Toy):
+        def see(self):
+            return np.float32(self.np_random.uniform(-0.05, 0.05, 1))
+
+    shown = {"demos": lambda seen: 15 * seen, "hidden": (8,), "batch": 16, "episodes": 1} | QUIET
+    cloned = tutee.train(Slight, "bc", steps=200, learning_rate=0.02, **shown)
+    inherited = tutee.train(Slight, "sac", steps=50, init=cloned, learning_rate=1e-12, **shown)
+    assert inherited.learned()([0.04]) == pytest.approx(cloned.learned()([0.04]), abs=1e-4) != 0

@@ -13,10 +13,29 @@ from tutee.runs.folder import Folder
 from tutee.runs.record import Record, counted
 
 
+def advice(record: Record, folder: Folder) -> str:
+    """How a finished run can be trained further."""
+    if not _has_budget(record) or not folder.checkpoint.exists():
+        return f"To train further, start a run with --method {record.method.address} --init {folder.path}"
+    if record.stopped:
+        return (
+            f"It was stopped at {counted(record.done, record.unit)}. To go on, resume it with --steps {record.budget}"
+        )
+    return f"To train further, resume it with a larger total, such as --steps {2 * record.budget}"
+
+
+def _has_budget(record: Record) -> bool:
+    """A plan is a single step, whatever its ``steps``."""
+    steps = record.method.settings.get("steps", 0)
+    return steps != 0 and (record.total > 1 or record.total == steps)
+
+
 def with_budget(plan: RunPlan, record: Record, steps: int, folder: Folder) -> RunPlan:
     """A stored run's plan with more steps."""
-    if "steps" not in record.method.settings or not record.total:
-        raise InputError(f"{folder.path} has no budget to raise: {record.method.name} trained for no steps in it.")
+    if not record.total and record.status != "done":
+        raise InputError(f"{folder.path} has not saved yet. Resume it without steps first.")
+    if not _has_budget(record):
+        raise InputError(f"{folder.path} has no budget to raise: its {record.method.name} does not learn in steps.")
     method = plan.method.value.replace({"steps": steps})
     asked, before = method.values()["steps"], record.budget
     if asked < before:

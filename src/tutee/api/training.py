@@ -13,15 +13,16 @@ from loky import cpu_count
 from threadpoolctl import threadpool_limits
 
 from tutee import catalog
-from tutee.api.extending import extension, with_budget
+from tutee.api.extending import advice, extension, with_budget
 from tutee.api.planning import START, RunPlan, read_config
 from tutee.api.run import Run, revive
 from tutee.contracts import Evaluation, Job, Model, seed_stream
 from tutee.errors import InputError, RunError, TuteeError
+from tutee.policy import Policy
 from tutee.randomness import global_streams
 from tutee.runs import snapshots
 from tutee.runs.display import Display
-from tutee.runs.folder import LOCK, Folder, is_unused, numbered, sole_writer
+from tutee.runs.folder import LOCK, Folder, is_unused, numbered, require_unused, sole_writer
 from tutee.runs.interruption import Interrupted
 from tutee.runs.loop import Callback, Hooks, Loop
 from tutee.runs.record import Record, counted
@@ -80,10 +81,7 @@ def resume(
     _require_callable(callback)
     run, display = Run(path, task, method), Display(progress)
     if run.folder.is_finished() and steps is None:
-        can_go_on = run.record.total and run.folder.checkpoint.exists()
-        further = f"start a run with --method {run.record.method.address} --init {run.path}"
-        further = f"resume it with --steps {2 * run.record.budget}, say." if can_go_on else further
-        display.say(f"{run.path} is already finished. To train further, {further}")
+        display.say(f"{run.path} is already finished. {advice(run.record, run.folder)}")
         if run.record.options["report"] and not run.folder.page.exists():
             run.report()
         return _accepted(run)
@@ -147,10 +145,9 @@ def carry_out(
 
 
 def _require_room(folder: Folder, fresh: bool) -> bool:
+    require_unused(folder.path, "run.json")
     if is_unused(folder.path):
         return True
-    if not (folder.path / "run.json").exists():
-        raise InputError(f"{folder.path} already holds other files. Choose a new or empty folder.")
     if fresh:
         raise InputError(
             f"{folder.path} already holds a run, which is never overwritten. "
@@ -195,6 +192,8 @@ def _finish(plan: RunPlan, folder: Folder, record: Record, display: Display, cal
     interim = functools.partial(evaluate, episodes=min(episodes, INTERIM_EPISODES), seed=choosing)
     # A trained model whose checkpoint was deleted, to save room, must not be trained over.
     is_trained = record.is_trained and folder.model_file.exists() and not folder.checkpoint.exists()
+    if record.stopped and not is_trained and not folder.checkpoint.exists():
+        raise InputError(f"{folder.path} has lost its model, and has no checkpoint to make it from. Restore either.")
     # BLAS threads spin between NumPy's small products, and would take the cores from the simulator.
     with _status(folder, record), _computing_on(options.device), threadpool_limits(1, "blas"):
         if not is_trained:
@@ -219,8 +218,7 @@ def _train(plan: RunPlan, folder: Folder, record: Record, display: Display, hook
         display.say(findings)
     supplied, digests = _supply(plan, folder.path, display)
     require_unchanged(record.inputs, digests, folder.path)
-    # After the first checkpoint, the run that this one started from is not needed.
-    start = Run(options.init).learned(task) if options.init and not folder.checkpoint.exists() else None
+    start = _start(plan, folder)
     # They may have been replaced between their digests and their reading.
     _require_same_sources(plan, folder, record)
     job = Job(task, options.seed, options.threads or cpu_count(), supplied, start, *record.earlier_steps[:1])
@@ -236,6 +234,17 @@ def _train(plan: RunPlan, folder: Folder, record: Record, display: Display, hook
         display.say(f"Trained in {training:.1f} s, after {compiling:.1f} s of compiling.")
     elif record.total:
         display.say(f"Trained in {compiling:.1f} s, with the compiling.")
+
+
+def _start(plan: RunPlan, folder: Folder) -> Any:
+    """What the run in ``init`` learned. Once this run has saved, that one is not needed."""
+    if not plan.options.init:
+        return None
+    if not folder.checkpoint.exists() or not folder.model_file.exists():
+        return Run(plan.options.init).learned(plan.task.value)
+    # A method takes the shape of its network from the policy that it starts from, and the saved one has that shape.
+    own = revive(folder.model(), plan.task.value, plan.method.value)
+    return own if isinstance(own, Policy) else None
 
 
 def _supply(plan: RunPlan, folder: Path, display: Display) -> tuple[dict[str, Any], dict[str, str]]:

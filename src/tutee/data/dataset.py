@@ -13,7 +13,7 @@ from msgspec import structs
 from tutee.arrays import Array, Raw
 from tutee.data.episodes import Demonstrations, conform, naming
 from tutee.data.frames import StoredFrames
-from tutee.data.layouts import episodes_of
+from tutee.data.layouts import episodes_of, with_terminations
 from tutee.data.matching import Matching
 from tutee.errors import InputError
 from tutee.sim.environment import Space
@@ -53,7 +53,7 @@ class Dataset:
     def laid_out(self, spaces: Spaces | None = None) -> tuple[list[Mapping[str, Raw]], tuple[str, ...]]:
         """Its episodes, each apart and in Minari's fields; and the names of the arrays that were not read."""
         if self.is_minari or self.parts:
-            return list(self.episodes), self.unread
+            return with_terminations(self.episodes), self.unread
         rank = len(min(spaces.observations.parts, key=lambda part: part.path).shape) if spaces else None
         episodes, unread = list[Mapping[str, Raw]](), dict[str, None]()
         for index, given in enumerate(self.episodes):
@@ -61,7 +61,7 @@ class Dataset:
                 found, names = episodes_of(given, rank)
             episodes += found
             unread |= dict.fromkeys(names)
-        return episodes, tuple(unread)
+        return with_terminations(episodes), tuple(unread)
 
     def conform(self, spaces: Spaces, tick: float | None = None) -> Demonstrations:
         """The episodes, once they are known to fit a task whose physics step takes ``tick`` seconds."""

@@ -315,8 +315,8 @@ def _actions(fields: Mapping[str, Raw], limits: Actions) -> Array:
         values = numbers("actions", fields, part.pick)
         if not len(values):
             raise InputError("actions is empty. Drop the episode.")
-        if values.shape[1:] not in (part.shape, (part.size,), *[()] * (part.size == 1)) or len(values) != len(
-            (*columns, values)[0]
+        if values.shape[1:] not in (part.shape, (part.size,), *[()] * (part.size == 1)) or (
+            columns and len(values) != len(columns[0])
         ):
             name = ".".join(("actions", *part.path))
             raise InputError(f"{name} has shape {values.shape}, but each of the task's has shape {part.shape}.")

@@ -2,7 +2,7 @@
 
 import itertools
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -37,6 +37,7 @@ LONGEST_AMBIGUOUS = 16
 def episodes_of(given: Mapping[str, Any], rank: int | None) -> tuple[list[Fields], list[str]]:
     """The episodes in some arrays, and the names of the arrays that were not read.
 
+    Those that have only ``dones`` keep them for :func:`with_terminations`.
     ``rank`` is the number of axes in one observation, or in its first part by name, where a task says so.
     """
     fields, unread = _renamed(given)
@@ -53,6 +54,21 @@ def episodes_of(given: Mapping[str, Any], rank: int | None) -> tuple[list[Fields
     # In flat arrays, a mask is one minus a termination or a critic's weight: nothing that marks padding.
     unread += [name for name in given if SPELLINGS.get(str(name).lower()) == "mask" and stack[0] is fields]
     return [episode for one in stack for episode in _cut(one)], unread
+
+
+def with_terminations(episodes: Sequence[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
+    """All of a dataset's episodes, with terminations in the place of ``dones``.
+
+    Alone, that flag does not say why an episode ended. Several that share the greatest length met a time limit.
+    """
+    lengths = [np.size(one["dones"]) for one in episodes if "dones" in one]
+    limit = max(lengths) if lengths and lengths.count(max(lengths)) > 1 else None
+
+    def decided(episode: Fields) -> Fields:
+        done = np.asarray(episode.pop("dones")) != 0
+        return {"terminations": done & (done.size != limit)} | episode
+
+    return [decided(dict(one)) if "dones" in one else one for one in episodes]
 
 
 def _renamed(given: Mapping[str, Any]) -> tuple[Fields, list[str]]:
@@ -214,18 +230,15 @@ def _cut(fields: Fields) -> list[Fields]:
     if not count or (fields.keys() <= {*FIELDS, "mask"} and extra <= 1):
         return [{name: fields[name] for name in FIELDS if name in fields}]
     stops = [*np.flatnonzero(_boundaries(fields, count)) + 1, count]
-    lengths, done = np.diff([0, *stops]), _flags(fields, "dones", count)
     if "dones" in fields and "terminations" not in fields:
-        fields = fields | {"terminations": done & ~_flags(fields, "truncations", count)}
-        # Alone, the flag does not say why an episode ended. Several that share the longest length met a time limit.
-        if "truncations" not in fields and (lengths == lengths.max()).sum() > 1:
-            fields["terminations"][np.array(stops)[lengths == lengths.max()] - 1] = False
+        done = _flags(fields, "dones", count) & ~_flags(fields, "truncations", count)
+        fields = fields | {"terminations" if "truncations" in fields else "dones": done}
     if extra not in (0, len(stops)):
         raise InputError(
             f"observations has {count + extra} rows, but {count} actions in {len(stops)} episodes need {count}, or "
             f"{count + len(stops)} with each episode's last."
         )
-    kept = {name: fields[name] for name in FIELDS if name in fields}
+    kept = {name: fields[name] for name in (*FIELDS, *["dones"] * ("terminations" not in fields)) if name in fields}
     for name in kept.keys() - {"observations"}:
         if _shape(_leaf(kept[name]))[:1] != (count,):
             raise InputError(f"{name} has shape {_shape(_leaf(kept[name]))}, but {count} actions need {count} rows.")

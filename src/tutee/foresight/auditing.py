@@ -14,7 +14,7 @@ from tutee.errors import RunError
 from tutee.foresight.engine import Particles, Situation
 from tutee.foresight.engines import engine_for
 from tutee.foresight.model_check import ModelCheck, check_model
-from tutee.foresight.parameters import Frozen
+from tutee.foresight.parameters import Frozen, unmarked
 from tutee.foresight.predictors import Predictor
 from tutee.foresight.problem import Constraint, Forecast, Problem
 from tutee.foresight.transitions import Transitions
@@ -146,7 +146,7 @@ def audit(
     check = check_model(problem.dynamics, transitions) if transitions else None
     with jax.enable_x64(True):
         # Nothing is tuned here, so given parameters reach the policy just as they do in predict.
-        given = problem if parameters is None else dataclasses.replace(problem, parameters=Frozen(parameters))
+        given = problem if parameters is None else dataclasses.replace(problem, parameters=Frozen(unmarked(parameters)))
         code = engine_for(given, predictor)
         at = Situation(None, code.first_vector(seed), code.state(state), float(time))
         forecast, count = code.predict(at), code.particles if particles is None else particles

@@ -70,11 +70,11 @@ class Compiled(Engine):
     def predict(self, at: Situation) -> Forecast:
         return jax.tree.map(np.asarray, self._predicting(at))  # type: ignore[no-any-return]
 
-    def sample(self, at: Situation, count: int, random: np.random.Generator, quickly: bool = False) -> Particles:
+    def sample(self, at: Situation, count: int, random: np.random.Generator, numpy_noise: bool = False) -> Particles:
         self._require_room(count, at.state.size)
         shape = self.problem.horizon, BATCH, at.state.size * (1 if self.problem.covariance is None else 2)
         batches = [
-            self._sampling(at, seed, random.standard_normal(shape, np.float32) if quickly else None)
+            self._sampling(at, seed, random.standard_normal(shape, np.float32) if numpy_noise else None)
             for seed in draw_seeds(random, -(-count // BATCH))
         ]
         return joined(batches, count)

@@ -140,7 +140,8 @@ class Controller(Learned):
             if self.tuning:
                 self.wait()
                 self._warm_up(at, self.tuning)
-            self._acting.engine.decide(self.vector, at.state, at.time)
+            action = self._acting.engine.decide(self.vector, at.state, at.time)[0]
+            self._last = Acted(at.state, np.array(action), at.time)
             self._describe(at)
 
     def wait(self, seconds: float | None = None) -> None:
@@ -216,7 +217,7 @@ class Controller(Learned):
 
     def situation(self, state: Any, time: float | None) -> Situation:
         now = self.time if time is None else float(time)
-        return Situation(self.model, self.vector, self.code.state(state, self._size, self._last), now)
+        return Situation(self.model, self.vector, self.code.state(state, self._size, self._last, now), now)
 
     def tune(self, at: Situation, began: float | None = None) -> None:
         """Retune, if a period has passed, without acting. Call it in float64.
@@ -232,7 +233,7 @@ class Controller(Learned):
             with self._computing():
                 self._begin_episode(at, tuning, np.inf if began is None else tuning.deadline / 2)
         else:
-            self._tune_beside(at, tuning, PATIENCE * tuning.deadline, began)
+            self._tune_in_background(at, tuning, PATIENCE * tuning.deadline, began)
         self._describe(at)
 
     def _is_due(self, at: Situation) -> bool:
@@ -272,11 +273,11 @@ class Controller(Learned):
             self._acting = tuner.check(at, tuning)
         else:
             self._acting = prepared.checked._replace(time=-np.inf)
-            self._begin_beside(tuner.check, at, tuning)
+            self._begin_in_background(tuner.check, at, tuning)
 
-    def _begin_beside(self, work: Callable[[Situation, Tuning], Checked], at: Situation, tuning: Tuning) -> None:
+    def _begin_in_background(self, work: Callable[[Situation, Tuning], Checked], at: Situation, tuning: Tuning) -> None:
         def round_() -> Checked:
-            with jax.enable_x64(True), jax.default_device(inline.device()):
+            with self._computing():
                 checked = work(at, tuning)
                 # New code compiles its policy here, and not in the call that first acts on it.
                 checked.engine.decide(checked.vector, at.state, at.time)
@@ -284,13 +285,13 @@ class Controller(Learned):
 
         self._background.begin(round_)
 
-    def _tune_beside(self, at: Situation, tuning: Tuning, patience: float, began: float | None) -> None:
+    def _tune_in_background(self, at: Situation, tuning: Tuning, patience: float, began: float | None) -> None:
         """Take the last round's result, and begin the next from this state."""
         self.wait(0)
         is_fresh = not self._background.is_busy and self._is_due(at)
         if is_fresh:
             self._tuned_at = at.time
-            self._begin_beside(self._tuner.retune, at, tuning)
+            self._begin_in_background(self._tuner.retune, at, tuning)
         # Waiting delays the action. It pays if the round is a quick one, or if a simulation is outrunning the tuner.
         is_outrun = began is None or began - self._returned_at < min(patience, PATIENCE * self.interval)
         if is_outrun or (is_fresh and self._background.seconds < patience):

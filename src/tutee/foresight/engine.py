@@ -60,7 +60,7 @@ class Engine(ABC):
         return np.asarray(self._draw(seed) if is_random else self.layout.vector(self.problem.parameters, np))
 
     @abstractmethod
-    def state(self, given: Raw, size: int | None = None, last: Acted | None = None) -> Array:
+    def state(self, given: Raw, size: int | None = None, last: Acted | None = None, now: float = 0.0) -> Array:
         """A caller's state as a vector, checked."""
 
     @abstractmethod
@@ -72,10 +72,11 @@ class Engine(ABC):
         """The forecast, in NumPy and not yet checked."""
 
     @abstractmethod
-    def sample(self, at: Situation, count: int, random: np.random.Generator, quickly: bool = False) -> Particles:
+    def sample(self, at: Situation, count: int, random: np.random.Generator, numpy_noise: bool = False) -> Particles:
         """Particles that each follow the policy under the model.
 
-        ``quickly`` draws their noise with NumPy, which is much quicker. Stored runs repeat only with JAX's draws.
+        ``numpy_noise`` draws their noise with NumPy, which is much quicker.
+        The default stays JAX's, so that stored runs give their recorded scores.
         """
 
     @abstractmethod

@@ -166,9 +166,8 @@ class Simulator(Plant):
             is_exact = self.problem.covariance is None
             measured.append(now if is_exact else np.asarray(self._read(now, seeds[:, 0], tick)))
             if controller.tuning:
-                vectors = self.tuned(controller, controller.situation(measured[-1][0], tick * self.problem.period))[
-                    None
-                ]
+                at = controller.situation(measured[-1][0], tick * self.problem.period)
+                vectors = self.tuned(controller, at)[None]
             moved, acted, margin = map(np.asarray, self._advance(vectors, now, seeds[:, 0], tick, added))
             if not np.isfinite(moved).all():
                 culprit = "plant's state" if np.isfinite(acted[:, 0]).all() else "policy's action"

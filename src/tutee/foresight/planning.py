@@ -18,7 +18,7 @@ from tutee.foresight.predictors import Predictor
 from tutee.foresight.problem import Constraint, Forecast, Problem
 
 ROUNDS = 8
-DOUBT = 4.0
+STANDARD_ERRORS = 4.0
 """A plan is tightened by enough that the next audit can tell that it holds."""
 
 
@@ -72,10 +72,10 @@ def plan(code: Engine, at: Situation, random: np.random.Generator) -> Plan:
         raise RunError("The cost or a constraint is not finite for the first parameters. Start from others.")
     paired = problem.paired(first.margins)
     count = max(code.particles, auditing.particles_to_see([one for one, _ in paired], code.particles // 100))
-    backoff, tightening = np.zeros_like(flat(first.margins)), flat([_unshared(*pair) for pair in paired])
+    backoff, tightening = np.zeros_like(flat(first.margins)), flat([_first_tightening(*pair) for pair in paired])
     for tightenings in range(ROUNDS):
         at = at._replace(vector=searches.solve(code, at, backoff, tightening))
-        particles = code.sample(at, count, random, quickly=True)
+        particles = code.sample(at, count, random, numpy_noise=True)
         report = auditing.judge(problem, code.predict(at), particles)
         if report.met:
             return Plan(code.layout.numpy_values(at.vector), float(report.forecast.cost), report, tightenings)
@@ -89,7 +89,7 @@ def plan(code: Engine, at: Situation, random: np.random.Generator) -> Plan:
     )
 
 
-def _unshared(constraint: Constraint, margins: Array) -> Array:
+def _first_tightening(constraint: Constraint, margins: Array) -> Array:
     """The first tightening. A path's steps fail together, so an equal share of its risk for each is too cautious.
 
     Each begins with all of it instead, and the audit tightens from there. Cantelli's bound is asked for to hold for
@@ -107,12 +107,12 @@ def _missed(problem: Problem, forecast: Forecast, particles: Particles) -> tuple
     for (constraint, values), predicted, deviation in parts:
         backoff, tightening = np.zeros(predicted.shape), np.full(predicted.shape, -np.inf)
         if constraint.over == "step":
-            true = auditing.sampled_margins(constraint, values, DOUBT)
+            true = auditing.sampled_margins(constraint, values, STANDARD_ERRORS)
             backoff = np.where(true < 0, predicted - true, 0)
         else:
             # Moving every step by a standard deviation moves each particle's worst step by one.
             worst = (values / deviation[:, None]).min((0, 2), keepdims=True)
-            if (true := auditing.sampled_margins(constraint, worst, DOUBT)) < 0:
+            if (true := auditing.sampled_margins(constraint, worst, STANDARD_ERRORS)) < 0:
                 tightening[:] = (predicted / deviation).min() - true
         backoffs.append(backoff)
         tightenings.append(tightening)

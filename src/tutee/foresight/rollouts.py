@@ -45,7 +45,7 @@ def state_fields(sim: Simulation) -> dict[str, Array]:
     return {name: getattr(sim, name) for name in FIELDS} | dict(sim.memory)
 
 
-class _Steered:
+class _StartedAt:
     """The task, with its physics drawn, its episodes endless, and their start at ``state`` and ``time``."""
 
     horizon = math.inf
@@ -75,7 +75,7 @@ class Rollouts:
 
     def __init__(self, problem: Problem, size: int, varied: bool = True):
         assert isinstance(problem.model, MujocoTask)
-        self.problem, self.size, self._task = problem, size, _Steered(problem.model, problem.period)
+        self.problem, self.size, self._task = problem, size, _StartedAt(problem.model, problem.period)
         self._task.randomize &= varied
         self.environment = MujocoEnvironment(cast(MujocoTask, self._task), size, cpu_count())
         self.sim, spaces = self.environment.sim, self.environment.spaces

@@ -33,7 +33,7 @@ def solve(code: Engine, at: Situation, backoff: Array, tightening: Array) -> Arr
     if isinstance(code, Compiled):
         search, units = _by_gradient(value, remembered(code.slopes, 1), start, low, high), np.ones(start.size)
     else:
-        condensed, units = _condenser(code.predict(at)), code.layout.units
+        condensed, units = _pooled_margins(code.predict(at)), code.layout.units
         search = _by_trust_region(lambda vector: condensed(value(vector)), units, low, high)
     tried: list[tuple[float, Array]] = []
     for attempt in range(RESTARTS + 1):
@@ -73,7 +73,7 @@ def _by_gradient(value: Function, slope: Function, start: Array, low: Array, hig
     return lambda first: minimize(cost, first, **settings).x
 
 
-def _condenser(forecast: Forecast) -> Function:
+def _pooled_margins(forecast: Forecast) -> Function:
     """From the cost and the margins to the cost and the least margin in each stretch of time, all free of units.
 
     COBYQA's own work grows with the cube of the number of constraints, and it slights those in small units.

@@ -80,10 +80,11 @@ class Simulated(Engine):
             kept[size, varied] = self.rollouts(size, varied)
         return kept[size, varied]
 
-    def state(self, given: Raw, size: int | None = None, last: Acted | None = None) -> Array:
+    def state(self, given: Raw, size: int | None = None, last: Acted | None = None, now: float = 0.0) -> Array:
         """From qpos and qvel in one vector, or from named parts. None stands for the task's own starts.
 
-        What is not given is carried on from the last call by one simulated step; or at first is as ``reset`` sets it.
+        What is not given is carried on by simulating from the last call until ``now``; or at first
+        is as ``reset`` sets it.
         """
         if given is None:
             return OWN_START
@@ -103,7 +104,9 @@ class Simulated(Engine):
                 raise InputError(f"The state's {name} needs {fields[name].size} numbers, not {np.size(values)}.")
         if last:
             one.begin([0], last.state, last.time)
-            one.environment.step(one.limited(last.action[None]))
+            before, after = (int(time / self.problem.period + 1e-3) for time in (last.time, now))
+            for _ in range(min(after - before, self.problem.horizon)):
+                one.environment.step(one.limited(last.action[None]))
         elif drawn := [name for name in self._drawn if name not in given]:
             raise InputError(
                 f"The task's reset draws {' and '.join(drawn)}, so an episode's first state must say what was drawn: "
@@ -120,6 +123,16 @@ class Simulated(Engine):
         for seed in range(8):
             one.begin([seed], OWN_START, 0.0)
             starts.append({name: x.copy() for name, x in state_fields(one.sim).items()})
+        state = one.states()[0]
+        seen, models = zip(
+            *((one.begin([seed], state, 0.0).vectors, one.sim.changed_fields()) for seed in range(8)), strict=True
+        )
+        varied = [name for name, first in models[0].items() if any((x[name] != first).any() for x in models)]
+        if varied and np.ptp(seen, axis=0).any():
+            raise InputError(
+                f"The task's reset draws the model's {varied[0]}, which the policy sees and no state can give. "
+                "Keep such a goal in the task's memory, or in a mocap body."
+            )
         return [name for name, first in starts[0].items() if any((x[name] != first).any() for x in starts)]
 
     def decide(self, vector: Tensor, state: Array, time: float) -> tuple[Tensor, None]:
@@ -146,7 +159,7 @@ class Simulated(Engine):
         margins, deviations = [one[0] for one in found], [one[1] for one in found]
         return Forecast(states, runs.actions.mean(1), runs.cost.mean(), margins, deviations)
 
-    def sample(self, at: Situation, count: int, random: np.random.Generator, quickly: bool = False) -> Particles:
+    def sample(self, at: Situation, count: int, random: np.random.Generator, numpy_noise: bool = False) -> Particles:
         model = self._kept(1, varied=False).sim.model
         self._require_room(count, model.nq + model.nv)
         size = min(count, BATCH)

@@ -12,7 +12,7 @@ from tutee.foresight.tuning import Iterate, Tuning
 
 CHALLENGE_EVERY = 3
 """Periods between rival parameters, while the tuned ones are feasible."""
-BREACHES, DOUBT, MOST_TIGHTENING = 25, 2.0, 10.0
+BREACHES, STANDARD_ERRORS, MOST_TIGHTENING = 25, 2.0, 10.0
 """A controller's own audits have 500 particles at 95%, and tighten by at most 10 standard deviations."""
 
 
@@ -110,8 +110,8 @@ class Tuner:
         stepwise = [one.at_each(margins.size) for one, margins in engine.problem.paired(forecast.margins)]
         count = min(auditing.particles_to_see(stepwise, BREACHES), engine.particles)
         is_path = any(one.over == "path" for one in engine.problem.constraints)
-        pairs = zip(stepwise, engine.sample(at, count, self.random, quickly=is_path).values, strict=True)
-        true = flat([auditing.sampled_margins(one, values, DOUBT) for one, values in pairs])
+        pairs = zip(stepwise, engine.sample(at, count, self.random, numpy_noise=is_path).values, strict=True)
+        true = flat([auditing.sampled_margins(one, values, STANDARD_ERRORS) for one, values in pairs])
         # In standard deviations, so that it follows the spread as that changes until the next audit.
         self._tightening = np.clip((flat(forecast.margins) - true) / flat(forecast.deviations), 0, MOST_TIGHTENING)
         self._next_audit = self._rounds + engine.problem.horizon

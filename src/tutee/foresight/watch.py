@@ -18,7 +18,7 @@ class Watch(closures.Watch):
     def settle(self) -> None:
         if self._frozen is None:
             super().settle()
-            # A nameless None stands for the defaults of a function that has none.
+            # A function without defaults has a placeholder for them, which is skipped.
             pairs = zip(self._slots, self._values, strict=True)
             reads = [(slot.read, value) for slot, value in pairs if slot.name or value is not None]
             # A list or a dictionary is read as a fresh tuple of its items.

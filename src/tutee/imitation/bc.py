@@ -87,7 +87,8 @@ class BCTrainer(Trainer[State]):
         rng, start = np.random.default_rng(seed_stream(self.job.seed, "weights")), self.job.start
         weights, observations = self.blueprint.init(rng, self.actions.size, start)
         episodes = remembered(self._checksums, start and start.extras)
-        observations = observations if start else observations.add(self._steps.vectors)
+        floor = self.settings.deviation_floor
+        observations = observations.giving(start.normaliser, floor) if start else observations.add(self._steps.vectors)
         return State(adam.start(weights), weights, weights, np.inf, observations, episodes, 0)
 
     def step(self, state: State) -> tuple[State, Progress]:

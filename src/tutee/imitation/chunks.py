@@ -38,8 +38,7 @@ def find_anchors(actions: Actions, outputs: Array, inputs: Array) -> Anchors:
     spreads = [np.maximum(one.std(axis=0, dtype=float), 1e-9) for one in (outputs, inputs)]
     covariances = (outputs - outputs.mean(axis=0, dtype=float)).T @ (inputs - inputs.mean(axis=0, dtype=float))
     correlations = covariances / len(inputs) / np.outer(*spreads)
-    is_number = np.repeat(np.equal(actions.choices, 0), np.maximum(actions.choices, 1))
-    (found,) = np.nonzero(is_number & (np.abs(correlations).max(axis=1, initial=0) > LEAST_CORRELATION))
+    (found,) = np.nonzero(actions.is_number & (np.abs(correlations).max(axis=1, initial=0) > LEAST_CORRELATION))
     columns = np.array([np.abs(correlations[index]).argmax() for index in found], int)
     return Anchors(found, columns, np.sign(correlations[found, columns]) * spreads[0][found] / spreads[1][columns])
 

@@ -159,7 +159,6 @@ class DistillTrainer(Trainer[State]):
         first = self._labels(observation, np.zeros((environment.size, environment.spaces.actions.size), np.float32))
         labels = Labels(*(np.zeros((self._capacity, *x.shape[1:]), x.dtype) for x in first))
         weights, joints = self.blueprint.init(rng, first.action.shape[1] + first.state.shape[1], self.job.start)
-        joints = Moments.settled(self.job.start.normaliser) if self.job.start else joints
         states, memory = Moments.empty(first.state.shape[1:]), self._teacher.initial(environment.size)
         return State(adam.start(weights), labels, joints, states, observation, memory, environment.snapshot(), 0)
 

@@ -190,7 +190,7 @@ def _limits(declared: Any, raw: Sequence[Mapping[str, Raw]], name: str, discrete
     # Episodes of another shape, and empty ones, are refused later by name.
     values = np.concatenate([one for one in logged if one.shape[1:] == shape and len(one)] or [np.zeros((1, *shape))])
     low, counts = values.min(axis=0), np.ptp(values, axis=0) + 1
-    is_whole = declared is None and np.asarray(raw[0]["actions"]).dtype.kind in "iub"
+    is_whole = declared is None and all(np.asarray(one["actions"]).dtype.kind in "iub" for one in raw)
     if discrete or (discrete is None and is_whole and counts.max() <= MOST_CHOICES):
         if (values != values.round()).any() or counts.max() > 1000:
             raise InputError(f"The actions in {name} are not choices: whole numbers of at most 1,000 values.")

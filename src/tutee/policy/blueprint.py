@@ -55,6 +55,7 @@ class Blueprint:
         with np.errstate(all="ignore"):
             later, outputs = traced.apply(constants, state, three.at([0]), np)
             together = traced.apply(constants, state.repeat(3, 0), three, np)[1]
+            direct = self.network.apply(weights, state.repeat(3, 0), three if images else three.vectors, np)[1]
         if (later.shape, outputs.shape) != (state.shape, (1, size)):
             raise InputError(
                 f"For one row, the network gave a state of shape {later.shape} and outputs of shape {outputs.shape}. "
@@ -64,6 +65,11 @@ class Blueprint:
             raise InputError(
                 "The network's outputs for one row depend on the other rows of its batch, or are not finite. A robot "
                 "acts on one row, so reduce only along the other axes."
+            )
+        if not np.allclose(together, direct, rtol=1e-3, atol=1e-3 * np.abs(together).max()):
+            raise InputError(
+                "The network would be stored as another function than it computes. Every stored value is a float, "
+                "so round with xp.floor and not astype, and combine conditions with * and xp.maximum."
             )
 
     def _inherited(self, start: object, fresh: Tree) -> tuple[Tree, Moments]:

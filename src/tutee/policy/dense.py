@@ -72,6 +72,10 @@ def affine(layer: Layer, inputs: Tensor, xp: Namespace = np) -> Tensor:
     return product + layer.bias
 
 
+def rms_normalised(x: Tensor, xp: Namespace) -> Tensor:
+    return x * (1 / xp.sqrt((x * x).mean(axis=-1, keepdims=True) + 1e-5))
+
+
 def forward(
     layers: Sequence[Layer], inputs: Tensor, activation: Activation, xp: Namespace = np, normalised: bool = False
 ) -> Tensor:
@@ -80,7 +84,7 @@ def forward(
         inputs = affine(layer, inputs, xp)
         if normalised:
             # Layer normalisation without its centring, which would add a third to an update's time.
-            inputs = inputs * (1 / xp.sqrt((inputs * inputs).mean(axis=-1, keepdims=True) + 1e-5))
+            inputs = rms_normalised(inputs, xp)
         inputs = xp.tanh(inputs) if activation == "tanh" else xp.maximum(inputs, 0.0)
     return affine(layers[-1], inputs, xp)
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tutee.arrays import Array, Namespace, Tensor, Tree
-from tutee.policy.dense import Layer, affine, he_layer, require_size
+from tutee.policy.dense import Layer, affine, he_layer, require_size, rms_normalised
 from tutee.policy.network import Network
 
 BLOCKS, EULER_STEPS = 2, 8
@@ -23,10 +23,6 @@ PHASE_SPREAD = 30.0
 """Radians. Starts that differ a little then get other noise, and yet rounding does not change an action."""
 LINEAR, QUIET = 0.7, 0.2
 """Gains of first weights: for a layer that keeps the variance, and for one that adds to a residual stream."""
-
-
-def _normalised(x: Tensor, xp: Namespace) -> Tensor:
-    return x * (1 / xp.sqrt((x * x).mean(axis=-1, keepdims=True) + 1e-5))
 
 
 def _silu(x: Tensor, xp: Namespace) -> Tensor:
@@ -55,7 +51,7 @@ class Gated(Network):
     def apply(self, weights: Tree, state: Tensor, inputs: Tensor, xp: Namespace) -> tuple[Tensor, Tensor]:
         stream = affine(weights[0], inputs, xp)
         for gate, value, back in weights[1:]:
-            own = _normalised(stream, xp)
+            own = rms_normalised(stream, xp)
             stream = stream + affine(back, _silu(affine(gate, own, xp), xp) * affine(value, own, xp), xp)
         return state, stream
 
@@ -113,7 +109,7 @@ class Flow(Network):
 
     def condition(self, weights: Tree, inputs: Tensor, xp: Namespace) -> list[Tensor]:
         """All that the denoiser needs of the inputs: an offset, and each block's gains and shifts (FiLM)."""
-        code = _normalised(self.then.outputs(weights["then"], inputs @ weights["fixed"]["whitening"], xp), xp)
+        code = rms_normalised(self.then.outputs(weights["then"], inputs @ weights["fixed"]["whitening"], xp), xp)
         return [affine(layer, code, xp) for layer in (weights["context"], *(one["film"] for one in weights["blocks"]))]
 
     def denoise(self, weights: Tree, condition: Sequence[Tensor], z: Tensor, t: Tensor, xp: Namespace) -> Tensor:
@@ -121,7 +117,7 @@ class Flow(Network):
         clock = t * FREQUENCIES
         stream = affine(weights["first"], xp.concatenate([z, xp.sin(clock), xp.cos(clock)], axis=1), xp) + condition[0]
         for block, film in zip(weights["blocks"], condition[1:], strict=True):
-            own = _normalised(stream, xp) * (1 + film[:, : self.width]) + film[:, self.width :]
+            own = rms_normalised(stream, xp) * (1 + film[:, : self.width]) + film[:, self.width :]
             stream = stream + affine(block["out"], _silu(affine(block["in"], own, xp), xp), xp)
         return affine(weights["last"], stream, xp)
 

@@ -31,6 +31,9 @@ class Foreign(Network):
     def init(self, rng: np.random.Generator, inputs: int, outputs: int) -> Tree:
         return mapped(lambda _, values: values.astype(np.float32), "", self.own.init(rng, inputs, outputs))
 
+    def constrained(self, weights: Tree, xp: Namespace) -> Tree:
+        return self.own.constrained(weights, xp)
+
     def apply(self, weights: Tree, state: Tensor, inputs: Any, xp: Namespace) -> tuple[Tensor, Tensor]:
         if self.sees_images:
             vectors, images = inputs[:2] if isinstance(inputs, Observation) else (inputs, ())

@@ -52,6 +52,11 @@ class Moments(NamedTuple):
             variance = np.minimum(normaliser.scale.astype(float) ** -2, 1e60)
         return cls(np.array(SETTLED), normaliser.mean.astype(float), variance)
 
+    def giving(self, normaliser: Normaliser, floor: float | None) -> "Moments":
+        """These, if they give an inherited normaliser under a new method's floor; or else settled ones that do."""
+        is_same = np.allclose(self.normaliser(floor).scale, normaliser.scale, atol=0)
+        return self if is_same else self.settled(normaliser)
+
     def add(self, rows: Array) -> "Moments":
         """Merge in more rows, by Chan's formula."""
         if not len(rows):
@@ -71,8 +76,9 @@ class Moments(NamedTuple):
         rarely far from its usual value, such as a contact force, then stays quiet, and a constant one is ignored.
         """
         deviation = np.sqrt(self.variance)
-        if floor is not None or self.samples >= SETTLED:
-            return Normaliser(self.mean.astype(np.float32), (1 / np.maximum(deviation, floor or 0)).astype(np.float32))
+        floor = 0.0 if self.samples >= SETTLED else floor
+        if floor is not None:
+            return Normaliser(self.mean.astype(np.float32), (1 / np.maximum(deviation, floor)).astype(np.float32))
         deviation = np.maximum(deviation, share * (self.highest - self.lowest))
         # A change in the last digits of a float32 is rounding.
         varies = (deviation > 1e-7 * np.abs(self.mean) + 1e-30) & (self.samples > 0)

@@ -20,7 +20,7 @@ from tutee.sim.environment import Environment
 from tutee.spaces import Observations, Spaces
 
 MOST_GIGABYTES = 8
-FLOOR_HELP = "least deviation by which an observation is divided (default: a share of each one's own range)"
+FLOOR_HELP = "least deviation by which an observation is divided (default: a share of each one's own range{})"
 STEPS, ENVIRONMENTS = ("total_timesteps", "n_timesteps"), ("n_envs", "num_envs")
 """What Stable-Baselines3 and its kin call these settings."""
 

@@ -50,6 +50,12 @@ class Symbol:
     def __le__(self, other: Tensor) -> Tensor:
         return 1 - (self > other)
 
+    def __eq__(self, other: Tensor) -> Tensor:
+        return (self >= other) * (self <= other)
+
+    def __ne__(self, other: Tensor) -> Tensor:
+        return 1 - (self == other)
+
     def __len__(self) -> int:
         return int(self.shape[0])
 

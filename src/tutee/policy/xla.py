@@ -9,7 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 
 QUICK_TO_COMPILE = {"xla_cpu_use_fusion_emitters": False}
-"""The older code generator. On long programs of small arrays it takes half the time, and its code is as fast."""
+"""The older code generator. On long programs of small arrays it takes half the time, and its code is as fast.
+The updates of wide networks are a quarter slower with it, so they do without."""
 
 
 def jit(function: Callable[..., Any], **arguments: Any) -> Any:

@@ -24,15 +24,15 @@ STATISTICS_RATE = 0.05
 
 
 class Backup(NamedTuple):
-    """The target y = reward + discount · (min Q(following) − penalty). ``following`` is a next state with an action."""
+    """The target y = reward + discount · (min Q(next_inputs) − entropy_term), of a next state with its action."""
 
     reward: Tensor
     discount: Tensor
-    following: Tensor
-    penalty: Tensor
+    next_inputs: Tensor
+    entropy_term: Tensor
 
     def __call__(self, later: Tensor) -> Tensor:
-        return jax.lax.stop_gradient(self.reward + self.discount * (later.min(axis=0) - self.penalty))
+        return jax.lax.stop_gradient(self.reward + self.discount * (later.min(axis=0) - self.entropy_term))
 
 
 @dataclass(frozen=True)
@@ -41,8 +41,7 @@ class TargetCritics:
 
     activation: Activation
 
-    first_decay = 0.9
-    """Adam's β₁."""
+    adam_b1 = 0.9
 
     def init(self, rng: np.random.Generator, sizes: Sequence[int]) -> tuple[Tree, Tree]:
         """Both critics' weights, and what trails them."""
@@ -57,16 +56,16 @@ class TargetCritics:
         """Each critic's Q, (critics, rows), for states beside their actions."""
         return jnp.stack([self.value(critic, inputs) for critic in critics])
 
-    def judge(
+    def loss(
         self, critics: Tree, trailing: Tree, inputs: Tensor, backup: Backup
     ) -> tuple[Tensor, Tensor, Tensor, Tree]:
         """Each critic's loss and Q for each row; the targets; and what ``trailing`` is to follow, if not the
         weights.
         """
-        values, wanted = self.q(critics, (), inputs), backup(self.q(trailing, (), backup.following))
-        return jnp.square(values - wanted), values, wanted, None
+        values, target = self.q(critics, (), inputs), backup(self.q(trailing, (), backup.next_inputs))
+        return jnp.square(values - target), values, target, None
 
-    def settle(self, critics: Tree, trailing: Tree, followed: Tree, tau: Tensor) -> tuple[Tree, Tree]:
+    def after_step(self, critics: Tree, trailing: Tree, followed: Tree, tau: Tensor) -> tuple[Tree, Tree]:
         """The weights and what trails them, after a gradient step."""
         return critics, adam.follow(trailing, critics if followed is None else followed, tau)
 
@@ -88,7 +87,7 @@ class CrossQCritics:
     What trails the weights is each layer's running mean and variance, with which the actor's actions are valued.
     """
 
-    first_decay = 0.5
+    adam_b1 = 0.5
 
     def init(self, rng: np.random.Generator, sizes: Sequence[int]) -> tuple[Tree, Tree]:
         require_size([*sizes, len(SUPPORT)])
@@ -123,19 +122,19 @@ class CrossQCritics:
         pairs = zip(critics, trailing, strict=True)
         return _expected(jnp.stack([self.logits(critic, inputs, own)[0] for critic, own in pairs]))
 
-    def judge(
+    def loss(
         self, critics: Tree, trailing: Tree, inputs: Tensor, backup: Backup
     ) -> tuple[Tensor, Tensor, Tensor, Tree]:
-        both = jnp.concatenate([inputs, backup.following])
+        both = jnp.concatenate([inputs, backup.next_inputs])
         logits, statistics = zip(*(self.logits(critic, both) for critic in critics), strict=True)
         now, later = jnp.split(jnp.stack(logits), 2, axis=1)
-        wanted = backup(_expected(later))
+        target = backup(_expected(later))
         spread = jax.nn.softmax(
-            -0.5 * jnp.square((jnp.clip(wanted, SUPPORT[0], SUPPORT[-1])[:, None] - SUPPORT) / SMOOTHING)
+            -0.5 * jnp.square((jnp.clip(target, SUPPORT[0], SUPPORT[-1])[:, None] - SUPPORT) / SMOOTHING)
         )
-        return -(spread * jax.nn.log_softmax(now)).sum(axis=-1), _expected(now), wanted, statistics
+        return -(spread * jax.nn.log_softmax(now)).sum(axis=-1), _expected(now), target, statistics
 
-    def settle(self, critics: Tree, trailing: Tree, followed: Tree, tau: Tensor) -> tuple[Tree, Tree]:
+    def after_step(self, critics: Tree, trailing: Tree, followed: Tree, tau: Tensor) -> tuple[Tree, Tree]:
         def unit(layer: NormalisedLayer) -> NormalisedLayer:
             return layer._replace(weight=unit_columns(layer.weight, jnp))
 

@@ -1,4 +1,4 @@
-"""Hindsight experience replay (Andrychowicz et al., 2017): a step is also a lesson about the goals that followed it."""
+"""Hindsight experience replay (Andrychowicz et al., 2017): a step is replayed with a goal that was reached later."""
 
 import warnings
 from collections.abc import Callable, Sequence
@@ -16,7 +16,7 @@ from tutee.spaces import Observation
 ACHIEVED, DESIRED = ("achieved_goal",), ("desired_goal",)
 FARTHEST = 100
 """The most steps ahead that a goal is taken from."""
-FUSSY, REDRAWS = 0.8, 12
+REDRAWN_SHARE, REDRAWS = 0.8, 12
 """The share of new goals that are drawn again if they were already met, and how many times at most."""
 TRIED_STEPS = 3
 GoalReward = Callable[[Array, Array], Array]
@@ -85,13 +85,13 @@ class Hindsight:
         chosen = rng.random(places.shape) < self._share
         own = places[chosen]
         goals = buffer.finals(_later(buffer.successors, own, rng))[:, self._achieved]
-        best, idle = self._reward(goals, goals), np.flatnonzero(rng.random(len(own)) < FUSSY)
+        best, met = self._reward(goals, goals), np.flatnonzero(rng.random(len(own)) < REDRAWN_SHARE)
         for _ in range(REDRAWS):
-            idle = idle[self._reward(buffer.observations[0][own[idle], self._achieved], goals[idle]) >= best[idle]]
-            if not len(idle):
+            met = met[self._reward(buffer.observations[0][own[met], self._achieved], goals[met]) >= best[met]]
+            if not len(met):
                 break
-            own[idle] = draw()[chosen][idle]
-            goals[idle] = buffer.finals(_later(buffer.successors, own[idle], rng))[:, self._achieved]
+            own[met] = draw()[chosen][met]
+            goals[met] = buffer.finals(_later(buffer.successors, own[met], rng))[:, self._achieved]
         places[chosen] = own
         return Replays(places, chosen, goals)
 

@@ -84,7 +84,7 @@ class PPOTrainer(Trainer[State]):
         self.environment = environment = job.task.seen_through(lens, settings.environments, job.threads)
         self.actions, self._readers = environment.spaces.actions, settings.readers(environment)
         first = settings.replace({"steps": job.first_steps or settings.steps})
-        self.settings = first.settled(environment.size, self.actions, job.start)
+        self.settings = first.with_defaults(environment.size, self.actions, job.start)
         body = self._body(self._readers[0], 0.01)
         self.blueprint = settings.blueprint(environment.spaces, self._readers[0], body, Actor(), lens)
         self._critic = settings.seeing(self._readers[-1], self._body(self._readers[-1], 1.0))
@@ -105,7 +105,6 @@ class PPOTrainer(Trainer[State]):
             )
         seeds = episode_seeds(seed_stream(job.seed, "episodes"), environment.size)
         self._collector = Collector(environment, self._readers, self._explore, self.blueprint.state_size, seeds)
-        self._is_number = np.repeat(np.array(self.actions.choices) == 0, np.maximum(self.actions.choices, 1))
         # The critic learns on a second core while the actor learns on the first.
         self._helper = ThreadPoolExecutor(1) if job.threads > 1 else None
 
@@ -142,6 +141,8 @@ class PPOTrainer(Trainer[State]):
             actor = (
                 self._actor.tied(actor) if start else self._actor.init(rng, self._readers[0].width, self.actions.size)
             )
+        elif start:
+            seen = seen.giving(start.normaliser, settings.deviation_floor)
         deviation = np.full(self.actions.size, np.log(settings.exploration), np.float32)
         critic = self._critic.init(rng, self._readers[-1].width, 1)
         own, returns, extras = Moments.empty((self._readers[-1].width,)), Moments.empty(), start.extras if start else {}
@@ -182,7 +183,8 @@ class PPOTrainer(Trainer[State]):
         shape, actions = (self._length, self.environment.size, self.actions.size), self.actions
         normal = 0 if all(actions.choices) else np.exp(log_deviation) * rng.standard_normal(shape, np.float32)
         return np.asarray(
-            normal if actions.is_continuous else np.where(self._is_number, normal, rng.gumbel(size=shape)), np.float32
+            normal if actions.is_continuous else np.where(self.actions.is_number, normal, rng.gumbel(size=shape)),
+            np.float32,
         )
 
     def step(self, state: State) -> tuple[State, Progress]:

@@ -49,7 +49,7 @@ class PPOSettings(PolicyMethod):
     )
     target_kl: float | None = setting(
         None,
-        "the KL divergence of an update, falling to zero, that steers an open learning_rate (default: 0.04)",
+        "without a learning_rate, the step size is steered to this KL divergence, which falls to zero (default: 0.04)",
         above=0,
         yields=True,
     )
@@ -78,7 +78,7 @@ class PPOSettings(PolicyMethod):
         None, "the last deviation, to which it falls geometrically (default: it is learned)", above=0, yields=True
     )
     mirror: bool = setting(True, "treat left and right alike, if the task does and the network is dense", yields=True)
-    deviation_floor: float | None = setting(None, FLOOR_HELP, above=0)
+    deviation_floor: float | None = setting(None, FLOOR_HELP.format(""), above=0)
     curriculum: curricula.Curriculum | None = setting(
         None,
         "full difficulty; three fixed stages; harder with success; or all levels at once "
@@ -106,8 +106,8 @@ class PPOSettings(PolicyMethod):
                 f"{self.rollout} steps = {rows}. Change batch, environments or rollout so that it does."
             )
 
-    def settled(self, environments: int, actions: Actions, start: object = None) -> Any:
-        """With no open defaults but the step size of a long run, which is steered, and the deviation's floor.
+    def with_defaults(self, environments: int, actions: Actions, start: object = None) -> Any:
+        """With a value for each setting that was not given, but for a steered step size and the deviation's floor.
 
         A ready-made VectorEnv has its own number of ``environments``, so the number of rows is what is kept.
         """

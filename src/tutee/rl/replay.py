@@ -10,13 +10,12 @@ from typing import NamedTuple
 import numpy as np
 import psutil
 
-from tutee.arrays import Array
+from tutee.arrays import Array, spans
 from tutee.data.episodes import Demonstrations
 from tutee.errors import InputError
 from tutee.policy.reader import Reader
 from tutee.rl.collect import Rollout
 from tutee.rl.sac_settings import Sampling
-from tutee.sim.blocks import spans
 from tutee.spaces import Actions, Observation
 
 MOST_ROOTS = 1024

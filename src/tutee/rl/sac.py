@@ -88,7 +88,7 @@ class SACTrainer(Trainer[State]):
         assert isinstance(job.task, ControlTask)
         self.job, lens = job, settings.lens(job.task)
         self.demos = job.inputs.get("demonstrations")
-        size = settings.settled(bool(self.demos), has_goals=False).environments
+        size = settings.with_defaults(bool(self.demos), has_goals=False).environments
         # One core is left to the updates, which run meanwhile.
         self.environment = environment = job.task.seen_through(lens, size, max(job.threads - 1, 1))
         self.actions, self._readers = environment.spaces.actions, settings.readers(environment)
@@ -96,7 +96,7 @@ class SACTrainer(Trainer[State]):
             raise InputError(f"SAC needs continuous actions, and this task has {self.actions}. Use --method ppo or bc.")
         reward = None if settings.hindsight == 0 else goal_reward(environment, is_required=bool(settings.hindsight))
         horizon = getattr(environment.attribute("spec"), "max_episode_steps", None) if reward else None
-        self.settings = settled = settings.settled(bool(self.demos), reward is not None, horizon)
+        self.settings = settled = settings.with_defaults(bool(self.demos), reward is not None, horizon)
         if reward and settled.lookahead > 1:
             raise InputError("Hindsight replays single steps. Give --lookahead 1, or --hindsight 0.")
         self._hindsight = reward and Hindsight(self._readers, reward, settled.hindsight)
@@ -145,7 +145,7 @@ class SACTrainer(Trainer[State]):
             trailing = recalled("statistics", trailing, extras) or critics
             largest = float(extras.get("largest_return", 0.0))
             observations[-1] = Moments(**nested("critic_observations", extras))
-        observations[0] = inherited if start else observations[0]
+        observations[0] = inherited.giving(start.normaliser, settings.deviation_floor) if start else observations[0]
         acting = ActorWeights(actor, np.log(np.float32(settings.temperature)), value)
         agent = Weights(adam.start(acting), adam.start(critics), (value,) if value else trailing, adam.start(eyes))
         for episode in self.demos.episodes if self.demos else ():
@@ -284,6 +284,8 @@ def _pooled(parts: Sequence[tuple[int, Mapping[str, float]]]) -> dict[str, float
     """Means over all rounds, from each one's means and how many things they are over."""
     pooled = {}
     for name in dict.fromkeys(name for count, means in parts if count for name in means):
-        counts, values = zip(*((count, means[name]) for count, means in parts if name in means), strict=True)
+        # An environment may report success only when it is true.
+        known = [(count, means.get(name, 0.0)) for count, means in parts if name in means or name == "success"]
+        counts, values = zip(*known, strict=True)
         pooled[name] = float(np.average(values, weights=counts))
     return pooled

@@ -16,7 +16,7 @@ ROUND = 50
 """Environment steps between rounds of updates, unless there are more environments than that."""
 LARGEST_ROUND = 2**22
 USUAL = {
-    "crossq": {"environments": 5} | {"updates": 1.0, "delay": 3, "learning_rate": 3e-3, "entropy_target": -0.5},
+    "crossq": {"environments": 5, "updates": 1.0, "delay": 3, "learning_rate": 3e-3, "entropy_target": -0.5},
     "targets": {"updates": 0.5, "delay": 2, "learning_rate": 2e-3, "lookahead": 1, "entropy_target": -1.0}
     | {"environments": 10, "tracking": 0.02, "deviation_floor": 0.1},
 }
@@ -27,40 +27,61 @@ class SACSettings(DemonstrationSettings, PolicyMethod):
 
     steps: int = setting(50_000, "environment steps, rounded up to whole rounds", low=1, alias=STEPS)
     environments: int | None = setting(
-        None, "environments stepped together (5 with crossq critics; else 10)", low=1, high=4096, alias=ENVIRONMENTS
+        None,
+        "environments stepped together (default: 5 with crossq, 10 with targets)",
+        low=1,
+        high=4096,
+        alias=ENVIRONMENTS,
     )
     critics: Literal["crossq", "targets"] | None = setting(
         None,
         "batch-normalised critics over value bins; or plain ones with target networks, which is the default with "
-        "demonstrations, or with a setting that only they have. The defaults below are given for each",
+        "demonstrations, or with a setting that only they have.",
         yields=True,
     )
-    updates: float | None = setting(None, "critic updates for each environment step (1; 0.5)", above=0, high=100)
-    delay: int | None = setting(
-        None, "critic updates for each actor update (3; 2)", low=1, high=100, alias="policy_delay"
+    updates: float | None = setting(
+        None, "critic updates for each environment step (default: 1 with crossq, 0.5 with targets)", above=0, high=100
     )
-    batch: int | None = setting(None, "minibatch size (128; with hindsight, 256)", low=2, alias="batch_size")
-    learning_rate: float | None = setting(None, "Adam's first step size (0.003, falling; 0.002)", above=0, alias="lr")
+    delay: int | None = setting(
+        None,
+        "critic updates for each actor update (default: 3 with crossq, 2 with targets)",
+        low=1,
+        high=100,
+        alias="policy_delay",
+    )
+    batch: int | None = setting(None, "minibatch size (default: 128, or 256 with hindsight)", low=2, alias="batch_size")
+    learning_rate: float | None = setting(
+        None,
+        "Adam's first step size (default: 0.003 with crossq, where it falls; 0.002 with targets)",
+        above=0,
+        alias="lr",
+    )
     discount: float | None = setting(
         None,
-        "γ, the weight of the next step's value (0.99; with hindsight, less for short episodes)",
+        "γ, the weight of the next step's value (default: 0.99, or with hindsight less for short episodes)",
         low=0,
         high=1,
         alias="gamma",
     )
     tracking: float | None = setting(
-        None, "τ, how far target networks move at each update (0.02)", above=0, high=1, alias="tau"
+        None, "τ, how far target networks move at each update (default: 0.02)", above=0, high=1, alias="tau"
     )
     lookahead: int | None = setting(
-        None, "n of n-step returns (3 while it pays to survive, and else 1; 1)", low=1, high=100, alias="n_steps"
+        None,
+        "n of n-step returns (default: 1; with crossq, 3 if episodes can end and the mean reward is positive)",
+        low=1,
+        high=100,
+        alias="n_steps",
     )
     temperature: float | None = setting(
         None,
-        "the first α, the weight of entropy (0.01; or 0.2 for targets without demonstrations)",
+        "the first α, the weight of entropy (default: 0.01, or 0.2 with targets and no demonstrations)",
         above=0,
         alias="ent_coef",
     )
-    entropy_target: float | None = setting(None, "the entropy, for each action, that α is tuned to keep (−0.5; −1)")
+    entropy_target: float | None = setting(
+        None, "the entropy, for each action, that α is tuned to keep (default: −0.5 with crossq, −1 with targets)"
+    )
     entropy_backup: bool | None = setting(None, "count entropy in values (default: only without demonstrations)")
     hindsight: float | None = setting(
         None,
@@ -70,7 +91,7 @@ class SACSettings(DemonstrationSettings, PolicyMethod):
         high=1,
         yields=True,
     )
-    deviation_floor: float | None = setting(None, f"{FLOOR_HELP[:-1]}; 0.1)", above=0)
+    deviation_floor: float | None = setting(None, FLOOR_HELP.format("; 0.1 with targets"), above=0)
     buffer: int | None = setting(
         None,
         "rows of replay; it grows if demonstrations would fill over half (default: a million, or what fits in 1 GB)",
@@ -114,8 +135,8 @@ class SACSettings(DemonstrationSettings, PolicyMethod):
     def _needs_targets(self) -> bool:
         return self.tracking is not None or self.value_network or self.activation == "tanh"
 
-    def settled(self, demonstrated: bool, has_goals: bool, horizon: int | None = None) -> Any:
-        """With its open defaults chosen, but for those that follow the data.
+    def with_defaults(self, demonstrated: bool, has_goals: bool, horizon: int | None = None) -> Any:
+        """With a value for each setting that was not given, but for those that follow the data.
 
         Demonstrations suggest a sparse reward, which a bonus for entropy would drown.
         """

@@ -54,7 +54,8 @@ class ActorWeights(NamedTuple):
 class Weights(NamedTuple):
     """All the weights.
 
-    ``targets`` trails the value network if there is one, and is otherwise the critics' own affair.
+    ``targets`` trails the value network if there is one, and is otherwise the target critics,
+    or CrossQ's running batch statistics.
     """
 
     acting: adam.Adam
@@ -102,8 +103,8 @@ def backup(networks: Networks, agent: Weights, batch: Batch, noise: Tensor, numb
     if value:
         return Backup(batch.reward, batch.discount, final, 0.0)
     following = sample(networks, actor, batch.final[0], noise)
-    penalty = numbers.entropy_backup * jnp.exp(log_temperature) * following.log_density
-    return Backup(batch.reward, batch.discount, jnp.concatenate([final, following.action], axis=1), penalty)
+    entropy_term = numbers.entropy_backup * jnp.exp(log_temperature) * following.log_density
+    return Backup(batch.reward, batch.discount, jnp.concatenate([final, following.action], axis=1), entropy_term)
 
 
 def cloning_loss(batch: Batch, mode: Tensor, teacher_is_better: Tensor, numbers: Hyperparameters) -> Tensor:
@@ -123,15 +124,15 @@ def _improve_critics(
 
     def loss(critics: Tree, eyes: Tree) -> tuple[Tensor, Tree]:
         features = _features(networks, eyes, batch.observation)
-        losses, *others = kind.judge(critics, agent.targets, jnp.concatenate([features, batch.action], axis=1), later)
+        losses, *others = kind.loss(critics, agent.targets, jnp.concatenate([features, batch.action], axis=1), later)
         return (batch.weight * losses).mean(axis=1).sum(), (features, *others)
 
     gradients, (features, values, wanted, followed) = jax.grad(loss, (0, 1), has_aux=True)(
         agent.critics.weights, agent.eyes.weights
     )
-    critics = adam.descend(agent.critics, gradients[0], numbers.learning_rate, b1=kind.first_decay)
+    critics = adam.descend(agent.critics, gradients[0], numbers.learning_rate, b1=kind.adam_b1)
     eyes = adam.descend(agent.eyes, gradients[1], numbers.actor_rate) if networks.encoder else agent.eyes
-    weights, targets = kind.settle(critics.weights, agent.targets, (value,) if value else followed, numbers.tau)
+    weights, targets = kind.after_step(critics.weights, agent.targets, (value,) if value else followed, numbers.tau)
     measures = jnp.abs(values - wanted).mean(axis=0), values.min(axis=0), features
     return Weights(agent.acting, critics._replace(weights=weights), targets, eyes), measures
 
@@ -163,7 +164,7 @@ def _improve_actor(
 
     gradient, measures = jax.grad(loss, has_aux=True)(agent.acting.weights)
     # With Adam's usual memory, the large gradients of early cloning would hold the actor still long afterwards.
-    acting = adam.descend(agent.acting, gradient, numbers.actor_rate, b1=kind.first_decay, b2=0.99)
+    acting = adam.descend(agent.acting, gradient, numbers.actor_rate, b1=kind.adam_b1, b2=0.99)
     weights = acting.weights._replace(actor=networks.actor.constrained(acting.weights.actor, jnp))
     return agent._replace(acting=acting._replace(weights=weights)), measures
 

@@ -47,6 +47,12 @@ def is_unused(path: Path) -> bool:
     return path.is_dir() and all(one.name == LOCK or ".partial." in one.name for one in path.iterdir())
 
 
+def require_unused(path: Path, *markers: str) -> None:
+    """Refuse a folder that holds files, unless one of the ``markers`` shows them to be of the work in hand."""
+    if not is_unused(path) and not any((path / name).exists() for name in markers):
+        raise InputError(f"{path} already holds other files. Choose a new or empty folder.")
+
+
 def numbered(parent: Path, stem: str) -> Path:
     """Claim a new folder, ``stem-1`` or the next free number."""
     for count in itertools.count(1):

@@ -20,7 +20,7 @@ from tutee.runs.snapshots import INTERIM, Merit, interim_scores, keep_if_best
 SECONDS_BETWEEN_SAVES = 10.0
 SAVING_SHARE = 0.05
 """The most of a run's time that saving may take. A large checkpoint on a slow disk is saved less often."""
-REDRAWING = 15.0, 0.02
+SECONDS_BETWEEN_REDRAWS, REDRAWING_SHARE = 15.0, 0.02
 """The seconds between drawings of a running job's page, and the most of its time that they may take."""
 
 Callback = Callable[[Row], object]
@@ -77,6 +77,7 @@ class Loop:
         arrays, saved = storage.read_arrays(folder.checkpoint, remedy)
         with storage.reading(folder.checkpoint, remedy):
             for name, value in saved["settings"].items():
+                # The checkpoint may be older than a `resume --steps`.
                 is_extended = name == "steps" and (value or saved["done"]) <= max(record.earlier_steps, default=0)
                 if self.choices.get(name, value) != value and not is_extended:
                     raise InputError(
@@ -97,7 +98,8 @@ class Loop:
             self.folder.forget_evaluation()
         with interruption.held() as asked, self.display, contextlib.ExitStack() as stack:
             events = self._tensorboard(stack)
-            save, redraw = Chore(self._save, SECONDS_BETWEEN_SAVES, SAVING_SHARE), Chore(hooks.redraw, *REDRAWING)
+            save = Chore(self._save, SECONDS_BETWEEN_SAVES, SAVING_SHARE)
+            redraw = Chore(hooks.redraw, SECONDS_BETWEEN_REDRAWS, REDRAWING_SHARE)
             phase = "compiling"
             while not record.is_trained and not asked.is_set():
                 before, row = record.done, self._step(phase)

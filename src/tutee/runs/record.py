@@ -85,7 +85,7 @@ class Record(msgspec.Struct, kw_only=True):
 
     @property
     def settings(self) -> dict[str, Any]:
-        """The task's and the method's settings together. A name that both have is the task's."""
+        """The task's and the method's settings together. The task's come first, and have any name that both use."""
         return self.task.settings | self.method.settings | self.task.settings
 
     def identity(self) -> dict[str, Any]:

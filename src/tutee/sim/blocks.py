@@ -1,12 +1,11 @@
 """Several environments side by side, as one."""
 
-import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 
-from tutee.arrays import Array
+from tutee.arrays import Array, spans
 from tutee.sim.environment import Environment, Step
 from tutee.spaces import Observation
 
@@ -14,11 +13,6 @@ from tutee.spaces import Observation
 def shares(total: int, count: int) -> list[int]:
     """``count`` sizes, as even as can be, that add up to ``total``."""
     return [total * (index + 1) // count - total * index // count for index in range(count)]
-
-
-def spans(sizes: Sequence[int]) -> list[slice]:
-    """Consecutive slices of these sizes."""
-    return [slice(*ends) for ends in itertools.pairwise([0, *itertools.accumulate(sizes)])]
 
 
 class Block(Protocol):

@@ -28,7 +28,7 @@ class ControlTask(Task):
 
     default_method = "ppo"
     evaluation_batch: ClassVar[int] = 250
-    """How many episodes are evaluated at once. The result does not depend on it."""
+    """How many episodes are evaluated at once. It changes only the random draws within an episode, such as noise."""
     action_groups: ClassVar[Mapping[str, Sequence[int]]] = {}
     """Two named groups of action indices, such as base and arm, between which SAC may put a gate."""
 

@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tutee.arrays import Array, Namespace, Raw, Tensor
+from tutee.arrays import Array, Namespace, Raw, Tensor, spans
 from tutee.errors import InputError
 from tutee.spaces.parts import Part, nested
 
@@ -91,6 +91,11 @@ class Actions(msgspec.Struct, frozen=True, dict=True):
         return not any(self.choices)
 
     @functools.cached_property
+    def is_number(self) -> Array:
+        """For each output of a network, whether it is a number and not the logit of a choice."""
+        return np.repeat(np.equal(self.choices, 0), np.maximum(self.choices, 1))
+
+    @functools.cached_property
     def stretches(self) -> tuple[Stretch, ...]:
         found, column, output = [], 0, 0
         for choices, group in itertools.groupby(self.choices):
@@ -103,8 +108,7 @@ class Actions(msgspec.Struct, frozen=True, dict=True):
 
     @functools.cached_property
     def _spans(self) -> list[tuple[Part, slice]]:
-        ends = itertools.pairwise([0, *itertools.accumulate(part.size for part in self.parts)])
-        return [(part, slice(*pair)) for part, pair in zip(self.parts, ends, strict=True)]
+        return list(zip(self.parts, spans(part.size for part in self.parts), strict=True))
 
     @functools.cached_property
     def _limits(self) -> tuple[Array, ...]:

@@ -1,7 +1,6 @@
 """Observations in named parts, of which each consumer takes its own."""
 
 import functools
-import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -10,7 +9,7 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from tutee.arrays import Array, Namespace, Raw, Tensor
+from tutee.arrays import Array, Namespace, Raw, Tensor, spans
 from tutee.errors import InputError
 from tutee.spaces.parts import PRIVILEGED, Part, nested
 
@@ -215,8 +214,7 @@ class Selection:
 
 def _spans(parts: Iterable[Part]) -> dict[Part, slice]:
     parts = list(parts)
-    ends = itertools.pairwise([0, *itertools.accumulate(part.size for part in parts)])
-    return {part: slice(*pair) for part, pair in zip(parts, ends, strict=True)}
+    return dict(zip(parts, spans(part.size for part in parts), strict=True))
 
 
 def _parts(space: gymnasium.Space[Any], path: tuple[str, ...]) -> Iterator[Part]:

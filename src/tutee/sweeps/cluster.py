@@ -57,6 +57,7 @@ class ClusterWorkers(Workers):
         if self._owns_client:
             self._log.setLevel(logging.CRITICAL + 1)
         self._parcels: dict[int, Any] = {}
+        self._sent: dict[str, Any] = {}
         self._running: set[Any] = set()
         self._lock, self._stopping = threading.Lock(), False
 
@@ -79,8 +80,11 @@ class ClusterWorkers(Workers):
             if id(plan) not in self._parcels:
                 # What is sent must be what the sweep began with.
                 order.plan()
-                # A task's result, unlike scattered data, is made again if its worker dies.
-                self._parcels[id(plan)] = self._client.submit(Parcel, *_pack(plan), pure=False)
+                parcel = _pack(plan)
+                if parcel.digest not in self._sent:
+                    # A task's result, unlike scattered data, is made again if its worker dies.
+                    self._sent[parcel.digest] = self._client.submit(Parcel, *parcel, pure=False)
+                self._parcels[id(plan)] = self._sent[parcel.digest]
             arguments = _portable(order, plan), self._parcels[id(plan)], _read(path), __version__
             future = self._client.submit(_train_remotely, *arguments, pure=False)
             self._running.add(future)
@@ -102,7 +106,7 @@ class ClusterWorkers(Workers):
             self._stopping = True
         if self._client.status == "running":
             with contextlib.suppress(OSError):
-                self._client.cancel([*self._running, *self._parcels.values()])
+                self._client.cancel([*self._running, *self._sent.values()])
         if self._owns_client:
             self._client.close()
             self._log.setLevel(self._log_level)

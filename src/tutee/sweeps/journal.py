@@ -1,5 +1,7 @@
 """``search.json``: the candidates of a search, and what each has scored."""
 
+import shlex
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +10,7 @@ import msgspec
 from tutee.figures import Table
 from tutee.runs import storage
 from tutee.runs.folder import Row
+from tutee.settings import as_flag
 
 JOURNAL = "search.json"
 DEFAULTS, FOUND = "defaults", "found"
@@ -25,15 +28,15 @@ class Candidate(msgspec.Struct):
     error: str = ""
 
     @property
-    def standing(self) -> tuple[bool, int, list[float]]:
+    def rank(self) -> tuple[bool, int, list[float]]:
         return not self.error, len(self.merits), self.merits[-1] if self.merits else []
 
 
 class Journal(msgspec.Struct):
-    """``terms`` are all that a repeated command must keep."""
+    """``identity`` is all that a repeated command must keep."""
 
     format: int
-    terms: dict[str, Any]
+    identity: dict[str, Any]
     candidates: list[Candidate] = []
 
     @classmethod
@@ -48,7 +51,7 @@ class Journal(msgspec.Struct):
     @property
     def ranked(self) -> list[Candidate]:
         """The worst first."""
-        return sorted(self.candidates, key=lambda one: one.standing)
+        return sorted(self.candidates, key=lambda one: one.rank)
 
     def table(self) -> Table:
         names, headline = list(self.candidates[0].settings), next(iter(self.ranked[-1].scores[-1]), "")
@@ -64,6 +67,15 @@ class Journal(msgspec.Struct):
 
 def folder_name(index: int) -> str:
     return f"candidates/{index + 1}"
+
+
+def flags(settings: Mapping[str, object]) -> str:
+    """Settings as a command takes them."""
+    words: list[str] = []
+    for name, value in settings.items():
+        is_switch = isinstance(value, bool)
+        words += [as_flag(name if value else f"no_{name}")] if is_switch else [as_flag(name), text(value)]
+    return shlex.join(words)
 
 
 def text(value: object) -> str:

@@ -24,7 +24,7 @@ class Range(NamedTuple):
         """From ``"LOW..HIGH"`` or a tuple of the two; or from ``"A,B,C"`` or a list of choices."""
         is_choice = isinstance(given, list) or (isinstance(given, str) and ".." not in given)
         parts = [one.strip() for one in given.split("," if is_choice else "..")] if isinstance(given, str) else given
-        if setting.path or setting.code or setting.is_table or setting.name == "seed":
+        if setting.path or setting.code or setting.is_table:
             raise InputError(f"{setting.name} cannot be searched. Compare its values in a sweep with --vary.")
         if not isinstance(parts, list | tuple) or len(parts) < 2 or (len(parts) > 2 and not is_choice):
             raise InputError(f"To search {setting.name}, give LOW..HIGH, or choices as A,B,C, not {given!r}.")
@@ -71,7 +71,7 @@ def proposals(
     with warnings.catch_warnings(action="ignore"):
         # Optuna would announce each study.
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        # The liar keeps candidates that are drawn together apart.
+        # constant_liar treats candidates that have no score yet as poor, so that one wave's draws differ.
         sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=4, constant_liar=True)
         study = optuna.create_study(direction="maximize", sampler=sampler)
         optuna.logging.set_verbosity(verbosity)
@@ -91,7 +91,7 @@ def proposals(
             seen.append(encoded(values))
             yield values
         elif misses == DRAWS // 10:
-            # The estimator keeps returning to what it likes best.
+            # The estimator keeps proposing what is refused or already tried, so the rest is drawn at random.
             study.sampler = optuna.samplers.RandomSampler(seed)
     if not seen and refusal:
         raise InputError(f"No candidate in these ranges can be trained: {refusal}")

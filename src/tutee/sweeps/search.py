@@ -16,11 +16,12 @@ from tutee.contracts import seed_stream
 from tutee.errors import InputError, RunError, import_extra, unknown
 from tutee.runs import storage
 from tutee.runs.display import Display
-from tutee.runs.folder import Folder, is_unused
+from tutee.runs.folder import Folder, require_unused
 from tutee.runs.record import counted
 from tutee.runs.snapshots import merit
 from tutee.settings import declared
-from tutee.sweeps.journal import JOURNAL, RUNGS, Candidate, Journal, folder_name, text
+from tutee.statistics import number
+from tutee.sweeps.journal import JOURNAL, RUNGS, Candidate, Journal, flags, folder_name
 from tutee.sweeps.ranges import Range, Values, proposals
 from tutee.sweeps.workers import Order, Workers
 
@@ -33,7 +34,11 @@ class Search:
     def __init__(self, order: Order, ranges: Mapping[str, Any], count: int, path: Path):
         import_extra("optuna", "search")
         self.plan = plan = order.plan()
-        self._order, self._count, self._path = order._replace(fingerprints=plan.fingerprints()), count, path
+        self._order, self._count, self._path = (
+            order.seeded(plan.options.seed)._replace(fingerprints=plan.fingerprints()),
+            count,
+            path,
+        )
         owners = type(plan.method.value), type(plan.task.value)
         known = declared(owners[0]) | declared(owners[1])
         self._ranges = {}
@@ -43,11 +48,11 @@ class Search:
                 raise unknown("setting to search", name, known, "Search those of the task or of the method.")
             self._ranges[name] = Range.read(known[name], given)
         record = plan.record()
-        terms = record.identity() | {"seed": record.seed, "number of candidates": count, "search": self._ranges}
-        self._terms = msgspec.json.decode(storage.encode(terms))
+        identity = record.identity() | {"seed": record.seed, "number of candidates": count, "search": self._ranges}
+        self._identity = msgspec.json.decode(storage.encode(identity))
+        self._meanings = plan.task.value.all_meanings()
         self._plans: dict[int, RunPlan] = {}
-        if not (path / JOURNAL).exists() and not is_unused(path):
-            raise InputError(f"{path} already holds other files. Choose a new or empty folder.")
+        require_unused(path, JOURNAL)
         next(proposals(self._ranges, [], 0, self._planned))
 
     def run(self, pool: Workers, display: Display) -> Values:
@@ -64,16 +69,20 @@ class Search:
             rivals = journal.candidates[:last]
             alive = list(range(first, len(rivals)))
             for rung in range(len(RUNGS)):
-                self._climb(journal, [one for one in alive if len(rivals[one].scores) == rung], pool, display)
+                self._train_to_next_rung(
+                    journal, [one for one in alive if len(rivals[one].scores) == rung], pool, display
+                )
                 merits = sorted(one.merits[rung] for one in rivals if len(one.merits) > rung)
                 alive = [one for one in alive if not rivals[one].error or len(rivals[one].merits) > rung]
                 alive = [one for one in alive if rivals[one].merits[rung] >= merits[len(merits) // 2]]
         return journal.ranked[-1].settings
 
     def _journal(self) -> Journal:
-        journal = Journal.read(self._path) if (self._path / JOURNAL).exists() else Journal(storage.FORMAT, self._terms)
-        for name in sorted(journal.terms.keys() & self._terms.keys() - self.plan.paths().keys()):
-            if journal.terms[name] != self._terms[name]:
+        journal = (
+            Journal.read(self._path) if (self._path / JOURNAL).exists() else Journal(storage.FORMAT, self._identity)
+        )
+        for name in sorted(journal.identity.keys() & self._identity.keys() - self.plan.paths().keys()):
+            if journal.identity[name] != self._identity[name]:
                 raise InputError(
                     f"{self._path} holds a search made with another {name}. "
                     "Repeat the first command, or choose another folder."
@@ -86,35 +95,45 @@ class Search:
     def _planned(self, values: Values) -> RunPlan:
         return RunPlan.make(self.plan.task, self._order.method, self._ordered(values).settings)
 
-    def _climb(self, journal: Journal, indices: Sequence[int], pool: Workers, display: Display) -> None:
+    def _train_to_next_rung(self, journal: Journal, indices: Sequence[int], pool: Workers, display: Display) -> None:
         """Train some candidates to their next rung, and score them."""
-        cells, places = [], {self._path / folder_name(index): index for index in indices}
-        for path, index in places.items():
-            candidate = journal.candidates[index]
-            if not candidate.error:
-                plan = self._plans[index] = self._plans.get(index) or self._planned(candidate.settings)
-                share, steps = RUNGS[len(candidate.scores)], plan.method.value.values().get("steps")
-                # A method that chooses its own budget is not stopped early.
-                until = share * steps if steps and share < 1 else math.inf
-                cells.append((self._ordered(candidate.settings)._replace(until=until), plan, path))
-        errors = {}
+        # This halts the search if the user's code has changed.
+        self._order.plan()
+        places = {self._path / folder_name(index): index for index in indices if not journal.candidates[index].error}
+        cells = [(*self._next_order(index, journal.candidates[index]), path) for path, index in places.items()]
+        faults, errors = [], {}
         for path, error in pool.outcomes(cells):
-            index = places[path]
+            index, folder = places[path], Folder(path)
             candidate = journal.candidates[index]
-            name = " ".join(f"{key}={text(value)}" for key, value in candidate.settings.items())
-            if error := error or Folder(path).scores().failure:
+            label = f"Candidate {index + 1} ({flags(candidate.settings)})"
+            if error and not ((path / "run.json").exists() and folder.record().status == "failed"):
+                faults.append(f"{label} could not be trained. {error}")
+            elif error := error or folder.scores().failure:
                 errors[index] = error
-                display.say(f"Candidate {index + 1} ({name}) failed: {error}")
-                continue
-            means = {key: x["mean"] for key, x in Folder(path).scores().metrics.items() if x["mean"] is not None}
-            candidate.scores.append(means)
-            candidate.merits.append(list(merit(self.plan.task.value, means)))
-            journal.write(self._path)
-            shown = "".join(f": {key} {value:.4g}" for key, value in list(means.items())[:1])
-            display.say(f"Candidate {index + 1} ({name}) at {RUNGS[len(candidate.scores) - 1]:.0%}{shown}")
-        # When nothing works, the fault is more likely in the workers or the task than in the settings.
+                display.say(f"{label} failed: {error}")
+            else:
+                means = {
+                    name: math.nan if x["mean"] is None else x["mean"] for name, x in folder.scores().metrics.items()
+                }
+                # A run that has used its whole budget has this score at every later rung too.
+                for _ in range(1 if folder.record().stopped else len(RUNGS) - len(candidate.scores)):
+                    candidate.scores.append({name: x for name, x in means.items() if math.isfinite(x)})
+                    candidate.merits.append(merit(self._meanings, means))
+                journal.write(self._path)
+                name, value = next(iter(means.items()))
+                display.say(f"{label} at {RUNGS[len(candidate.scores) - 1]:.0%}: {name} {number(value)}")
+        # When nothing works, the fault is more likely in the task than in the settings.
         if errors and not any(one.scores for one in journal.candidates):
-            raise RunError(f"Every candidate failed. The same command retries them. {next(iter(errors.values()))}")
+            faults.append(f"Every candidate so far has failed. {next(iter(errors.values()))}")
+        if faults:
+            raise RunError(f"{faults[0]} The same command tries again.")
         for index, error in errors.items():
             journal.candidates[index].error = error
         journal.write(self._path)
+
+    def _next_order(self, index: int, candidate: Candidate) -> tuple[Order, RunPlan]:
+        plan = self._plans[index] = self._plans.get(index) or self._planned(candidate.settings)
+        share, steps = RUNGS[len(candidate.scores)], plan.method.value.values().get("steps")
+        # A method that chooses its own budget cannot be stopped at a share of it.
+        until = share * steps if steps and share < 1 else math.inf
+        return self._ordered(candidate.settings)._replace(until=until, fingerprints=plan.fingerprints()), plan

@@ -16,11 +16,11 @@ from tutee.api.resolving import find_task
 from tutee.errors import InputError
 from tutee.runs import storage
 from tutee.runs.display import Display
-from tutee.runs.folder import MANIFEST, Folder, is_unused, sole_writer
+from tutee.runs.folder import MANIFEST, Folder, require_unused, sole_writer
 from tutee.runs.record import Record, counted
 from tutee.settings import Settings, declared, setting
 from tutee.sweeps.comparison import Cell, Group, Manifest, Sweep
-from tutee.sweeps.journal import DEFAULTS, FOUND
+from tutee.sweeps.journal import DEFAULTS, FOUND, JOURNAL
 from tutee.sweeps.reporting import report
 from tutee.sweeps.search import Search
 from tutee.sweeps.workers import Halt, LocalWorkers, Order, Workers
@@ -104,8 +104,7 @@ def sweep(
     manifest = Manifest(storage.FORMAT, list(range(first, first + size.seeds)), groups)
 
     threads = max(plan.options.threads or 1 for _, plan in orders.values())
-    if not (path / MANIFEST).exists() and not ranges and not is_unused(path):
-        raise InputError(f"{path} already holds other files. Choose a new or empty folder.")
+    require_unused(path, MANIFEST, *[JOURNAL] * bool(ranges))
     with _workers(scheduler, size.workers, threads) as pool, sole_writer(path):
         storage.write_json(path / MANIFEST, _merged(manifest, path, orders), indent=2)
         halt = _train_missing(Sweep.open(path), orders, groups, pool, display)

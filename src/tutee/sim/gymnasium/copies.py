@@ -45,6 +45,8 @@ class Copies(Environment):
         self.spaces = Spaces.of(first.observation_space, first.action_space, first.unwrapped)
         self.gymnasium_spaces = first.observation_space, first.action_space
         self.graded = isinstance(getattr(first.unwrapped, "level", None), float)
+        self._retired: dict[int, tuple[Raw, float, bool, bool, dict[str, Any]]] = {}
+        """For each row that nobody reads, what stands in for its steps."""
         self._unprofiled: Any = contextlib.nullcontext
         # MuJoCo is slow to import, and an environment that uses it has done so.
         if "mujoco" in sys.modules:
@@ -57,12 +59,16 @@ class Copies(Environment):
         self._streams = [np.random.default_rng([seed, 1]) for seed in seeds] if self.graded else []
         for one, seed in zip(self.copies, seeds, strict=True):
             seed_own_streams(one, seed)
-        return self._observed([self._begin(row, seed) for row, seed in enumerate(seeds)], range(self.size))
+        self._retired, self._firsts = {}, [self._begin(row, seed) for row, seed in enumerate(seeds)]
+        return self._observed(self._firsts, range(self.size))
+
+    def retire(self, rows: Array) -> None:
+        self._retired |= {row: (self._firsts[row], 0.0, False, False, {}) for row in np.flatnonzero(rows).tolist()}
 
     def step(self, action: Array) -> Step:
         shaped = each_row(typed(self.spaces.actions.raw(action), self.copies[0].action_space), self.size)
         with self._unprofiled():
-            steps = [one.step(own) for one, own in zip(self.copies, shaped, strict=True)]
+            steps = [self._retired.get(row) or one.step(shaped[row]) for row, one in enumerate(self.copies)]
         seen, reward, terminated, truncated, infos = zip(*steps, strict=True)
         observation = final = self._observed(seen, range(self.size))
         ended, cut = _column(terminated, "terminated") != 0, _column(truncated, "truncated") != 0

@@ -13,6 +13,7 @@ from typing import Any
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import VectorEnv
+from loky import cpu_count
 
 from tutee.closures import Variables
 from tutee.contracts import Live
@@ -26,9 +27,11 @@ from tutee.sim.gymnasium import probe
 from tutee.sim.gymnasium.copies import Copies, made_for_row
 from tutee.sim.gymnasium.vector import Vector
 
-Foreign = gymnasium.Env[Any, Any] | VectorEnv[Any, Any, Any]
-Maker = Callable[[], Foreign]
+AnyEnv = gymnasium.Env[Any, Any] | VectorEnv[Any, Any, Any]
+Maker = Callable[[], AnyEnv]
 COPIES_A_PROCESS = 4
+STEPS_WORTH_A_PROCESS = 20_000
+"""An evaluation whose batch of episodes may last fewer steps would not repay the start of a process."""
 
 
 class Source:
@@ -39,7 +42,7 @@ class Source:
         portable: another process can call the maker.
     """
 
-    def __init__(self, make: Maker, borrowed: bool = False, portable: bool = False, first: Foreign | None = None):
+    def __init__(self, make: Maker, borrowed: bool = False, portable: bool = False, first: AnyEnv | None = None):
         self.make, self.borrowed, self.portable = make, borrowed, portable
         self._spare: dict[int, Any] = {} if first is None else {0: first}
 
@@ -92,11 +95,12 @@ class GymnasiumTask(ControlTask):
         if isinstance(first, VectorEnv):
             return Vector(first, source.borrowed)
         # Only a simulator is slow enough to be worth a message for each step.
-        processes = min(threads, size // COPIES_A_PROCESS)
+        is_long = size * (getattr(first.spec, "max_episode_steps", None) or 0) >= STEPS_WORTH_A_PROCESS
+        processes = min(threads or (cpu_count() if is_long else 1), size // COPIES_A_PROCESS)
         if processes > 1 and source.portable and hasattr(first.unwrapped, "do_simulation"):
             from tutee.sim.gymnasium.workers import Processes
 
-            return Processes(source.make, first, size, processes)
+            return Processes(source.make, lambda row: source.copy(row) if row else first, size, processes)
         return Copies([first, *map(source.copy, range(1, size))], source.borrowed)
 
     def replay(self, learned: object, episodes: int, seed: int, width: int) -> Replay:

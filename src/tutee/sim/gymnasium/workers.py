@@ -9,32 +9,34 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import IO, Any, cast
 
-import gymnasium
-
 from tutee import process
-from tutee.arrays import Array
+from tutee.arrays import Array, spans
 from tutee.errors import RunError
-from tutee.sim.blocks import Blocks, shares, spans
+from tutee.randomness import global_streams
+from tutee.sim.blocks import Blocks, shares
 from tutee.sim.environment import Step
 from tutee.sim.gymnasium.copies import Copies, made_for_row
 
 
 class Processes(Blocks["_Worker | Copies"]):
-    """The same steps as one :class:`Copies` would take. This process steps the last block, from ``first`` on."""
+    """The same steps as one :class:`Copies` would take. This process steps the first block, which ``copy`` makes."""
 
-    def __init__(self, make: Callable[[], Any], first: gymnasium.Env[Any, Any], size: int, processes: int):
-        *theirs, ours = shares(size, processes)
-        self._workers = [_Worker(make, range(rows.start + 1, rows.stop + 1)) for rows in spans(theirs)]
-        others = [made_for_row(make, row) for row in range(size - ours + 1, size)]
-        self._own = Copies([first, *others], borrowed=False)
-        super().__init__([*self._workers, self._own], self._own)
+    def __init__(self, make: Callable[[], Any], copy: Callable[[int], Any], size: int, processes: int):
+        ours, *theirs = spans(shares(size, processes))
+        self._workers = [_Worker(make, range(rows.start, rows.stop)) for rows in theirs]
+        self._own = Copies([*map(copy, range(ours.stop))], borrowed=False)
+        super().__init__([self._own, *self._workers], self._own)
 
     def step(self, action: Array) -> Step:
-        for worker, block in zip(self._workers, self.blocks, strict=False):
+        for worker, block in zip(self._workers, self.blocks[1:], strict=True):
             worker.send("step", action[block], self.levels)
         self._own.levels = self.levels
-        last = self._own.step(action[self.blocks[-1]])
-        return self.joined([*(worker.answer() for worker in self._workers), last])
+        first = self._own.step(action[self.blocks[0]])
+        return self.joined([first, *(worker.answer() for worker in self._workers)])
+
+    def retire(self, rows: Array) -> None:
+        for part, block in self.each():
+            part.retire(rows[block])
 
     def attribute(self, name: str) -> Any:
         return self._own.attribute(name)
@@ -69,11 +71,18 @@ class _Worker:
         try:
             return pickle.load(cast(IO[bytes], self.process.stdout))
         except (EOFError, pickle.UnpicklingError):
-            raise RunError("A process that steps the environment has died. With --threads 1 there are none.") from None
+            raise RunError(
+                "A process that steps the environment has died; any traceback is above. "
+                "With --threads 1, the environment is stepped in the main process."
+            ) from None
 
     def reset(self, seeds: Sequence[int]) -> Any:
         self.send("reset", seeds, self.levels)
         return self.answer()
+
+    def retire(self, rows: Array) -> None:
+        self.send("retire", rows, self.levels)
+        self.answer()
 
 
 def _write(message: Any, pipe: Any) -> None:
@@ -90,8 +99,13 @@ def _serve() -> None:
     with contextlib.suppress(EOFError, BrokenPipeError):
         make, rows = pickle.load(sys.stdin.buffer)
         with contextlib.closing(Copies([made_for_row(make, row) for row in rows], borrowed=False)) as copies:
+            streams = contextlib.ExitStack()
             while True:
                 method, argument, copies.levels = pickle.load(sys.stdin.buffer)
+                if method == "reset":
+                    # An environment may draw from NumPy's global generator.
+                    streams.close()
+                    streams.enter_context(global_streams(*argument))
                 _write(getattr(copies, method)(argument), answers)
 
 

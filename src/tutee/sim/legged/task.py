@@ -77,7 +77,8 @@ class LeggedTask(LeggedDefinition):
         return Live(task.scene.model, data, motion(), self.legs.base, stick)
 
     def all_figures(self, learned: Learned, evaluation: Evaluation) -> Sequence[Figure]:
-        return [*_tracking(evaluation), *self._one_episode(learned), *super().all_figures(learned, evaluation)]
+        usual = super(LeggedTask, self._whole).all_figures(learned, evaluation)
+        return [*_tracking(evaluation), *self._one_episode(learned), *usual]
 
     def _one_episode(self, learned: Learned) -> list[Chart]:
         task = self._whole.singles[0]
