@@ -61,7 +61,7 @@ class Compiled(Engine):
     def _sloping(self) -> Callable[[Situation, Array], jax.Array]:
         return _jit_without_ynnpack()(self._slopes)  # type: ignore[no-any-return]
 
-    def state(self, given: Raw, size: int | None = None, last: Acted | None = None) -> Array:
+    def state(self, given: Raw, size: int | None = None, last: Acted | None = None, now: float = 0.0) -> Array:
         return as_state(given, size)
 
     def decide(self, vector: Tensor, state: Array, time: float) -> tuple[Tensor, Tensor | None]:
