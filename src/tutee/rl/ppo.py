@@ -162,7 +162,7 @@ class PPOTrainer(Trainer[State]):
             np.zeros((self.environment.size, self._critic.state_size), np.float32),
             self._collector.start(),
             settings.first_level,
-            FIRST_STEP_SIZE,
+            settings.learning_rate or FIRST_STEP_SIZE,
             0,
         )
 
@@ -213,7 +213,9 @@ class PPOTrainer(Trainer[State]):
         if self._curriculum == "automatic" and "return" in metrics and "success" not in metrics:
             raise InputError("The automatic curriculum follows the success rate, but this task defines no success.")
         level = curricula.promote(state.level, metrics.get("success"), settings.promotion)
-        step_size = _steered(state.step_size, losses["policy change"], settings.target_kl * (1 - share_done))
+        step_size = state.step_size
+        if settings.target_kl:
+            step_size = _steered(step_size, losses["policy change"], settings.target_kl * (1 - share_done))
         state = State(
             actor, critic, observations, returns, discounted, memory, collector, level, step_size, state.rounds + 1
         )
@@ -230,7 +232,7 @@ class PPOTrainer(Trainer[State]):
         settings, network = self.settings, self._actor
         numbers = Hyperparameters(*(getattr(settings, name) for name in Hyperparameters._fields))
         numbers = numbers._replace(learning_rate=(settings.learning_rate or CRITIC_STEP_SIZE) * (1 - share_done))
-        own = numbers if settings.learning_rate else numbers._replace(learning_rate=state.step_size)
+        own = numbers._replace(learning_rate=state.step_size) if settings.target_kl else numbers
         states = state.collector.memory[:, self._readers[0].state_size :], state.memory
         batch, memory = prepare(self._critic, state.critic.weights, normalisers, states, rollout, numbers)
         count = len(batch.weight)

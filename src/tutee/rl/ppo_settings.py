@@ -49,7 +49,8 @@ class PPOSettings(PolicyMethod):
     )
     target_kl: float | None = setting(
         None,
-        "without a learning_rate, the step size is steered to this KL divergence, which falls to zero (default: 0.04)",
+        "steer the actor's step size, so that an update's KL divergence is this at first, and falls to zero "
+        "(default: 0.04 in a long run with no learning_rate)",
         above=0,
         yields=True,
     )
@@ -124,13 +125,14 @@ class PPOSettings(PolicyMethod):
                 "epochs": 5,
                 "exploration": min(actions.size**-0.5, 0.7),
             }
+            usual |= {"target_kl": 0.04} if self.learning_rate is None else {}
         elif self.target_kl is None:
             usual["learning_rate"] = 1e-3
         earlier = getattr(start, "network", None)
         while earlier and not isinstance(earlier, Dense):
             earlier = getattr(earlier, "then", None)
         usual |= {"hidden": earlier.hidden, "activation": earlier.activation} if earlier else {}
-        usual |= {"batch": max(length * environments // MINIBATCHES, 2), "target_kl": 0.04}
+        usual |= {"batch": max(length * environments // MINIBATCHES, 2)}
         chosen = {name: value for name, value in usual.items() if getattr(self, name) is None}
         return types.SimpleNamespace(**self.values() | chosen | {"rollout": length})
 
