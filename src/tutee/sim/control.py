@@ -6,7 +6,6 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import ClassVar, Self
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from tutee.arrays import Array
 from tutee.contracts import Evaluation, Task
@@ -29,7 +28,7 @@ class ControlTask(Task):
 
     default_method = "ppo"
     evaluation_batch: ClassVar[int] = 250
-    """How many episodes are evaluated at once. The result does not depend on it."""
+    """How many episodes are evaluated at once. It changes only the random draws within an episode, such as noise."""
     action_groups: ClassVar[Mapping[str, Sequence[int]]] = {}
     """Two named groups of action indices, such as base and arm, between which SAC may put a gate."""
 
@@ -86,6 +85,8 @@ class ControlTask(Task):
 
     def evaluate(self, learned: object, episodes: int, seed: int) -> Evaluation:
         """Score the first episode of each of many fresh environments, so that short ones get no favour."""
+        from threadpoolctl import threadpool_limits  # A robot that only runs a policy need not have it.
+
         environment, agent = self.driven_by(learned, min(episodes, self.evaluation_batch))
         with contextlib.closing(environment), threadpool_limits(1, "blas"):
             size = environment.size
