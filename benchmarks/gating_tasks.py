@@ -151,7 +151,7 @@ if __name__ == "__main__":
     parser.add_argument("tasks", nargs="*", default=list(TASKS), help=", ".join(TASKS))
     parser.add_argument("--method", default="replay")
     parser.add_argument("--experiments", type=int, default=10)
-    parser.add_argument("--episodes", type=int, default=30)
+    parser.add_argument("--episodes", type=int, default=200)
     given = parser.parse_args()
     print("| Task | Best strategy alone | Gates: mean | Worst gate | Within 10%, or better |\n|---|---|---|---|---|")
     with threadpool_limits(1):

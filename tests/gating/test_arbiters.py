@@ -16,15 +16,16 @@ from toys import QUIET
 
 import tutee
 from tutee.compiling import compiled
+from tutee.figures import Chart
 from tutee.gating import Arbiter, Gate, GatingTask, QLearning, ReplayArbiter, Stint, memory
 from tutee.gating.arbiters import RandomPersist
-from tutee.gating.plans import Attempts
 from tutee.gating.values import Values
 from tutee.tasks.navigate import Navigate
 
 STUDENT = """
 from collections import defaultdict
 import numpy as np
+from tutee.figures import Chart
 from tutee.gating import Arbiter
 
 class Mine(Arbiter):
@@ -119,14 +120,13 @@ def test_fitted_values_approach_those_of_a_known_chain():
     for cell in [0, 1, 2] * 500:
         values.record(cell, 0, -1, 0.9, cell)
         values.record(cell, 1, -1, 0.9 * (cell < 2), cell + 1)
-    for _ in range(3):
-        values.record(0, 0, -1, 0.9, 0)
-        values.fit(10)
+    values.fit(0.0)
     best = np.array([-2.71, -1.9, -1])
-    np.testing.assert_allclose(10 * values.q[:3], np.column_stack([-1 + 0.9 * best, best]), atol=0.03)
-    # From the first cell: straight through; one step and then staying for ever; staying for ever.
-    plans = np.array([[1, 1, 1, 0], [1, 0, 1, 0], [0, 1, 1, 0]])
-    np.testing.assert_allclose(10 * values.foresee(plans, np.arange(4) == 0), [-2.71, -10, -10])
+    np.testing.assert_allclose(values.q[:3], np.column_stack([-1 + 0.9 * best, best]), atol=0.03)
+    # A policy that draws every choice at random stays half the time: v = -1 + 0.45 (v + v′).
+    values.record(0, 0, -1, 0.9, 0)
+    values.fit(1.0)
+    np.testing.assert_allclose(values.q[:3].mean(axis=1), [-4.523, -3.306, -1.818], atol=0.03)
 
 
 def test_mirror_images_share_what_is_learned():
@@ -162,8 +162,9 @@ def test_a_runs_files_and_report(cli):
     assert saved == {f"[{state}]": row for state, row in tutee.load("funnel").table.items()}
     assert "[00002]" in saved
     page = (run.path / "report.html").read_text("utf-8")
-    for title in ("Replay", "Paths of the last 10", "Trial durations", "Quartiles", "strategy at each place"):
+    for title in ("Replay", "Paths of the last 10", "Quartiles", "strategy at each place", "robot follows a wall"):
         assert title in page
+    assert not any(isinstance(figure, Chart) for figure in run.folder.figures()), "the page draws the curves itself"
     # The run's folder is named as an arena is, and must not be taken for one.
     assert Navigate(world="funnel").world == "funnel"
     assert cli("eval", "funnel", "--world", "cup", "--episodes", 1).status == 0
@@ -209,7 +210,8 @@ def test_the_template_runs(cli):
 def test_a_new_run_starts_from_an_earlier_gate():
     first = tutee.train(QuickDoors, trials=25, episodes=1, **QUIET)
     second = tutee.train(QuickDoors, init=first.path, trials=5, episodes=1, seed=1, **QUIET)
-    assert np.median(second.learned().history["length"]) == 6
+    # The other three trials test the single strategies again, since the world may have changed.
+    assert [*second.learned().history["length"][:2], *second.evaluation.samples["length"]] == [6, 6, 6]
     assert second.learned().arbiter.trials == 30
 
 
@@ -239,20 +241,7 @@ def test_navigate_with_states_and_strategies_of_ones_own():
     (path,) = run.learned().history.last_paths
     np.testing.assert_allclose(np.hypot(*np.diff(path[:, :2], axis=0).T), [3] * 9, atol=1e-3)
     assert {state: ticks.tolist() for state, ticks in run.learned().history.usage.items()} == {False: [0, 0, 10]}
-    assert "purple is straight" in (run.path / "report.html").read_text("utf-8")
-
-
-def test_the_champion_is_the_plan_whose_own_trials_went_best():
-    attempts = Attempts()
-    for nearest in (None, 0, 0):
-        attempts.add_row(nearest)
-    attempts.add([0, 0, 0], [0, 1], (-5.0, 100, True))
-    attempts.add([1, 0, 0], [0], (-1.0, 10, False))  # Quick, but only because a search took over.
-    attempts.add([0, 1, 0], [0, 1], (-4.0, 40, True))
-    assert attempts.champion().plan.tolist() == [0, 1, 0]
-    attempts.add([0, 1, 1], [0, 1], (-9.0, 4000, False))  # It acted as the champion does, and got stuck.
-    assert attempts.champion().plan.tolist() == [0, 0, 0]
-    assert [attempts.lacks(np.array(plan)) for plan in ([1, 1, 1], [0, 0, 1])] == [False, False]
+    assert "Purple is where the robot uses “straight”" in (run.path / "report.html").read_text("utf-8")
 
 
 class Lookalikes(gymnasium.Env):

@@ -66,6 +66,15 @@ def test_the_default_finds_its_way_out_of_the_maze(shared):
     assert np.median(durations(task, ReplayArbiter(), 3, 32)[:, -8:]) <= 3000
 
 
+@pytest.mark.parametrize("name", ["Pendulum", "Lake", "Pole", "Car", "Cliff"])
+def test_a_gate_is_no_worse_than_its_best_strategy(name):
+    benchmark = runpy.run_path(str(EXAMPLE.parents[1] / "benchmarks" / "gating_tasks.py"))
+    task = benchmark["TASKS"][name]()
+    best = benchmark["best_single"](task, 30)
+    scores = [benchmark["score"](benchmark["trained"](task, ReplayArbiter(), 5000 + seed), 30) for seed in range(3)]
+    assert np.median(scores) >= best - 0.1 * abs(best)
+
+
 def test_two_trained_policies_fail_alone_and_succeed_when_gated():
     gated = tutee.train(f"{EXAMPLE}:SwingUp", episodes=20, out="gated", progress=False)
     assert gated.evaluation.metrics["success"].mean >= 0.8

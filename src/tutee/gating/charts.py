@@ -1,8 +1,8 @@
-"""A gate's part of the report: its experiment's course, and what it chose in each state."""
+"""A gate's part of the report: how its trials went, and what it chose in each state."""
 
 import numpy as np
 
-from tutee.figures import RED, Chart, Figure, Line, Points, Table
+from tutee.figures import Figure, Table
 from tutee.gating.gate import Gate
 from tutee.gating.results import ENDS, columns, label, quartiles
 
@@ -10,28 +10,21 @@ MOST_SHOWN_STATES = 500
 
 
 def learning_figures(gate: Gate, metric: str = "return") -> list[Figure]:
-    """The course of one metric over the experiment, its quartiles, and what was chosen in each state."""
+    """One metric's quartiles, and what was chosen in each state. Every report draws the metrics' curves itself."""
     metrics = columns(gate.history.outcomes)
     if not metrics:
         return []
-    values, trials = metrics[metric], np.arange(1, len(metrics[metric]) + 1)
+    values = metrics[metric]
     failed = ~metrics["success"] if "success" in metrics else np.zeros(len(values), bool)
     word = "unfinished" if metric == "length" else "failed"
-    layers: list[Line | Points] = [Line(trials, values, "trial" if failed.any() else "")]
-    layers += [Points(trials[failed], values[failed], word, colour=RED, size=6)] if failed.any() else []
     caption = "An unfinished trial counts at the horizon." if failed.any() and metric == "length" else ""
-    title = "Trial durations" if metric == "length" else "Return of each trial"
     parts = {"first ten": slice(ENDS), "last ten": slice(-ENDS, None)} if len(values) > ENDS else {}
     rows = [
         [name, *quartiles(values[part]), f"{failed[part].sum()} of {len(values[part])}"]
         for name, part in (parts | {"all": slice(None)}).items()
     ]
     header = ["trials", "median", "first quartile", "third quartile", word]
-    return [
-        Chart(title, "trial", "ticks" if metric == "length" else metric, layers, caption),
-        Table(f"Quartiles of the trials' {metric}", header, rows, caption),
-        _choices(gate),
-    ]
+    return [Table(f"Quartiles of the trials' {metric}", header, rows, caption), _choices(gate)]
 
 
 def _choices(gate: Gate) -> Table:

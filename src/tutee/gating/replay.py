@@ -27,7 +27,7 @@ LOOK_AHEAD = 5
 EXPLORING = 0.5
 """With a goal, rivals wait for this share of the experiment. By then a good champion cuts a stuck rival short."""
 SETTLING = 0.25
-"""The share of the experiment, at its end, in which there are no challengers."""
+"""The share of the experiment, at its end, in which there are no new challengers."""
 OVERDUE = 1.5
 """With a goal, a plan is given up after this many times the ticks that were expected of it."""
 
@@ -189,7 +189,9 @@ class ReplayArbiter(Arbiter):
         race = self.race
         if len(race.scores(race.champion)) < 2:
             return race.champion  # Nothing can be judged until its own spread is known.
-        rivals = [(race.lead(plan).seeds, plan) for plan in self._rivals() if race.may_win(plan)]
+        # A challenger that leads has earned a rival's turns. The one with the fewest shared seeds goes first.
+        leading = [self.challenger] if self.challenger and race.lead(self.challenger).mean > 0 else []
+        rivals = [(race.lead(plan).seeds, plan) for plan in (*self._rivals(), *leading) if race.may_win(plan)]
         seeds, rival = min(rivals, default=(0, race.champion))
         if is_late or (rivals and not self._rivals_wait and (seeds < 2 or self._draw(2))):
             return rival

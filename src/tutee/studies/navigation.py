@@ -32,8 +32,8 @@ it drives into the wall. Values above 1 arise because the goal does not end the 
 again. One experiment may order any pair the other way, so read the medians."""
 DEPARTURES = """Durations are simulated ticks of 0.01 s, where the practical reads the wall clock, and a trial ends \
 unfinished at a horizon. The funnel is our own drawing. The replay arbiter is not the practical's: it fits values to \
-all that it has seen, with mirror images as one state, and tries whole plans against its best one. Until the last \
-quarter of an experiment, half its trials go to those challengers."""
+all that it has seen, with mirror images as one state, and races whole plans against its best one. Until the last \
+quarter of an experiment, most of its trials test other plans, and so are slower than its best."""
 
 
 def study(settings: Study) -> Page:

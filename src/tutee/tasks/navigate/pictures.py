@@ -25,6 +25,7 @@ COLOURS = {
     "brown": (152, 106, 68),
 }
 """Of the strategies, in their order."""
+DOINGS = {"wall": "follows a wall", "beacon": "approaches the beacon"}
 TICKS_PER_FRAME, HELD_FRAMES, MOST_FRAMES = 8, 6, 400
 CELLS = 30
 WIDTH = 520
@@ -83,7 +84,10 @@ def _trail(canvas: Canvas, path: Array, opacity: int = 255) -> None:
 
 
 def key(names: Sequence[str]) -> str:
-    return f"Strategies: {', '.join(f'{colour} is {name}' for colour, name in zip(itertools.cycle(COLOURS), names))}."
+    """Which colour stands for which strategy."""
+    doings = [DOINGS.get(name, f"uses “{name}”") for name in names]
+    pairs = zip(itertools.cycle(COLOURS), doings)
+    return " ".join(f"{colour.capitalize()} is where the robot {doing}." for colour, doing in pairs)
 
 
 def _colour(strategy: float) -> tuple[int, int, int]:
@@ -122,7 +126,7 @@ def state_map(history: History, strategies: int) -> Array:
 
 def figures(world: PlanarWorld, history: History, names: Sequence[str], has_usual_states: bool) -> list[Figure]:
     arena, count, colours = Map(world, WIDTH), len(history.last_paths), key(names)
-    shares = f"Over the last {count} trials. {colours} Grey is an even mix."
+    shares = f"Over the last {count} trials. {colours} Pale grey is an even mix."
     drawn: list[Figure] = []
     if len(history.outcomes) > count:
         drawn.append(Picture.of(f"Paths of the first {count} trials", arena.paths(history.first_paths), colours))
