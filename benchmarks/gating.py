@@ -21,7 +21,6 @@ from threadpoolctl import threadpool_limits
 import tutee
 from tutee.gating import Arbiter, Gate, GatingTask, QLearning, ReplayArbiter
 from tutee.sim.planar.arenas import ARENAS, Sketch, draw
-from tutee.sim.planar.world import world_of
 from tutee.tasks.navigate import Navigate
 from tutee.tasks.navigate.rules import STATES
 
@@ -64,7 +63,7 @@ def experiments(task, arbiter, count):
 
 def pictured(sketch, path, side=600):
     """The task on a sketch that is saved as a picture, one unit to a pixel."""
-    Image.fromarray(~world_of(draw(sketch).walls).resize((side, side)).save(path))
+    Image.fromarray(~draw(sketch).walls).resize((side, side)).save(path)
     return Navigate(world=path, start=np.multiply(sketch.start, side / 600), goal=np.multiply(sketch.goal, side / 600))
 
 
