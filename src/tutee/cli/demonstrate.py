@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tutee.api.planning import GIVEN_IN_PYTHON
-from tutee.api.resolving import find_task
 from tutee.api.run import Run
+from tutee.cli.browsing import add_viewer_and_task
 from tutee.cli.parsing import Parser
 from tutee.cli.record import print_training
 from tutee.data.settings import DEMONSTRATOR
 from tutee.teaching.demonstrating import Demonstrating, demonstrate
-from tutee.views.live import Viewer
 
 
 def run(arguments: Sequence[str]) -> None:
@@ -20,10 +19,7 @@ def run(arguments: Sequence[str]) -> None:
     parser.add_argument("--run", metavar="RUN", help="its policy drives, until you take over")
     parser.add_argument("--match", metavar="A=B,…", help="as for `tutee eval`, if that policy learned from logs")
     parser.add_settings("demonstrations", Demonstrating())
-    parser.add_settings("browser", Viewer())
-    named = parser.peek(arguments).get("task")
-    if isinstance(named, str):
-        parser.add_settings(f"task {named}", find_task(named).value)
+    add_viewer_and_task(parser, arguments)
     given = parser.read(arguments, "task", "--out")
     files, task, lens = demonstrate(**given)
     if not files:

@@ -31,8 +31,8 @@ def run(arguments: Sequence[str]) -> None:
         print(f"Video: {Path(file)}")
         return
     if live := task.live(learned, seed):
-        print("Playing until you press Ctrl-C.", file=sys.stderr)
-        viewer.show(live)
+        print("Playing until you press Finish on the page, or Ctrl-C here.", file=sys.stderr)
+        viewer.show(live, f"Play {opened.record.task.name}")
         return
     from tutee.views.page import write_page
 

@@ -1,7 +1,7 @@
 """What an arm's task declares, and how its lessons are scored."""
 
 from abc import abstractmethod
-from typing import Any, ClassVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -9,9 +9,10 @@ import numpy as np
 
 from tutee.arrays import Array
 from tutee.corrections import planner
-from tutee.corrections.arms.guard import Limits
+from tutee.corrections.arm_settings import ArmSettings
+from tutee.corrections.arms.guard import STRAY
 from tutee.corrections.humans import Episodes
-from tutee.corrections.task import CorrectionTask
+from tutee.errors import InputError
 
 PUSH_SECONDS = 0.6
 """How long a simulated human's push lasts."""
@@ -19,11 +20,9 @@ TOLERANCE = 0.05
 """A simulated human is content with a regret of this share of what their ideal plan gains over standing still."""
 
 
-class ArmDefinition(CorrectionTask):
+class ArmDefinition(ArmSettings):
     """The part of an ``ArmTask`` that needs no simulated arm."""
 
-    safety: ClassVar[Limits] = Limits()
-    """The workspace of plans, and the safety limits of the arm."""
     waypoints = 20
     default_episodes = 500
 
@@ -35,12 +34,33 @@ class ArmDefinition(CorrectionTask):
     def wanted(self) -> tuple[float, ...]:
         """The weights that the person is asked to teach, against which a lesson is scored."""
 
+    def instruction(self) -> str:
+        """The same wish in words, which the lesson's page shows to the person."""
+        weights = dict(zip(self.problem.names, self.wanted(), strict=True))
+        groups = {"more": [x for x in weights if weights[x] > 0], "less": [x for x in weights if weights[x] < 0]}
+        wishes = [f"{side} “{'”, “'.join(names)}”" for side, names in groups.items() if names]
+        return f"Teach the arm that you want {', and '.join(wishes) or 'nothing in particular'}."
+
     def dress(self, spec: Any) -> None:
         """Add the task's objects to the simulated scene, a ``mujoco.MjSpec``."""
 
     @property
     def limit(self) -> tuple[float, ...]:
-        return (0.1, 0.1, 0.1, 0.2, 0.2, 0.2)[: len(self.home())]
+        usual, given = (0.1 * self.arm_size, 0.2), self.action_limit or ()
+        metres, radians = (*given, *usual[len(given) :])
+        return ((metres,) * 3 + (radians,) * 3)[: len(self.home())]
+
+    def check(self) -> None:
+        super().check()
+        if self.action_limit and type(self).limit is not ArmDefinition.limit:
+            raise InputError(f"{type(self).__name__} declares its own limit. Change that, and leave out action_limit.")
+        if self.robot or self.workspace:
+            home, (low, high) = np.array(self.home()[:3]), self._corners()[:, :3]
+            if np.abs(np.clip(home, low, high) - home).max() > STRAY * min(self.arm_size, 1) / 2:
+                raise InputError(
+                    f"{type(self).__name__} starts at {home.round(2)}, outside the workspace, which runs from "
+                    f"{low.round(2)} to {high.round(2)}. Move its home, or give another --workspace."
+                )
 
     def start(self, key: jax.Array) -> jax.Array:
         return jnp.array(self.home())
@@ -55,7 +75,7 @@ class ArmDefinition(CorrectionTask):
         return jnp.where(state < low, low, jnp.where(state > high, high, state))
 
     def _corners(self) -> Array:
-        return np.array([self.safety.low, self.safety.high], np.float32)[:, : len(self.home())]
+        return np.array([self.arm_limits.low, self.arm_limits.high], np.float32)[:, : len(self.home())]
 
     def wishes(self, rng: np.random.Generator, count: int) -> Array:
         return np.tile(self.wanted(), (count, 1))

@@ -19,19 +19,16 @@ class ArmTask(ArmDefinition):
         return scripted.replay(require_learner(learned), episodes, seed, width)
 
     def live(self, learned: Learner, seed: int) -> Live:
-        import mujoco
-
         from tutee.corrections import scripted
-        from tutee.corrections.arms.simulated import panda_model
         from tutee.corrections.following import PERIOD
 
-        learner, model = require_learner(learned), panda_model(self.dress)
-        data = mujoco.MjData(model)
+        learner, arm = require_learner(learned), scripted.simulated_arm(self)
+        data = arm.data
 
         def motion() -> Iterator[float]:
             for number in itertools.count():
-                for moment in scripted.rehearse(learner, model, seed + number):
+                for moment in scripted.rehearse(learner, seed + number):
                     data.qpos[:], data.mocap_pos[:] = moment.joints, moment.beads
                     yield PERIOD
 
-        return Live(model, data, motion())
+        return Live(arm.model, data, motion())

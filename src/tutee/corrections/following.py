@@ -8,8 +8,8 @@ from scipy.interpolate import PchipInterpolator
 from tutee.arrays import Array
 from tutee.corrections.arm_definition import ArmDefinition
 from tutee.corrections.arms.guard import Guard
-from tutee.corrections.arms.pushes import ENDS, LEVER, Sensor
-from tutee.corrections.arms.tare import STILL, Tare
+from tutee.corrections.arms.pushes import Sensor
+from tutee.corrections.arms.tare import Tare
 from tutee.corrections.learner import Learner
 
 PERIOD = 0.02
@@ -40,9 +40,11 @@ class Follower:
     def __init__(self, learner: Learner, guard: Guard, pace: float, learns: bool = True):
         assert isinstance(learner.task, ArmDefinition)
         self.learner, self.guard, self._pace, self._learns = learner, guard, pace, learns
-        self.sensor, self._size = Sensor(learner.problem.limit), learner.problem.size
+        self._touch, self._size = learner.task.arm_touch, learner.problem.size
+        self.sensor = Sensor(learner.problem.limit, self._touch)
         first, home = guard.read(), np.array(learner.task.home())
-        self.state, self._tare, self._is_slack = first.pose[: self._size], Tare(guard.arm.clock(), first), True
+        self.state, self._is_slack = first.pose[: self._size], True
+        self._tare = Tare(guard.arm.clock(), first, self._touch)
         # An arm that stands elsewhere first goes home, no faster than it follows a plan.
         strides = np.abs(home - self.state) / (learner.task.stride * learner.problem.limit)
         approach = np.linspace(self.state, home, round(strides.max()), endpoint=False)
@@ -64,14 +66,15 @@ class Follower:
         if updates or (was_pushed and not self.sensor.is_pushed):
             self._follow(self.learner.plan(self.state))
         # Position and orientation yield separately, so that a shove does not also tip the cup.
-        yields = np.repeat(np.linalg.norm(reading.wrench.reshape(2, 3), axis=1) > [ENDS, ENDS * LEVER], 3)
+        forces = np.linalg.norm((reading.wrench / self._touch.levers).reshape(2, 3), axis=1)
+        yields = np.repeat(forces > self._touch.release, 3)
         if self.sensor.is_pushed:
             target = np.where(yields, reading.pose, self.guard.target)[: self._size]
         else:
             target = self._curve(min(self._progress(), len(self.path) - 1))
         self.guard.command(full_pose(target))
         # At the workspace's edge the target stops, and the spring then holds a real push still.
-        is_held = (yields & (np.abs(reading.pose - self.guard.target) > 5 * STILL))[: self._size].any()
+        is_held = (yields & (np.abs(reading.pose - self.guard.target) > 5 * self._tare.still))[: self._size].any()
         self._is_slack = self.sensor.is_pushed and not is_held
         return updates
 

@@ -13,6 +13,7 @@ from tutee.runs import storage
 from tutee.runs.record import Named
 
 NAME = "lesson.json"
+REGRET = "Regret is how much worse the arm's plan is than the plan that was wanted. Zero is perfect."
 
 
 class Correction(msgspec.Struct):
@@ -33,6 +34,7 @@ class Lesson(msgspec.Struct, kw_only=True):
             another rule than the one that they saw; or ``scripted, replayed``.
         wish: the weights that the person was asked to teach.
         guess: θ before any correction.
+        regret, first_regret: of the last θ, and of the guess. Older files lack the second.
         correction_time: seconds spent pushing.
         noise, bias: fitted to the corrections when the lesson ends, in action limits.
     """
@@ -46,6 +48,7 @@ class Lesson(msgspec.Struct, kw_only=True):
     wish: list[float]
     guess: list[float]
     regret: float
+    first_regret: float | None = None
     correction_time: float = 0.0
     noise: float | None = None
     bias: list[float] | None = None
@@ -75,6 +78,13 @@ class Lesson(msgspec.Struct, kw_only=True):
     def thetas(self) -> Array:
         """The first guess, then θ after each correction."""
         return np.array([self.guess, *(one.theta for one in self.corrections)])
+
+    @property
+    def was_attended(self) -> bool:
+        """False for an older file with no push, since those were also written when nobody had opened the page."""
+        return (
+            self.first_regret is not None or "scripted" in self.human or bool(self.corrections or self.correction_time)
+        )
 
     def replay(self, learner: Any) -> Array:
         """What :attr:`thetas` would have been under another rule. The learner is reset, and ends with the last."""

@@ -94,7 +94,9 @@ def demonstrate(
         else:
             from tutee.views.workbench import Workbench
 
-            person = stack.enter_context(Workbench(arm, options.slowdown or (3 if trained else 1)).open(viewer))
+            farewell = f"The episodes that you kept are in {folder.absolute()}"
+            bench = Workbench(arm, options.slowdown or (3 if trained else 1), farewell)
+            person = stack.enter_context(bench.open(viewer))
         stack.enter_context(sole_writer(folder))
         sitting = stack.enter_context(contextlib.closing(_Sitting(arm, folder, options, display)))
         sitting.hold(person)
@@ -165,9 +167,9 @@ class _Sitting:
     def _caption(self, saved: Episode | None) -> str:
         arm, count = self._arm, f"{len(self.files) - bool(saved)} of {self._options.episodes} kept."
         if saved:
-            return f"{count}\n{_described(saved)}.\nKeep it or discard it?".replace("; ", ";\n")
+            return f"{count} {_described(saved)}. Keep it or discard it?"
         driver = "The policy drives." if arm.policy_drives else "You drive."
-        return f"{count}\nStep {arm.steps}; a policy gets {arm.task.horizon}.\n{driver}"
+        return f"{count} Step {arm.steps}; a policy gets {arm.task.horizon}. {driver}"
 
     def close(self) -> None:
         self._display.say(f"Added {len(self.files):,} episode{'s' * (len(self.files) != 1)} to {self._folder}.")

@@ -4,31 +4,32 @@ import contextlib
 import hashlib
 import itertools
 import os
+import shlex
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import numpy as np
 
-from tutee.api.planning import RunPlan, renamed, stored_settings
+from tutee.api.planning import RunPlan, plain, renamed, stored_settings
 from tutee.api.resolving import find_task
 from tutee.api.run import Run
 from tutee.api.training import carry_out
 from tutee.corrections import Arm, ArmTask, Franka, Learner, calibrate
 from tutee.corrections.arms.guard import Guard
-from tutee.corrections.arms.simulated import SimulatedPanda, panda_model
+from tutee.corrections.arms.simulated import SimulatedArm
 from tutee.corrections.calibration import FEWEST
-from tutee.corrections.following import PERIOD, Follower, Update, full_pose
+from tutee.corrections.following import PERIOD, Follower, Update
 from tutee.corrections.rules import Formula
-from tutee.corrections.scripted import ScriptedHuman
+from tutee.corrections.scripted import ScriptedHuman, simulated_arm
 from tutee.corrections.task import require_learner
 from tutee.errors import InputError
 from tutee.runs import interruption, storage
 from tutee.runs.display import Display
 from tutee.runs.folder import is_unused, numbered, sole_writer
-from tutee.runs.lesson import Correction, Lesson
+from tutee.runs.lesson import REGRET, Correction, Lesson
 from tutee.settings import Settings, declared, setting
 from tutee.views.live import Viewer
 
@@ -42,13 +43,18 @@ class Teaching(Settings):
     seed: int = setting(0, "decides the robot's first guess, and the scripted human", low=0, high=2**32 - 1)
     demo: bool = setting(False, "play the ideal path; nothing is learned or recorded")
     scripted: bool = setting(False, "a simulated human pushes the simulated arm, with no browser")
-    seconds: float | None = setting(None, "end the lesson after so long (default: at Ctrl-C)", above=0)
+    push_force: float | None = setting(
+        None, "the scripted human's hardest push, in N (default: with --robot, three times the push threshold)", above=0
+    )
+    seconds: float | None = setting(None, "end the lesson after so long (default: at Finish or Ctrl-C)", above=0)
     pace: float = setting(1.0, "seconds from one waypoint to the next", low=0.3, high=60)
     realtime: bool = setting(True, "with --arm, insist on a real-time kernel, as a real Franka needs")
 
     def check(self) -> None:
         if self.demo and self.scripted:
             raise InputError("A demonstration has no pushes, so it cannot be scripted. Give one of the two.")
+        if self.push_force and not self.scripted:
+            raise InputError("push_force describes the scripted human. Add --scripted, or leave it out.")
         try:
             self.participant.encode()
         except UnicodeEncodeError:
@@ -68,12 +74,15 @@ def teach(
 ) -> Lesson | None:
     """Hold one lesson, saving each correction as it happens. A demonstration gives None.
 
+    A lesson in the browser begins when its page is opened. One that nobody opens is returned, but not saved.
+
     Args:
         task: ``"panda"``, or your own :class:`ArmTask`.
         method: the rule. One that needs training is trained once, and kept under ``runs/rules``; or each time,
             if it or the task is defined in the running script or a notebook.
         run: a trained run, or a learner, whose rule and task settings are used instead.
-        arm: your own :class:`Arm`, or the address of a Franka; by default a simulated Panda in the browser.
+        arm: your own :class:`Arm`, or the address of a Franka; by default a simulated arm in the browser,
+            which is a Panda unless the setting ``robot`` names a URDF or an MJCF.
         replay: a lesson, whose corrections go through the rule in place of new ones.
         out: a new folder for the lesson; by default the next free one under ``lessons``.
         settings: of :class:`Teaching`, the viewer, the task or the method.
@@ -110,17 +119,23 @@ def teach(
     chosen, display = plan.task.value, Display(progress)
     if not isinstance(chosen, ArmTask):
         raise InputError(f"{plan.task.name} has no arm to push. Use panda, or a tutee.corrections.ArmTask.")
+    if chosen.robot and isinstance(arm, str | Franka):
+        raise InputError("A real Franka keeps its own limits, not those of a robot's file. Leave out --robot or --arm.")
+    human = ScriptedHuman(chosen, options.seed, options.push_force)
+    if findings := chosen.findings():
+        display.say(findings)
     # Connecting moves nothing, and a wrong address should not have to wait for the training.
     arm = Franka(arm, options.realtime) if isinstance(arm, str) else arm
     learner = _learner(plan, run, display)
     if source:
         return _replay(source, learner, options, out, display)
-    return _hold(plan, learner, options, arm, viewer, out, display)
+    return _hold(plan, learner, human, options, arm, viewer, out, display)
 
 
 def _hold(
     plan: RunPlan,
     learner: Learner,
+    human: ScriptedHuman,
     options: Teaching,
     arm: Arm | None,
     viewer: Viewer,
@@ -129,14 +144,13 @@ def _hold(
 ) -> Lesson | None:
     task = learner.task
     assert isinstance(task, ArmTask)
-    human = ScriptedHuman(task, options.seed)
     wish = human.wishes[-1] if options.scripted else np.array(task.wanted())
     learner.reset(wish if options.demo else human.guess)
     # This also compiles the planner, which must not happen while the watchdog is counting.
     regret = task.assess(learner.theta, wish)[0]
     with contextlib.ExitStack() as stack:
         if arm is None:
-            arm = SimulatedPanda(panda_model(task.dress), full_pose(np.array(task.home())))
+            arm = simulated_arm(task)
         scribe = None
         if not options.demo:
             lesson = Lesson(
@@ -148,32 +162,37 @@ def _hold(
                 wish=wish.tolist(),
                 guess=learner.theta.tolist(),
                 regret=regret,
+                first_regret=regret,
             )
             folder = stack.enter_context(_new_folder(out, type(task).__name__.lower()))
             scribe = stack.enter_context(contextlib.closing(_Scribe(lesson, folder, task, display)))
-        stage = None
-        if isinstance(arm, SimulatedPanda) and not options.scripted:
+        stage, wrenches = None, None
+        if isinstance(arm, SimulatedArm) and not options.scripted:
             from tutee.views.stage import Stage
 
-            stage = Stage(arm, learner.problem.names, options.demo)
-            stack.enter_context(stage.open(viewer))
+            stage = Stage(arm, task, options.demo)
+            display.say("The arm starts when its page is open.")
+            if not stack.enter_context(stage.open(viewer, options.seconds)):
+                return scribe.lesson if scribe else None
         asked = stack.enter_context(interruption.held())
         # The guard is entered last, so that the arm is stopped before anything else is tidied away.
-        follower = Follower(learner, stack.enter_context(Guard(arm, task.safety)), options.pace, not options.demo)
+        follower = Follower(learner, stack.enter_context(Guard(arm, task.arm_limits)), options.pace, not options.demo)
         began = arm.clock()
-        if not options.scripted:
-            display.say("The arm is moving. Ctrl-C stops it.")
-        for wrench in human.wrenches(follower) if options.scripted else itertools.repeat(None):
+        if options.scripted and isinstance(arm, SimulatedArm):
+            wrenches = human.wrenches(follower, arm)
+        else:
+            display.say(f"The arm is moving. {'Finish on the page, or ' * bool(stage)}Ctrl-C stops it.")
+        for wrench in wrenches or itertools.repeat(None):
             if asked.is_set():
                 raise KeyboardInterrupt
-            if wrench is not None and isinstance(arm, SimulatedPanda):
+            if wrench is not None and isinstance(arm, SimulatedArm):
                 arm.push(wrench)
             arm.wait(PERIOD)
             updates, elapsed = follower.tick(), arm.clock() - began
             if scribe:
                 scribe.note(updates, elapsed, follower.sensor.seconds)
             is_over = elapsed >= options.seconds if options.seconds else options.demo and follower.has_arrived
-            if is_over or (stage and not stage.show(follower.path, learner.theta)):
+            if (stage and not stage.show(follower.path, learner.theta, scribe.status if scribe else ())) or is_over:
                 break
     return scribe.lesson if scribe else None
 
@@ -185,9 +204,18 @@ class _Scribe:
         self.lesson, self._folder, self._task, self._display = lesson, folder, task, display
         self._has_begun = False
 
+    @property
+    def status(self) -> list[str]:
+        """For the page: where the lesson is, how it has gone, and what to do with it."""
+        report = f"To see its report, run: tutee report {shlex.quote(str(self._folder))}"
+        return [f"This lesson is saved in {self._folder.absolute()}", _summary(self.lesson), report, REGRET]
+
     def note(self, updates: Sequence[Update], time: float, pushing: float) -> None:
         lesson = self.lesson
-        lesson.correction_time, self._has_begun = round(pushing, 3), True
+        lesson.correction_time = round(pushing, 3)
+        if not self._has_begun:
+            lesson.save(self._folder)
+            self._has_begun = True
         if updates:
             lesson.corrections += [Correction(time, *(part.tolist() for part in update)) for update in updates]
             lesson.regret = self._task.assess(updates[-1].theta, np.array(lesson.wish))[0]
@@ -198,25 +226,41 @@ class _Scribe:
     def close(self) -> None:
         # A lesson that never began must not count in a report.
         if not self._has_begun:
+            self._display.say("The lesson never began, so nothing was saved.")
             return
         lesson, made = self.lesson, self.lesson.corrections
         if len(made) >= FEWEST:
             fit = calibrate(self._task, [one.state for one in made], [one.correction for one in made], lesson.wish)
             lesson.noise, lesson.bias = fit.noise, list(fit.bias)
         lesson.save(self._folder)
-        self._display.say(_summary(lesson, self._folder))
+        self._display.say(f"{_summary(lesson)} Saved in {self._folder}")
 
 
 def _learner(plan: RunPlan, run: PathLike | Learner | None, display: Display) -> Learner:
     task, method = plan.task.value, plan.method.value
     assert isinstance(task, ArmTask)
     if isinstance(run, Learner):
-        return Learner(task, run.rule)
+        return _on_same_arm(Learner(task, run.rule), run.task.values())
     if run is None and isinstance(method, Formula):
         return Learner(task, method.rule(task.problem))
     if run is None:
         run = _trained(plan, display)
-    return require_learner(Run(run).learned(task))
+    return _on_same_arm(require_learner(Run(run).learned(task)), Run(run).record.task.settings)
+
+
+def _on_same_arm(learner: Learner, trained_with: Mapping[str, Any]) -> Learner:
+    """What a rule has stored is in metres, so on another arm it would give nonsense."""
+    task = learner.task
+    for name in task.robot_settings if learner.rule.arrays else ():
+        # A robot's file may have moved.
+        given, used = (
+            Path(x).name if name == "robot" and x else plain(x) for x in (getattr(task, name), trained_with.get(name))
+        )
+        if given != used:
+            raise InputError(
+                f"The rule was trained with {name} = {used}, not {given}. Leave out --run, and one is trained to suit."
+            )
+    return learner
 
 
 def _trained(plan: RunPlan, display: Display) -> Run:
@@ -249,22 +293,28 @@ def _require_unused(folder: Path) -> None:
 def _replay(source: Lesson, learner: Learner, options: Teaching, out: PathLike | None, display: Display) -> Lesson:
     assert isinstance(learner.task, ArmTask)
     thetas, change = source.replay(learner), msgspec.structs.replace
+    first, last = (learner.task.assess(theta, np.array(source.wish))[0] for theta in thetas[[0, -1]])
     lesson = change(
         source,
         rule=learner.rule.name,
         participant=options.participant or source.participant,
         human="scripted, replayed" if "scripted" in source.human else "replayed",
-        regret=learner.task.assess(learner.theta, np.array(source.wish))[0],
+        regret=last,
+        first_regret=first if source.was_attended else None,
         corrections=[change(one, theta=x.tolist()) for one, x in zip(source.corrections, thetas[1:], strict=True)],
     )
     with _new_folder(out, "replay") as folder:
         lesson.save(folder)
-    display.say(_summary(lesson, folder))
+    display.say(f"{_summary(lesson)} Saved in {folder}")
     return lesson
 
 
-def _summary(lesson: Lesson, folder: Path) -> str:
+def _summary(lesson: Lesson) -> str:
+    count, before = (
+        len(lesson.corrections),
+        "" if lesson.first_regret is None else f"from {lesson.first_regret:.3g} to ",
+    )
     return (
-        f"{len(lesson.corrections)} corrections in {lesson.correction_time:.1f} s of pushing; "
-        f"regret {lesson.regret:.3g} under {lesson.rule}. Saved in {folder}"
+        f"{count} correction{'s' * (count != 1)} in {lesson.correction_time:.1f} s of pushing; "
+        f"regret {before}{lesson.regret:.3g} under {lesson.rule}."
     )

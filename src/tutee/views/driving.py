@@ -1,24 +1,28 @@
 """The live view's camera, which follows a robot, and its keyboard, which drives one."""
 
 import numpy as np
-from mujoco.studio import messages, plugin
 from mujoco.studio.dear_imgui import dear_imgui as imgui
 
 from tutee.contracts import Live
+from tutee.views.pointing import Pointer
+from tutee.views.tab import Panel
 
 EASING = 0.1
 """The share of the way to its goal that the camera and the command move in each frame."""
-ADVICE = "Up and down arrows: walk.\nLeft and right: turn; with Shift, step aside."
+DRIVING = "The up and down arrows walk. Left and right turn, or step aside with Shift."
+KEYS = "Space pauses. The keys − and = slow down and speed up."
+CAMERA = "Drag to turn the camera, drag with the right button to move it, and scroll to zoom."
+COMMANDS = "forward (m/s)", "left (m/s)", "turn (rad/s)"
 
 
-class Driver(plugin.ViewerPlugin):  # type: ignore[misc]
+class Driver(Pointer):
     def __init__(self, live: Live):
+        super().__init__()
         self._follow, self._stick = live.follow, live.joystick
 
-    @messages.handler  # type: ignore[untyped-decorator]
-    def _update(self, _: messages.UpdateEvent) -> None:
+    def update(self) -> None:
         viewer, key = self.viewer, imgui.Key
-        if self._follow is not None and viewer.model.nbody > 1:
+        if self._follow is not None:
             viewer.camera.lookat[:] += EASING * (viewer.data.body(self._follow).xpos - viewer.camera.lookat)
         if self._stick:
             ahead = imgui.IsKeyDown(key.UpArrow) - imgui.IsKeyDown(key.DownArrow)
@@ -28,14 +32,14 @@ class Driver(plugin.ViewerPlugin):  # type: ignore[misc]
             # A robot stands still only for a command of exactly zero.
             self._stick.command[:] = np.where(np.abs(wanted - command) < 0.05, wanted, command)
             # Studio would take the side arrows for steps through its history.
-            imgui.SetNextFrameWantCaptureKeyboard(bool(left) or not imgui.IsKeyDown(key.Tab))
+            others = key.Tab, key.Space, key.Minus, key.Equal
+            imgui.SetNextFrameWantCaptureKeyboard(bool(left) or not any(map(imgui.IsKeyDown, others)))
 
-    @messages.handler  # type: ignore[untyped-decorator]
-    def _draw(self, _: messages.BuildGuiEvent) -> None:
+    def panel(self, title: str, is_paused: bool, speed: float) -> Panel:
+        """What is playing, the command if there is one, and the keys."""
+        lead, bars = ["Paused." if is_paused else f"Playing at {speed:.0%} of real time."], []
         if self._stick:
-            imgui.SetNextWindowPos(imgui.Vec2(16, 48), imgui.Cond.FirstUseEver)
-            imgui.Begin("Drive", flags=int(imgui.WindowFlags.AlwaysAutoResize) | int(imgui.WindowFlags.NoNav))
-            imgui.TextUnformatted("{:+.2f} m/s forward\n{:+.2f} m/s left\n{:+.2f} rad/s".format(*self._stick.command))
-            imgui.Separator()
-            imgui.TextUnformatted(ADVICE)
-            imgui.End()
+            lead.append(DRIVING)
+            for name, value, most in zip(COMMANDS, self._stick.command.tolist(), self._stick.limits, strict=True):
+                bars.append((name, value / float(most or 1), f"{value:+.2f}"))
+        return Panel(title, lead, bars, [KEYS, CAMERA], {"finish": "Finish"})

@@ -5,12 +5,15 @@ import os
 import socket
 import sys
 import time
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
 
 from tutee.contracts import Live
 from tutee.errors import InputError
 from tutee.settings import Settings, setting
+
+if TYPE_CHECKING:
+    from tutee.views.tab import Tab
 
 
 class Viewer(Settings):
@@ -18,8 +21,8 @@ class Viewer(Settings):
     browser: bool = setting(True, "open a browser tab, when run from a terminal")
 
     @contextlib.contextmanager
-    def launch(self, plugins: Sequence[Any] = ()) -> Iterator[Any]:
-        """Serve the viewer, and give its handle. Its side panels start closed; Tab opens them."""
+    def launch(self, tab: "Tab", *plugins: object) -> Iterator[Any]:
+        """Serve the viewer, and give its handle. Studio's own panels start closed; its View menu opens them."""
         from mujoco.studio import app, launch_web, viewer_protocol
 
         try:
@@ -37,11 +40,14 @@ class Viewer(Settings):
             http_port=self.port,
             open_browser=self.browser and sys.stderr.isatty(),
         )
-        studio = app.App(app.Config(show_options=False, show_inspector=False))
-        with launch_web.launch(config, plugins=[studio, *plugins]) as handle:
-            yield handle
+        bare = app.Config(show_options=False, show_inspector=False, show_status_bar=False, show_view_gizmo=False)
+        with tab.served(), launch_web.launch(config, plugins=[app.App(bare), *plugins]) as handle:
+            try:
+                yield handle
+            finally:
+                tab.flush()
 
-    def show(self, live: Live) -> None:
+    def show(self, live: Live, title: str = "Play") -> None:
         """Play until the viewer is closed, obeying its pause button and its speed."""
         from mujoco.studio import messages, plugin, sim
 
@@ -53,11 +59,14 @@ class Viewer(Settings):
                 self.paused, self.speed = event.pause_state != sim.PauseState.UNPAUSED, event.speed / 100
 
         from tutee.views.driving import Driver
+        from tutee.views.tab import Tab
 
-        controls = Controls()
-        with self.launch([controls, Driver(live)]) as handle:
+        controls, driver = Controls(), Driver(live)
+        tab = Tab(driver.panel(title, controls.paused, controls.speed))
+        with self.launch(tab, controls, driver) as handle:
             ahead, before = 0.0, time.monotonic()
-            while handle.is_running():
+            while handle.is_running() and tab.pressed.empty():
+                tab.panel = driver.panel(title, controls.paused, controls.speed)
                 now = time.monotonic()
                 ahead -= 0.0 if controls.paused else min(now - before, 0.1) * controls.speed
                 while ahead < 0:

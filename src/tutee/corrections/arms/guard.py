@@ -11,8 +11,6 @@ from tutee.arrays import Array
 from tutee.corrections.arms.interface import Arm, Reading
 from tutee.errors import InputError, RunError
 
-SHOULDER = np.array([0.0, 0.0, 0.123])
-"""Where a downward hand would be if the wrist lay in the shoulder."""
 STRAY = 0.2
 """Metres beyond the workspace at which a hand counts as lost."""
 
@@ -28,6 +26,8 @@ class Limits:
         leash: how far the target may lead the hand, in metres and radians. This bounds the force on an obstacle.
         runaway: a hand faster than this, in m/s, stops the arm.
         watchdog: so many seconds without a command stop the arm.
+        shoulder: the point from which ``reach`` counts. The Franka's is where its downward hand would be if the wrist
+            lay in the shoulder.
     """
 
     low: tuple[float, ...] = (0.2, -0.5, 0.05, -1.0, -1.0, -1.0)
@@ -38,6 +38,7 @@ class Limits:
     leash: tuple[float, float] = (0.05, 0.25)
     runaway: float = 1.5
     watchdog: float = 0.5
+    shoulder: tuple[float, ...] = (0.0, 0.0, 0.123)
 
     def __post_init__(self) -> None:
         sizes = np.array([self.reach, self.speed, self.turn_rate, *self.leash, self.runaway, self.watchdog])
@@ -50,13 +51,19 @@ class Limits:
             or min(np.subtract(self.high, self.low)) < 0
         ):
             raise InputError("A workspace needs two finite poses of six numbers, the low one first.")
+        if len(self.shoulder) != 3 or not np.isfinite(self.shoulder).all():
+            raise InputError("A shoulder is three finite numbers: x, y and z.")
 
     def confine(self, pose: Array) -> Array:
         """A nearby pose inside the workspace."""
         pose = np.clip(pose, self.low, self.high)
-        offset = pose[:3] - SHOULDER
-        pose[:3] = SHOULDER + offset * min(1.0, self.reach / max(float(np.linalg.norm(offset)), 1e-9))
+        offset = pose[:3] - self.shoulder
+        pose[:3] = self.shoulder + offset * min(1.0, self.reach / max(float(np.linalg.norm(offset)), 1e-9))
         return np.asarray(np.clip(pose, self.low, self.high))
+
+
+FRANKA = np.array([Limits().low[:3], Limits().high[:3]])
+"""The corners of the Franka's workspace, whose proportions every arm's is given."""
 
 
 def _shorten(change: Array, metres: float, radians: float) -> Array:

@@ -7,12 +7,10 @@ import numpy as np
 from tutee.arrays import Array
 from tutee.corrections.arms.interface import Reading
 
-BEGINS, ENDS = 8.0, 4.0
-"""Newtons. A push begins above the first, and ends below the second."""
 LEVER = 0.1
-"""Metres: a torque counts as the force that makes it at this distance."""
+"""Metres, on an arm of the Franka's size: a torque counts as the force that makes it at this distance."""
 QUIET = 0.15
-"""Seconds below the lower force after which a push has ended."""
+"""Seconds below half of the threshold after which a push has ended."""
 SMALLEST = 0.25
 """What is left at the end of a push counts if it reaches this share of the action limit."""
 
@@ -25,9 +23,29 @@ class Push(NamedTuple):
     wrench: Array
 
 
-def strength(wrench: Array) -> float:
-    """The size in newtons of a wrench, or of its first few entries."""
-    return float(np.linalg.norm(wrench / np.repeat([1.0, LEVER], 3)[: len(wrench)]))
+class Touch(NamedTuple):
+    """What counts as a push on one arm. The defaults are the Franka's.
+
+    Attributes:
+        threshold: a push begins above so many newtons, and ends below half as many.
+        size: of the arm's workspace, as a multiple of the Franka's. Every length is scaled by it.
+    """
+
+    threshold: float = 8.0
+    size: float = 1.0
+
+    @property
+    def release(self) -> float:
+        return self.threshold / 2
+
+    @property
+    def levers(self) -> Array:
+        """What each entry of a wrench is divided by to give newtons."""
+        return np.repeat([1.0, LEVER * self.size], 3)
+
+    def strength(self, wrench: Array) -> float:
+        """The size in newtons of a wrench, or of its first few entries."""
+        return float(np.linalg.norm(wrench / self.levers[: len(wrench)]))
 
 
 class Sensor:
@@ -39,8 +57,8 @@ class Sensor:
         seconds: the time spent pushing so far.
     """
 
-    def __init__(self, limit: Array):
-        self._limit, self.seconds = limit, 0.0
+    def __init__(self, limit: Array, touch: Touch):
+        self._limit, self._touch, self.seconds = limit, touch, 0.0
         self._last: tuple[float, Reading] | None = None
         self._firm_at, self.is_pushed = 0.0, False
         self._begin(np.zeros(6))
@@ -50,13 +68,13 @@ class Sensor:
         (pose, wrench), (before, (previous, earlier)) = reading, self._last or (time, reading)
         self._last, found, size = (time, reading), [], len(self._limit)
         # A task in three dimensions has no use for a twist.
-        force = strength(wrench[:size])
+        force = self._touch.strength(wrench[:size])
         if not self.is_pushed:
-            if force <= BEGINS:
+            if force <= self._touch.threshold:
                 return []
             self.is_pushed = True
             self._begin(previous)
-        if force >= ENDS:
+        if force >= self._touch.release:
             self._firm_at, self.seconds = time, self.seconds + time - before
             found += self._move(previous, pose, wrench)
         elif self._firm_at == before and (pose - previous)[:size] @ earlier[:size] > 0:

@@ -1,4 +1,4 @@
-"""A Panda in MuJoCo under Cartesian impedance control, and the scene that shows it with its plan."""
+"""What every simulated arm has, and the Panda, in MuJoCo under Cartesian impedance control."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -8,34 +8,70 @@ import numpy as np
 from scipy.optimize import least_squares
 
 from tutee.arrays import Array
+from tutee.corrections.arms.chain import difference
 from tutee.corrections.arms.interface import STIFFNESS, TWIST_STIFFNESS, Arm, Reading, pose_of, rotation_of
 from tutee.render.view import View
 
 VIEW = View((0.42, -0.02, 0.27), 1.65, azimuth=165, elevation=-20)
 BEADS = 40
 """Spheres that draw the plan."""
+BEAD = "tutee bead {}"
 SPRING = np.repeat([STIFFNESS, TWIST_STIFFNESS], 3)
 DAMPING = np.repeat([80.0, 2.5], 3)
 
 
+def add_beads(spec: mujoco.MjSpec, size: float) -> None:
+    for number in range(BEADS):
+        bead = spec.worldbody.add_body(name=BEAD.format(number), mocap=True, pos=[0, 0, -1])
+        bead.add_geom(type=mujoco.mjtGeom.mjGEOM_SPHERE, size=[0.008 * size, 0, 0], rgba=[0.18, 0.44, 0.85, 1], group=0)
+
+
 def panda_model(dress: Callable[[mujoco.MjSpec], None] = lambda spec: None) -> mujoco.MjModel:
     spec = mujoco.MjSpec.from_string(Path(__file__).with_name("panda.xml").read_text("utf-8"))
-    for _ in range(BEADS):
-        bead = spec.worldbody.add_body(mocap=True, pos=[0, 0, -1])
-        bead.add_geom(type=mujoco.mjtGeom.mjGEOM_SPHERE, size=[0.008, 0, 0], rgba=[0.18, 0.44, 0.85, 1])
+    add_beads(spec, 1.0)
     dress(spec)
-    model = spec.compile()
-    VIEW.make_default(model)
-    return model
+    return spec.compile()
 
 
-class SimulatedPanda(Arm):
-    """Forces in ``data.xfrc_applied``, from a mouse or a script, are sensed as on a real arm: by the joints."""
+class SimulatedArm(Arm):
+    """An arm that a mouse or a script pushes through ``data.xfrc_applied``, in a scene that shows its plan.
+
+    Attributes:
+        hand: the body whose frame is the hand's.
+        spring, damping: between the hand and its target, for each entry of a pose.
+    """
+
+    def __init__(self, model: mujoco.MjModel, hand: str, view: View):
+        view.make_default(model)
+        self.model, self.data, self.view, self.hand = model, mujoco.MjData(model), view, model.body(hand).id
+        self.spring, self.damping = SPRING, DAMPING
+        self._beads = [model.body(BEAD.format(number)).mocapid[0] for number in range(BEADS)]
+
+    def command(self, pose: Array) -> None:
+        self._target = pose[:3].copy(), rotation_of(pose)
+
+    def stop(self) -> None:
+        self._target = self.data.xpos[self.hand].copy(), self.data.xmat[self.hand].reshape(3, 3).copy()
+
+    def clock(self) -> float:
+        return float(self.data.time)
+
+    def push(self, wrench: Array) -> None:
+        """Put a wrench on the hand, until the next call."""
+        self.data.xfrc_applied[self.hand] = wrench
+
+    def show(self, path: Array) -> None:
+        """Draw a plan, (waypoints, 3 or more), as a string of beads."""
+        along, steps = np.linspace(0, len(path) - 1, BEADS), np.arange(len(path))
+        self.data.mocap_pos[self._beads] = np.array([np.interp(along, steps, x) for x in path.T[:3]]).T
+
+
+class SimulatedPanda(SimulatedArm):
+    """A push is sensed as on a real Panda: by the joints."""
 
     def __init__(self, model: mujoco.MjModel, pose: Array):
-        self.model, self.data = model, mujoco.MjData(model)
-        self.hand, self._ready = model.body("hand").id, model.key("ready").qpos.copy()
-        self._jacobian = np.zeros((6, model.nv))
+        super().__init__(model, "hand", VIEW)
+        self._ready, self._jacobian = model.key("ready").qpos.copy(), np.zeros((6, model.nv))
         self.data.qpos[:] = self.joints_for(pose)
         mujoco.mj_forward(model, self.data)
         self.stop()
@@ -61,15 +97,6 @@ class SimulatedPanda(Arm):
         wrench = np.linalg.solve(jacobian @ jacobian.T + 1e-5 * np.eye(6), jacobian @ torques)
         return Reading(pose_of(data.xpos[self.hand], data.xmat[self.hand].reshape(3, 3)), wrench)
 
-    def command(self, pose: Array) -> None:
-        self._target = pose[:3].copy(), rotation_of(pose)
-
-    def stop(self) -> None:
-        self._target = self.data.xpos[self.hand].copy(), self.data.xmat[self.hand].reshape(3, 3).copy()
-
-    def clock(self) -> float:
-        return float(self.data.time)
-
     def wait(self, seconds: float) -> None:
         model, data = self.model, self.data
         # The elbow is drawn to the ready posture, turned to face the hand, without disturbing the hand.
@@ -81,22 +108,9 @@ class SimulatedPanda(Arm):
             data.ctrl[:] = wrench @ jacobian + free @ (6 * (posture - data.qpos) - 3 * data.qvel)
             mujoco.mj_step(model, data)
 
-    def push(self, wrench: Array) -> None:
-        """Put a wrench on the hand, until the next call."""
-        self.data.xfrc_applied[self.hand] = wrench
-
-    def show(self, path: Array) -> None:
-        """Draw a plan, (waypoints, 3 or more), as a string of beads."""
-        along = np.linspace(0, len(path) - 1, BEADS)
-        self.data.mocap_pos[:BEADS] = np.array([np.interp(along, np.arange(len(path)), x) for x in path.T[:3]]).T
-
     def _update_jacobian(self) -> Array:
         mujoco.mj_jacBody(self.model, self.data, self._jacobian[:3], self._jacobian[3:], self.hand)
         return self._jacobian
 
     def _error(self, data: mujoco.MjData, position: Array, rotation: Array) -> Array:
-        error, turn = np.empty(6), np.empty(4)
-        error[:3] = position - data.xpos[self.hand]
-        mujoco.mju_mat2Quat(turn, (rotation @ data.xmat[self.hand].reshape(3, 3).T).ravel())
-        mujoco.mju_quat2Vel(error[3:], turn, 1.0)
-        return error
+        return difference(data.xpos[self.hand], data.xmat[self.hand].reshape(3, 3), position, rotation)
