@@ -122,8 +122,6 @@ def teach(
     if chosen.robot and isinstance(arm, str | Franka):
         raise InputError("A real Franka keeps its own limits, not those of a robot's file. Leave out --robot or --arm.")
     human = ScriptedHuman(chosen, options.seed, options.push_force)
-    if findings := chosen.findings():
-        display.say(findings)
     # Connecting moves nothing, and a wrong address should not have to wait for the training.
     arm = Franka(arm, options.realtime) if isinstance(arm, str) else arm
     learner = _learner(plan, run, display)

@@ -11,8 +11,8 @@ GRIP = 0.02
 """How near to the arm a click must be, as a share of the picture's height."""
 ABSENT = 2.0
 """Seconds of silence after which a tab counts as gone."""
-ASPECT = 1.0
-"""In a window that is narrower than this, the camera starts further away, so that the scene still fits."""
+NARROW = 600
+"""Pixels. In a window no wider than this, the panel lies below the scene, as tab.html has it."""
 
 
 class Pointer(plugin.ViewerPlugin):  # type: ignore[misc]
@@ -36,14 +36,19 @@ class Pointer(plugin.ViewerPlugin):  # type: ignore[misc]
         if self.viewer.model.nbody == 1:
             return
         if self.seen_at < 0:
-            width, height = self.window()
-            self.viewer.camera.distance *= np.clip(ASPECT * height / width, 1, 2.2)
+            self._fit_camera()
         self.seen_at = time.monotonic()
         self.update()
         if self.is_holding:
             # The camera stays still while the interface has the mouse.
             imgui.SetNextFrameWantCaptureMouse(True)
             imgui.SetMouseCursor(imgui.MouseCursor.Hand)
+
+    def _fit_camera(self) -> None:
+        """In an upright window, step back so that the scene fits across it, and lift the scene above the panel."""
+        camera, (width, height) = self.viewer.camera, self.window()
+        camera.distance *= np.clip(height / width, 1, 2.2)
+        camera.lookat[2] -= 0.14 * camera.distance * (width <= min(NARROW, height))
 
     def update(self) -> None:
         """Answer the mouse and the keys."""

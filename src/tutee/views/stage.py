@@ -56,7 +56,7 @@ class Stage:
         self._arm, self._copy, self._hands = arm, copy.copy(arm.data), _Hands(arm.hand)
         self._names, self._hardest = task.problem.names, HARDEST * task.arm_touch.threshold * task.arm_touch.levers[::3]
         twisting = " The right button twists the hand." * (task.problem.size > 3)
-        self._title, self._lead = "Teach the arm", [task.instruction()]
+        self._title, self._lead = "Lesson", [task.instruction()]
         self._advice = [f"{BEADS} {BARS}", f"Drag the arm to push it; with Shift, along the table.{twisting}"]
         if is_demo:
             self._title, self._advice = "The ideal path", ["The blue beads are the path that you will try to teach."]

@@ -13,6 +13,7 @@ from tutee.corrections.arms.simulated import DAMPING, SPRING, SimulatedArm, add_
 from tutee.corrections.arms.survey import Survey
 from tutee.render.view import View
 from tutee.robots import gains
+from tutee.robots.daylight import add_daylight
 from tutee.robots.kinematics import posed, simple_joints
 from tutee.robots.robot import TIP
 from tutee.robots.servos import damp_implicitly
@@ -98,4 +99,5 @@ def _scene(found: Survey, size: float, dress: Callable[[mujoco.MjSpec], None]) -
     hand.add_geom(type=kind, size=[0.037 * size] * 3, rgba=[0.91, 0.44, 0.12, 1], group=0, mass=0)
     add_beads(spec, size)
     dress(spec)
+    add_daylight(spec)
     return compile_spec(spec)
