@@ -1,10 +1,15 @@
 """Small environments whose right answers are known."""
 
+import _thread
+import contextlib
 import shutil
 import socket
+import threading
+import time
 
 import gymnasium
 import numpy as np
+import pytest
 from gymnasium.spaces import Box, Dict, Discrete
 
 SMALL = {"environments": 4, "rollout": 16, "batch": 32, "epochs": 4, "episodes": 8}
@@ -216,6 +221,19 @@ def own_episodes(policy, episodes):
     return np.array(actions)
 
 
+def until(condition, meanwhile=lambda: None):
+    deadline = time.monotonic() + 300
+    while not condition():
+        assert time.monotonic() < deadline
+        meanwhile()
+        time.sleep(0.1)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
 def is_listening(port):
     with socket.socket() as client:
         return client.connect_ex(("127.0.0.1", port)) == 0
@@ -225,3 +243,45 @@ def chromium(playwright):
     """The machine's own browser, kept from calling out."""
     quiet = "--disable-background-networking --disable-component-update --disable-sync --disable-quic --no-first-run"
     return playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet.split())
+
+
+@contextlib.contextmanager
+def visited(visit, port, width, height):
+    """While the block serves pages on a port, another thread calls ``visit`` with a function that opens a tab there.
+
+    If the visit fails, the block is interrupted and the failure is raised.
+    """
+    from playwright.sync_api import sync_playwright
+
+    if not shutil.which("chromium"):
+        pytest.skip("chromium is not installed")
+    failures, has_ended = [], threading.Event()
+
+    def new_tab(browser):
+        until(lambda: has_ended.is_set() or is_listening(port))
+        page = browser.new_page(viewport={"width": width, "height": height})
+        page.set_default_timeout(300_000)
+        page.goto(f"http://127.0.0.1:{port}")
+        return page
+
+    def guarded():
+        try:
+            with sync_playwright() as playwright, contextlib.closing(chromium(playwright)) as browser:
+                visit(lambda: new_tab(browser))
+        except BaseException as error:
+            failures.append(error)
+            if not has_ended.is_set():
+                _thread.interrupt_main()
+
+    thread = threading.Thread(target=guarded, daemon=True)
+    thread.start()
+    try:
+        yield
+    except KeyboardInterrupt:
+        if not failures:
+            raise
+    finally:
+        has_ended.set()
+    thread.join()
+    for error in failures:
+        raise error

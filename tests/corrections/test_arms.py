@@ -13,7 +13,7 @@ from tutee import InputError, RunError
 from tutee.corrections import Arm, ArmTask, Franka, Learner, Limits, Prior, Reading
 from tutee.corrections.arms.guard import Guard
 from tutee.corrections.arms.interface import pose_of, rotation_of
-from tutee.corrections.arms.pushes import Sensor
+from tutee.corrections.arms.pushes import Sensor, Touch
 from tutee.corrections.arms.simulated import SimulatedPanda, panda_model
 from tutee.corrections.following import PERIOD, Follower
 from tutee.corrections.rules import GradientRule, OneRule
@@ -102,7 +102,7 @@ def test_the_simulated_arm_senses_a_push_and_gives_like_its_spring(model):
 
 def test_corrections_do_not_depend_on_the_sensors_rate():
     def corrections(rate):
-        sensor, found = Sensor(LIMIT), []
+        sensor, found = Sensor(LIMIT, Touch()), []
         for time in np.arange(0, 2, 1 / rate):
             # The force wavers around the level at which a push begins, which must not split the push.
             force = (8.5 + 3 * np.cos(20 * (time - 0.1))) * (0.1 - 1e-9 <= time < 1.1)
@@ -248,6 +248,14 @@ def test_scripted_lessons_are_recorded_replayed_and_reported(cli, panda, rule):
         ("panda --run missing", "not a run"),
         ("panda --method ppo", "does not apply"),
         ("panda --out taken", "never overwritten"),
+        ("panda --push-force 3", "Add --scripted"),
+        ("panda --scripted --push-force 3", "is not felt"),
+        ("panda --workspace 0,0,0,1,1", "six numbers"),
+        ("panda --workspace 1,0,0,0,1,1", "six numbers"),
+        ("panda --action-limit 0.1,0.1,0.1", "metres, then radians"),
+        ("panda --reach 0.1", "longer reach"),
+        ("panda --tip hand", "--robot"),
+        ("--robot missing.urdf --goal 1", "does not exist"),
     ],
 )
 def test_teach_refuses_mistakes(cli, words, message):
@@ -284,7 +292,7 @@ def test_a_rule_is_reused_only_if_an_edit_to_its_task_would_show(monkeypatch, mo
         raise Reached
 
     paths = set()
-    monkeypatch.setattr("tutee.teaching.lessons.carry_out", carry_out)
+    monkeypatch.setattr("tutee.teaching.rules.carry_out", carry_out)
     monkeypatch.setattr(Shelf, "__module__", module)
     for _ in range(2):
         with pytest.raises(Reached):

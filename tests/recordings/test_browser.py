@@ -1,14 +1,10 @@
 """Demonstrating by hand, with a real browser's mouse and keys."""
 
-import shutil
-import socket
-import threading
-import time
 from pathlib import Path
 
 import numpy as np
 import pytest
-from toys import chromium
+from toys import free_port, until, visited
 
 import tutee
 from tutee.render.camera import Camera
@@ -18,19 +14,11 @@ from tutee.tasks.lift import Lift
 WIDTH, HEIGHT = 760, 260
 
 
-def until(condition, meanwhile=lambda: None):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        meanwhile()
-        time.sleep(0.1)
-
-
 class Visitor:
     """Sees the bench's state, as a person sees the screen, but acts only through the page."""
 
     def __init__(self, page, bench):
-        self.page, self.arm, self.panel = page, bench._arm, bench._panel
+        self.page, self.arm, self.hands = page, bench._arm, bench._lead
         self.camera = Camera(self.arm.task.scene.model, self.arm.task.view, WIDTH, HEIGHT)
 
     def pixel(self, point):
@@ -38,14 +26,14 @@ class Visitor:
 
     def frames(self, count=2):
         for _ in range(count):
-            until(lambda before=self.panel.seen_at: self.panel.seen_at > before)
+            until(lambda before=self.hands.seen_at: self.hands.seen_at > before)
 
     def drag(self, pixels, button="left", shift=False):
         mouse, keyboard = self.page.mouse, self.page.keyboard
         start = self.pixel(self.arm.hand[:3] + np.array([0, 0, 0.08]))
         mouse.move(*start)
         self.frames()
-        until(lambda: self.panel.is_holding)
+        until(lambda: self.hands.is_holding)
         keyboard.down("Shift") if shift else None
         mouse.down(button=button)
         self.frames()
@@ -76,55 +64,31 @@ class Visitor:
 
 @pytest.mark.slow
 def test_a_mouse_takes_over_from_a_policy_and_lifts_the_cube(monkeypatch):
-    from playwright.sync_api import sync_playwright
-
     from tutee.views.workbench import Workbench
 
-    if not shutil.which("chromium"):
-        pytest.skip("chromium is not installed")
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    benches, failures, make = [], [], Workbench.__init__
+    benches, port, make = [], free_port(), Workbench.__init__
     monkeypatch.setattr(Workbench, "__init__", lambda self, *more: (make(self, *more), benches.append(self))[0])
     # This policy only holds the hand where it is, with the gripper open.
     monkeypatch.setattr(tutee.Run, "actor", lambda *_: lambda seen: [0, 0, 0, 0, 1])
     monkeypatch.setattr(Lift, "horizon", 2000)
     run = tutee.train("lift", "bc", steps=1, demo_episodes=1, episodes=1, report=False, progress=False)
 
-    def is_listening():
-        with socket.socket() as client:
-            return client.connect_ex(("127.0.0.1", port)) == 0
+    def visit(new_tab):
+        page = new_tab()
+        visitor, arm = Visitor(page, benches[0]), benches[0]._arm
+        until(lambda: arm.steps > 2)
+        first = arm.sim.qpos[0, -7:-5].copy()
+        page.get_by_role("button", name="Discard").dispatch_event("click")
+        until(lambda: np.linalg.norm(arm.sim.qpos[0, -7:-5] - first) > 0.01 and arm.steps > 2)
+        # The panel is folded, since it would cover part of so small a window.
+        page.locator("#tutee").evaluate("panel => (panel.open = false)")
+        visitor.lift_the_cube()
+        until(Path("mine/episode-0002.npz").exists)
+        page.keyboard.press("Enter")
+        page.get_by_text(f"The episodes that you kept are in {Path('mine').absolute()}").wait_for()
 
-    def visit():
-        until(is_listening)
-        with sync_playwright() as playwright:
-            browser = chromium(playwright)
-            page = browser.new_page(viewport={"width": WIDTH, "height": HEIGHT})
-            page.goto(f"http://127.0.0.1:{port}")
-            visitor, arm = Visitor(page, benches[0]), benches[0]._arm
-            until(lambda: arm.steps > 2)
-            first = arm.sim.qpos[0, -7:-5].copy()
-            page.keyboard.press("Backspace")
-            until(lambda: np.linalg.norm(arm.sim.qpos[0, -7:-5] - first) > 0.01 and arm.steps > 2)
-            visitor.lift_the_cube()
-            until(Path("mine/episode-0002.npz").exists)
-            page.keyboard.press("Enter")
-            until(lambda: not benches[0]._handle._is_running)
-            browser.close()
-
-    def guarded():
-        try:
-            visit()
-        except BaseException as error:
-            failures.append(error)
-            benches[0]._handle.request_stop()
-
-    thread = threading.Thread(target=guarded, daemon=True)
-    thread.start()
-    made = tutee.demonstrate("lift", run=run, out="mine", episodes=1, port=port, slowdown=1, progress=False)
-    thread.join()
-    for error in failures:
-        raise error
+    with visited(visit, port, WIDTH, HEIGHT):
+        made = tutee.demonstrate("lift", run=run, out="mine", episodes=1, port=port, slowdown=1, progress=False)
     assert made.files == [Path("mine/episode-0002.npz")] == list(Path("mine").glob("*.npz"))
     saved = np.load(made.files[0])
     marks = saved["interventions"]

@@ -1,36 +1,33 @@
 """Teaching an arm by hand, and replaying what was taught through another rule."""
 
 import contextlib
-import hashlib
 import itertools
 import os
 import shlex
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import numpy as np
 
-from tutee.api.planning import RunPlan, plain, renamed, stored_settings
+from tutee.api.planning import RunPlan, renamed, stored_settings
 from tutee.api.resolving import find_task
 from tutee.api.run import Run
-from tutee.api.training import carry_out
 from tutee.corrections import Arm, ArmTask, Franka, Learner, calibrate
 from tutee.corrections.arms.guard import Guard
 from tutee.corrections.arms.simulated import SimulatedArm
 from tutee.corrections.calibration import FEWEST
 from tutee.corrections.following import PERIOD, Follower, Update
-from tutee.corrections.rules import Formula
 from tutee.corrections.scripted import ScriptedHuman, simulated_arm
-from tutee.corrections.task import require_learner
 from tutee.errors import InputError
-from tutee.runs import interruption, storage
+from tutee.runs import interruption
 from tutee.runs.display import Display
 from tutee.runs.folder import is_unused, numbered, sole_writer
 from tutee.runs.lesson import REGRET, Correction, Lesson
 from tutee.settings import Settings, declared, setting
+from tutee.teaching.rules import learner_for
 from tutee.views.live import Viewer
 
 PathLike = str | os.PathLike[str]
@@ -124,7 +121,7 @@ def teach(
     human = ScriptedHuman(chosen, options.seed, options.push_force)
     # Connecting moves nothing, and a wrong address should not have to wait for the training.
     arm = Franka(arm, options.realtime) if isinstance(arm, str) else arm
-    learner = _learner(plan, run, display)
+    learner = learner_for(plan, run, display)
     if source:
         return _replay(source, learner, options, out, display)
     return _hold(plan, learner, human, options, arm, viewer, out, display)
@@ -232,43 +229,6 @@ class _Scribe:
             lesson.noise, lesson.bias = fit.noise, list(fit.bias)
         lesson.save(self._folder)
         self._display.say(f"{_summary(lesson)} Saved in {self._folder}")
-
-
-def _learner(plan: RunPlan, run: PathLike | Learner | None, display: Display) -> Learner:
-    task, method = plan.task.value, plan.method.value
-    assert isinstance(task, ArmTask)
-    if isinstance(run, Learner):
-        return _on_same_arm(Learner(task, run.rule), run.task.values())
-    if run is None and isinstance(method, Formula):
-        return Learner(task, method.rule(task.problem))
-    if run is None:
-        run = _trained(plan, display)
-    return _on_same_arm(require_learner(Run(run).learned(task)), Run(run).record.task.settings)
-
-
-def _on_same_arm(learner: Learner, trained_with: Mapping[str, Any]) -> Learner:
-    """What a rule has stored is in metres, so on another arm it would give nonsense."""
-    task = learner.task
-    for name in task.robot_settings if learner.rule.arrays else ():
-        # A robot's file may have moved.
-        given, used = (
-            Path(x).name if name == "robot" and x else plain(x) for x in (getattr(task, name), trained_with.get(name))
-        )
-        if given != used:
-            raise InputError(
-                f"The rule was trained with {name} = {used}, not {given}. Leave out --run, and one is trained to suit."
-            )
-    return learner
-
-
-def _trained(plan: RunPlan, display: Display) -> Run:
-    rules, stem = Path("runs", "rules"), f"{type(plan.task.value).__name__}-{type(plan.method.value).__name__}".lower()
-    # A class from a script or a notebook may read tables and arrays whose edits no fingerprint shows.
-    if any(found.origin == "user" and not found.code.files for found in (plan.task, plan.method)):
-        return carry_out(plan, numbered(rules, stem), display, fresh=True, claimed=True)
-    record = plan.record()
-    digest = hashlib.sha256(storage.encode([record.task, record.method, record.fingerprints, record.versions]))
-    return carry_out(plan, rules / f"{stem}-{digest.hexdigest()[:8]}", display, fresh=False)
 
 
 @contextlib.contextmanager
