@@ -1,6 +1,6 @@
 """Regret before and after a simulated person teaches each of some arms, by pushing it in MuJoCo.
 
-python benchmarks/teaching.py so101.urdf ur5.urdf [--lessons 20] [--first-seed 100] [--push-force 3]
+python benchmarks/teaching.py so101.urdf ur5.urdf [--lessons 20] [--goal 2] [--push-force 3]
 """
 
 import argparse
@@ -18,6 +18,7 @@ parser.add_argument("robots", nargs="+", type=lambda name: Path(name).resolve())
 parser.add_argument("--lessons", type=int, default=20)
 parser.add_argument("--first-seed", type=int, default=100)
 parser.add_argument("--method", default="recurrent")
+parser.add_argument("--goal", type=int, default=2)
 parser.add_argument("--push-force", type=float)
 options = parser.parse_args()
 
@@ -25,7 +26,9 @@ print("| Arm | Threshold, N | Hardest push, N | Regret before | Regret after | M
 for robot in options.robots:
     began = time.process_time()
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        run = tutee.train("panda", options.method, robot=robot, episodes=1, report=False, progress=False)
+        run = tutee.train(
+            "panda", options.method, robot=robot, goal=options.goal, episodes=1, report=False, progress=False
+        )
         rule, seeds = run.learned(), range(options.first_seed, options.first_seed + options.lessons)
         lessons = [
             tutee.teach(run=rule, scripted=True, seed=seed, push_force=options.push_force, progress=False)

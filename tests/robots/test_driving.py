@@ -29,16 +29,14 @@ def test_keys_become_commands_and_the_camera_follows(monkeypatch):
         page = new_tab()
         until(lambda: drivers[0].viewer.camera.lookat[0] > 2.5)
         assert page.title() == "Play walk · tutee" and "arrows walk" in page.inner_text("#tutee")
-        page.mouse.click(750, 100)
+        page.mouse.click(400, 60)
         for key, command in (("ArrowUp", [1, 0, 0]), ("ArrowLeft", [1, 0, 1]), ("Shift", [1, 0.4, 0])):
             until(lambda: (page.keyboard.down(key), np.allclose(told[0], command))[1])  # noqa: B023
         for key in ("Shift", "ArrowLeft", "ArrowUp"):
             page.keyboard.up(key)
         until(lambda: not told[0].any())
-        page.keyboard.down("Space")
-        page.get_by_text("Paused.").wait_for()
         page.get_by_role("button", name="Finish").dispatch_event("click")
         page.get_by_text("Play walk: finished").wait_for()
 
-    with visited(visit, port, 760, 200):
+    with visited(visit, port, 480, 200):
         Viewer(port=port, browser=False).show(task.live(stand, 0), "Play walk")

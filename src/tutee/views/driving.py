@@ -32,14 +32,12 @@ class Driver(Pointer):
             # A robot stands still only for a command of exactly zero.
             self._stick.command[:] = np.where(np.abs(wanted - command) < 0.05, wanted, command)
             # Studio would take the side arrows for steps through its history.
-            others = key.Tab, key.Space, key.Minus, key.Equal
-            imgui.SetNextFrameWantCaptureKeyboard(bool(left) or not any(map(imgui.IsKeyDown, others)))
+            imgui.SetNextFrameWantCaptureKeyboard(bool(left) or not imgui.IsKeyDown(key.Tab))
 
     def panel(self, title: str, is_paused: bool, speed: float) -> Panel:
         """What is playing, the command if there is one, and the keys."""
-        lead, bars = ["Paused." if is_paused else f"Playing at {speed:.0%} of real time."], []
+        state, bars = "Paused." if is_paused else f"Playing at {speed:.0%} of real time.", []
         if self._stick:
-            lead.append(DRIVING)
             for name, value, most in zip(COMMANDS, self._stick.command.tolist(), self._stick.limits, strict=True):
                 bars.append((name, value / float(most or 1), f"{value:+.2f}"))
-        return Panel(title, lead, bars, [KEYS, CAMERA], {"finish": "Finish"})
+        return Panel(title, [state, DRIVING if self._stick else KEYS], bars, [CAMERA], {"finish": "Finish"})
