@@ -107,7 +107,9 @@ def test_what_does_not_suit_the_arm_is_refused(panda):
         (lambda: Panda(robot=Robot.example("quadruped")), "has legs"),
         (lambda: Panda(robot=arm_file([PAN, BEND])), "cannot move freely"),
         (lambda: tutee.teach(robot=OWN, arm=""), "its own limits"),
-        (lambda: tutee.teach(run=Learner(panda, MofRule({"threshold": 1.0})), robot=OWN), "was the Panda, not arm"),
+        (lambda: tutee.teach(reach=0.9, arm=""), "only narrow"),
+        (lambda: tutee.teach(workspace=(0.2, -0.5, 0.0, 0.75, 0.5, 0.6), arm=""), "only narrow"),
+        (lambda: tutee.teach(run=Learner(panda, MofRule({"threshold": 1.0})), robot=OWN), "trained on the Panda"),
     ):
         with pytest.raises(InputError, match=message):
             make()
@@ -129,7 +131,7 @@ def test_the_report_draws_steps_and_leaves_out_a_lesson_that_nobody_may_have_ope
     page = lessons_page.page(paths)
     charts, rows = page.sections["What the arm learned"], page.tables[0].rows
     assert len(charts) == 8 and page.lead.endswith("there: 8.") and page.headline[0][1] == "8.38 → 0.5"
-    assert [row[1:3] for row in rows] == [["all", 8], ["panda", 7], ["panda on so.urdf", 1]]
+    assert [row[1:3] for row in rows] == [["all", 8], ["panda", 7], ["panda on a/so.urdf", 1]]
     line = charts[0].layers[0]
     assert np.interp([1.9, 2.1, 6.9, 7.1], line.x, line.y).tolist() == [0, 2, 2, 7]
     assert "low +1, near -1" in charts[0].caption and "began at 9.5" in charts[0].caption
@@ -146,4 +148,6 @@ def test_three_newtons_teach_the_so101(shared, cli):
     assert max(np.linalg.norm(push.wrench[:3]) for one in lessons for push in one.corrections) <= 3 + 1e-6
     assert sum(one.regret for one in lessons) < sum(one.first_regret for one in lessons) / 10
     # A replay brings its robot along.
-    assert tutee.teach(method="gradient", replay="first").first_regret == pytest.approx(lessons[0].first_regret)
+    assert tutee.teach(run=next(Path("runs/rules").iterdir()), replay="first").first_regret == pytest.approx(
+        lessons[0].first_regret
+    )

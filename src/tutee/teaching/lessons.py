@@ -15,6 +15,7 @@ import numpy as np
 from tutee.api.planning import RunPlan, renamed, stored_settings
 from tutee.api.resolving import find_task
 from tutee.api.run import Run
+from tutee.arrays import Array
 from tutee.corrections import Arm, ArmTask, Franka, Learner, calibrate
 from tutee.corrections.arms.guard import Guard
 from tutee.corrections.arms.simulated import SimulatedArm
@@ -116,8 +117,8 @@ def teach(
     chosen, display = plan.task.value, Display(progress)
     if not isinstance(chosen, ArmTask):
         raise InputError(f"{plan.task.name} has no arm to push. Use panda, or a tutee.corrections.ArmTask.")
-    if chosen.robot and isinstance(arm, str | Franka):
-        raise InputError("A real Franka keeps its own limits, not those of a robot's file. Leave out --robot or --arm.")
+    if isinstance(arm, str | Franka):
+        _require_own_limits(chosen)
     human = ScriptedHuman(chosen, options.seed, options.push_force)
     # Connecting moves nothing, and a wrong address should not have to wait for the training.
     arm = Franka(arm, options.realtime) if isinstance(arm, str) else arm
@@ -125,6 +126,18 @@ def teach(
     if source:
         return _replay(source, learner, options, out, display)
     return _hold(plan, learner, human, options, arm, viewer, out, display)
+
+
+def _require_own_limits(task: ArmTask) -> None:
+    """Settings may come from a stored run, and so must never widen what a real Franka is allowed."""
+    if task.robot:
+        raise InputError("A real Franka keeps its own limits, not those of a robot's file. Leave out --robot or --arm.")
+    own, asked = task.safety, task.arm_limits
+    if min(*np.subtract(asked.low, own.low), *np.subtract(own.high, asked.high), own.reach - asked.reach) < 0:
+        raise InputError(
+            f"On a real Franka, --workspace and --reach can only narrow the task's safety limits: {own.low[:3]} to "
+            f"{own.high[:3]}, within {own.reach} m. Give narrower ones, or change `safety` in a task of your own."
+        )
 
 
 def _hold(
@@ -161,7 +174,7 @@ def _hold(
             )
             folder = stack.enter_context(_new_folder(out, type(task).__name__.lower()))
             scribe = stack.enter_context(contextlib.closing(_Scribe(lesson, folder, task, display)))
-        stage, wrenches = None, None
+        stage = None
         if isinstance(arm, SimulatedArm) and not options.scripted:
             from tutee.views.stage import Stage
 
@@ -173,11 +186,12 @@ def _hold(
         # The guard is entered last, so that the arm is stopped before anything else is tidied away.
         follower = Follower(learner, stack.enter_context(Guard(arm, task.arm_limits)), options.pace, not options.demo)
         began = arm.clock()
+        wrenches: Iterator[Array | None] = itertools.repeat(None)
         if options.scripted and isinstance(arm, SimulatedArm):
             wrenches = human.wrenches(follower, arm)
         else:
             display.say(f"The arm is moving. {'Finish on the page, or ' * bool(stage)}Ctrl-C stops it.")
-        for wrench in wrenches or itertools.repeat(None):
+        for wrench in wrenches:
             if asked.is_set():
                 raise KeyboardInterrupt
             if wrench is not None and isinstance(arm, SimulatedArm):

@@ -24,9 +24,10 @@ def learner_for(plan: RunPlan, run: str | os.PathLike[str] | Learner | None, dis
         return require_learner(_trained(plan, display).learned(task))
     _say_findings(plan, display)
     if isinstance(run, Learner):
-        return _on_same_arm(Learner(task, run.rule), run.task.values())
+        return _on_same_arm(Learner(task, run.rule), run.task.values(), run.task.fingerprints())
     if run is not None:
-        return _on_same_arm(require_learner(Run(run).learned(task)), Run(run).record.task.settings)
+        record = Run(run).record
+        return _on_same_arm(require_learner(Run(run).learned(task)), record.task.settings, record.fingerprints)
     assert isinstance(method, Formula)
     return Learner(task, method.rule(task.problem))
 
@@ -36,21 +37,19 @@ def _say_findings(plan: RunPlan, display: Display) -> None:
         display.say(findings)
 
 
-def _on_same_arm(learner: Learner, trained_with: Mapping[str, object]) -> Learner:
+def _on_same_arm(learner: Learner, trained_with: Mapping[str, object], digests: Mapping[str, str]) -> Learner:
     """What a rule has stored is in metres, so on an arm of another size it would give nonsense."""
-    settings = learner.task.values()
+    if not learner.rule.arrays:
+        return learner
+    settings, remedy = learner.task.values(), "Leave out --run, and a rule is trained to suit."
+    if learner.task.fingerprints().get("model") != digests.get("model"):
+        arm = trained_with.get("robot") or "the Panda"
+        raise InputError(f"The rule was trained on {arm}, and this arm's files differ. {remedy}")
     # Only a robot's scene is scaled to its workspace.
-    names = ["robot", "action_limit", *["tip", "workspace"] * bool(settings["robot"])]
-    for name in names if learner.rule.arrays else ():
-        given, used = (plain(one.get(name)) for one in (settings, trained_with))
-        if name == "robot":
-            # Its file may have moved.
-            given, used = (Path(one).name if one else "the Panda" for one in (given, used))
+    for name in ["action_limit", *["tip", "workspace"] * bool(settings["robot"])]:
+        given, used = (plain(one.get(name)) or "the default" for one in (settings, trained_with))
         if given != used:
-            raise InputError(
-                f"The rule's {name} was {used or 'the default'}, not {given or 'the default'}. "
-                "Leave out --run, and a rule is trained to suit."
-            )
+            raise InputError(f"The rule's {name} was {used}, not {given}. {remedy}")
     return learner
 
 

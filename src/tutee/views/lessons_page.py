@@ -67,8 +67,10 @@ def results(lessons: Sequence[Lesson]) -> list[Figure]:
     rows = []
     for names, group in groups.items():
         regrets, times = [one.regret for one in group], [one.correction_time for one in group]
+        mean = estimate(regrets)
+        mean = mean._replace(low=max(mean.low, 0.0))
         before = mean_and_deviation(known) if (known := _first_regrets(group)) else None
-        rows.append([*names, len(group), *map(mean_and_deviation, (regrets, times)), estimate(regrets), before])
+        rows.append([*names, len(group), *map(mean_and_deviation, (regrets, times)), mean, before])
     header = ["rule", "task", "lessons", "regret", "correction time (s)", "mean regret", "regret before"]
     caption = (
         "Each figure is a mean ± a standard deviation over lessons, except that the mean regret has its 95% interval. "
@@ -98,7 +100,9 @@ def _tasks(lessons: Sequence[Lesson]) -> list[str]:
 
     def described(task: Named) -> str:
         settings = {name: x for name, x in task.settings.items() if x is not None}
-        arm = f" on {Path(settings.pop('robot')).name}" if isinstance(settings.get("robot"), str) else ""
+        # Many robots' files are called scene.xml, so the folder is named too.
+        file = Path(settings.pop("robot")) if isinstance(settings.get("robot"), str) else None
+        arm = f" on {file.parent.name}/{file.name}" if file else ""
         return ", ".join([task.name + arm, *(f"{name} {x}" for name, x in settings.items() if len(values[name]) > 1)])
 
     return [described(one.task) for one in lessons]

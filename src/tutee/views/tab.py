@@ -86,7 +86,8 @@ class Tab:
                 closing.cancel()
 
         # Studio would wait for ever for a frozen tab to answer a close, and keep that tab in control.
-        return await serve(handle, process_request=respond, **options | {"close_timeout": 1})
+        options["close_timeout"] = 1
+        return await serve(handle, process_request=respond, **options)
 
     async def _talk(self, socket: ServerConnection) -> None:
         self._sent = None
