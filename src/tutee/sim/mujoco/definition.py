@@ -15,6 +15,7 @@ from tutee.render.scene import Scene
 from tutee.render.view import View
 from tutee.robots import Robot
 from tutee.robots.arm import robot_joints
+from tutee.robots.daylight import add_daylight
 from tutee.robots.specs import compile_spec, without_pictures
 from tutee.settings import setting
 from tutee.sim.control import ControlTask
@@ -136,6 +137,7 @@ class Definition(ControlTask):
         """The model that is drawn."""
         spec = self.specification(pictures=True)
         self.dress(spec)
+        add_daylight(spec)
         return Scene(compile_spec(spec), self.view, self.trace)
 
     def specification(self, pictures: bool = False) -> mujoco.MjSpec:
