@@ -1,4 +1,4 @@
-"""The figures on gating in docs/performance.md. Add world files to a command to include them.
+"""The figures on navigation in docs/performance.md. Add world files to a command to include them.
 
 python benchmarks/gating.py speed      ticks per second through each interface, and a 2,000-pixel map
 python benchmarks/gating.py arenas     the default arbiter against Q-learning

@@ -1,4 +1,4 @@
-"""A gate against the best of its own strategies, on Gymnasium's environments: python benchmarks/gating_tasks.py
+"""A gate against the best of its own strategies, on Gymnasium's environments.
 
 Every strategy alone and every gate is scored on the same fresh trials. The default arbiter was tuned on imitations of
 the first five tasks, with smaller seeds. It was not tuned on the last two.

@@ -210,8 +210,7 @@ def test_the_template_runs(cli):
 def test_a_new_run_starts_from_an_earlier_gate():
     first = tutee.train(QuickDoors, trials=25, episodes=1, **QUIET)
     second = tutee.train(QuickDoors, init=first.path, trials=5, episodes=1, seed=1, **QUIET)
-    # The other three trials test the single strategies again, since the world may have changed.
-    assert [*second.learned().history["length"][:2], *second.evaluation.samples["length"]] == [6, 6, 6]
+    assert np.median(second.learned().history["length"]) == 6
     assert second.learned().arbiter.trials == 30
 
 

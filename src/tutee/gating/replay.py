@@ -138,8 +138,15 @@ class ReplayArbiter(Arbiter):
         return self.choices / (self.choices + self.trials)
 
     @property
+    def _is_late(self) -> bool:
+        return self.trials_left <= SETTLING * self.steps
+
+    @property
     def _rivals_wait(self) -> bool:
-        return self.task.seeks_goal and self.trials_left > (1 - EXPLORING) * self.steps
+        """Ruling out two stuck rivals takes four trials. An experiment whose end is shorter spares no others."""
+        is_short = SETTLING * self.steps < 4
+        is_early = not self._is_late if is_short else self.trials_left > (1 - EXPLORING) * self.steps
+        return self.task.seeks_goal and is_early
 
     def _singles(self) -> list[Plan]:
         return [[choice] * len(self.fitted.q) for choice in range(self.choices)]
@@ -150,7 +157,7 @@ class ReplayArbiter(Arbiter):
 
     def _open_trial(self) -> None:
         """Pick the trial's plan and its seed."""
-        race, is_late = self.race, self.trials_left <= SETTLING * self.steps
+        race = self.race
         self.trial.number = self.trials
         if not self.trials:
             self._follow([], LOOK_AHEAD * self.patience)
@@ -158,13 +165,13 @@ class ReplayArbiter(Arbiter):
             # This experiment starts from another's gate, whose trials may have been in another world.
             self._follow(race.champion, wait=race.longest())
             self.race, self.dead_ends, self.challenger = Race(race.choices[:0]), Traces(race.choices[:0]), []
-        elif not (self.task.seeks_goal or is_late) and self.rng.random() < self._randomness:
+        elif not (self.task.seeks_goal or self._is_late) and self.rng.random() < self._randomness:
             # Without a goal there is no search, so the values need some trials of random choices.
             self._follow([])
         elif not race.champion:
             self._seek_champion()
         else:
-            self._follow(self._entrant(is_late) if self.trials_left else race.champion, OVERDUE * race.longest())
+            self._follow(self._entrant() if self.trials_left else race.champion, OVERDUE * race.longest())
 
     def _seek_champion(self) -> None:
         untried = [plan for plan in self._singles() if not self.race.of(plan)]
@@ -174,9 +181,9 @@ class ReplayArbiter(Arbiter):
             plan, self.challenger = self.challenger or self._suggestion(), []
             self._follow(plan, wait=self._wait(self.ticks_seen))
 
-    def _entrant(self, is_late: bool) -> Plan:
+    def _entrant(self) -> Plan:
         """A contender, on one of the champion's seeds. If it has run them all, the champion runs another."""
-        race, contender = self.race, self._contender(is_late)
+        race, contender = self.race, self._contender()
         pairs = [(contender, race.champion), *((race.champion, plan) for plan in (*self._rivals(), self.challenger))]
         for plan, other in pairs:
             if other and (number := race.next_seed(plan, other)) is not None:
@@ -184,7 +191,7 @@ class ReplayArbiter(Arbiter):
                 return plan
         return race.champion
 
-    def _contender(self, is_late: bool) -> Plan:
+    def _contender(self) -> Plan:
         """The plan to compare with the champion next. Rivals and challengers share the trials evenly."""
         race = self.race
         if len(race.scores(race.champion)) < 2:
@@ -193,7 +200,7 @@ class ReplayArbiter(Arbiter):
         leading = [self.challenger] if self.challenger and race.lead(self.challenger).mean > 0 else []
         rivals = [(race.lead(plan).seeds, plan) for plan in (*self._rivals(), *leading) if race.may_win(plan)]
         seeds, rival = min(rivals, default=(0, race.champion))
-        if is_late or (rivals and not self._rivals_wait and (seeds < 2 or self._draw(2))):
+        if self._is_late or (rivals and not self._rivals_wait and (seeds < 2 or self._draw(2))):
             return rival
         if not (self.challenger and race.is_ahead(self.challenger)):
             greedy = self.fitted.greedy
