@@ -1,5 +1,6 @@
 """What a task, a method and a result are. The loop, the commands and the report know nothing else."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,12 +11,19 @@ import numpy as np
 
 from tutee.arrays import Array
 from tutee.errors import InputError
-from tutee.figures import Figure, Replay
+from tutee.figures import Figure, Metric, Replay, Tone, Verdict
 from tutee.settings import Settings
-from tutee.statistics import Estimate, estimate
+from tutee.statistics import Estimate, estimate, number, percent
 
 Tuned = Mapping[str, Mapping[str, Any]]
 State = TypeVar("State")
+
+GENERAL_MEANINGS = {
+    "success": Metric("episodes that end in success", better="higher", target=0.9, share=True),
+    "return": Metric("the sum of an episode's rewards", better="higher"),
+    "length": Metric("how long an episode lasts", "steps", limits=(1, None)),
+    "diverged": Metric("episodes in which the physics became unstable", better="lower", target=0, share=True),
+}
 
 
 @dataclass(frozen=True)
@@ -55,6 +63,8 @@ class Evaluation:
         details: other arrays, for the task's figures.
         note: what a reader must know to interpret the metrics.
         failure: the promise that the episodes show to be broken, if any. The command then ends with status 1.
+        verdict: a judgement that no single metric gives, such as that every constraint holds.
+        meanings: what the metrics are. tutee fills this in from the task's own.
     """
 
     episodes: int
@@ -62,22 +72,66 @@ class Evaluation:
     details: Mapping[str, Array] = field(default_factory=dict)
     note: str = ""
     failure: str = ""
+    verdict: Verdict | None = None
+    meanings: Mapping[str, Metric] = field(default_factory=dict)
 
     @property
     def metrics(self) -> dict[str, Estimate]:
         """Each metric's mean and 95% interval."""
         return {name: estimate(values) for name, values in self.samples.items()}
 
+    def meaning(self, name: str) -> Metric:
+        """What a metric is, as far as its task says."""
+        declared = self.meanings.get(name, Metric())
+        return declared.but(share=True) if self.samples[name].dtype == bool else declared
+
+    def shown(self, name: str) -> Estimate:
+        """A metric's mean, with the interval cut to its limits."""
+        return estimate(self.samples[name]).within(*self.meaning(name).bounds)
+
+    def standing(self, name: str) -> Verdict | None:
+        """How a metric stands against its target, if it has one."""
+        means = {other: self.shown(other).mean for other in self.samples}
+        return standing(self.meaning(name), self.shown(name), means)
+
     def summary(self) -> dict[str, Any]:
         """The object that ``--json`` prints."""
         metrics = {name: value._asdict() for name, value in self.metrics.items()}
         remarks = {name: text for name, text in (("note", self.note), ("failure", self.failure)) if text}
-        return {"episodes": self.episodes, "metrics": metrics} | remarks
+        verdict = {"verdict": self.verdict._asdict()} if self.verdict else {}
+        return {"episodes": self.episodes, "metrics": metrics} | remarks | verdict
 
     def __str__(self) -> str:
-        width = max(map(len, self.samples))
-        lines = [f"  {name:{width}}  {value}" for name, value in self.metrics.items()]
-        return "\n".join([f"Mean and 95% interval over {self.episodes:,} episodes:", *lines, self.note]).strip()
+        values = {name: f"{self.shown(name)} {self.meaning(name).unit}".strip() for name in self.samples}
+        widths = max(map(len, values)), max(map(len, values.values()))
+        lines = [f"{self.verdict.title}. {self.verdict.text}"] if self.verdict else []
+        lines.append(f"Mean and 95% interval over {self.episodes:,} episode{'s' * (self.episodes != 1)}:")
+        remarks = []
+        for index, (name, value) in enumerate(values.items()):
+            lines.append(f"  {name:{widths[0]}}  {value:{widths[1]}}  {self.meaning(name).meaning}".rstrip())
+            if (judged := self.standing(name)) and (index == 0 or judged.tone == "bad"):
+                remarks.append(f"{judged.title}: {name} {judged.text}.")
+        return "\n".join([*lines, *remarks, self.note]).strip()
+
+
+def standing(metric: Metric, result: Estimate, means: Mapping[str, float]) -> Verdict | None:
+    """A result against its metric's target, which may name another of the ``means``."""
+    target = means.get(metric.target, math.nan) if isinstance(metric.target, str) else metric.target
+    if target is None or math.isnan(target) or math.isnan(result.mean):
+        return None
+    sign, written = 1 if metric.better == "higher" else -1, written_as(metric, target)
+    if isinstance(metric.target, str):
+        wanted, is_met = f"should beat {metric.target!r}, {written}", sign * (result.mean - target) > 0
+    else:
+        wanted, is_met = f"should be at {'least' if sign > 0 else 'most'} {written}", sign * (result.mean - target) >= 0
+    tone: Tone = "good" if is_met else "doubtful" if result.low < target < result.high else "bad"
+    titles = {"good": "On target", "doubtful": "Near the target", "bad": "Misses the target"}
+    return Verdict(tone, titles[tone], wanted)
+
+
+def written_as(metric: Metric, value: float) -> str:
+    """A value with its unit, or a share as a percentage."""
+    return percent(value) if metric.share else f"{number(value)} {metric.unit}".strip()
 
 
 class Joystick(NamedTuple):
@@ -101,7 +155,7 @@ class Live(NamedTuple):
 
 
 class Task(Settings, ABC):
-    """A problem to be taught. Its settings become flags."""
+    """A problem to be taught. Its settings become flags, and its docstring's first paragraph heads its reports."""
 
     default_method: ClassVar[str]
     default_episodes: ClassVar[int] = 1000
@@ -123,6 +177,15 @@ class Task(Settings, ABC):
                 raise InputError(f'{owner.__name__}.tuned must be a mapping, such as {{"ppo": {{"steps": 9000}}}}.')
             merged |= own.get(method, {})
         return merged
+
+    @property
+    def meanings(self) -> Mapping[str, Metric]:
+        """By a metric's name, what it is. A plain mapping will do, and each class adds to those of its parents."""
+        return {}
+
+    def all_meanings(self) -> dict[str, Metric]:
+        """The meanings that the task, its parents and tutee declare."""
+        return declared_meanings(type(self), self)
 
     @property
     def is_single(self) -> bool:
@@ -160,6 +223,23 @@ class Task(Settings, ABC):
     def live(self, learned: Any, seed: int) -> Live | None:
         """Endless episodes for the 3-D viewer, if the task has a MuJoCo scene."""
         return None
+
+
+def declared_meanings(kind: type, task: Task | None = None) -> dict[str, Metric]:
+    """The meanings of a class of task. Those that depend on settings are left out, unless the task is given."""
+    merged = dict(GENERAL_MEANINGS)
+    for owner in reversed(kind.__mro__):
+        own = vars(owner).get("meanings", {})
+        if isinstance(own, property):
+            own = {} if task is None else own.__get__(task)
+        if not isinstance(own, Mapping) or not all(isinstance(one, Metric) for one in own.values()):
+            example = '{"miss": tutee.figures.Metric("to the goal", "m", "lower")}'
+            raise InputError(f"{owner.__name__}.meanings must be a mapping, such as {example}.")
+        # A class with its own test of success does not mean by it what its parent does.
+        if "success" in vars(owner):
+            merged["success"] = GENERAL_MEANINGS["success"]
+        merged |= {name: one.checked(f"{owner.__name__}.meanings[{name!r}]") for name, one in own.items()}
+    return merged
 
 
 @dataclass(frozen=True)

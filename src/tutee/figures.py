@@ -1,19 +1,98 @@
 """What a report shows, as plain data. Tasks and studies describe figures; ``views`` draws them."""
 
+import colorsys
 import io
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, Self
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
+
+from tutee.errors import InputError
 
 Numbers = Any
 """An array or nested list of numbers. Non-finite entries leave gaps."""
 
 BLUE, ORANGE, GREEN, RED, YELLOW = "#2f6fcf", "#e8701e", "#26a269", "#c01c28", "#d9a400"
 GREY, INK = "#5e5c64", "#241f31"
+PALETTE = (BLUE, ORANGE, GREEN, "#a347ba", RED, "#1b9aaa", "#986a44", YELLOW, GREY, "#f27fb4", "#16306b", "#94bd2e")
+
+Tone = Literal["good", "doubtful", "bad", ""]
+
+
+def series_colour(index: int) -> str:
+    """A colour of its own for each series, however many there are."""
+    if index < len(PALETTE):
+        return PALETTE[index]
+    # Steps of the golden angle never come back to a hue.
+    rgb = colorsys.hls_to_rgb(0.381966 * index % 1, (0.35, 0.5, 0.65)[index % 3], 0.6)
+    return "#" + bytes(round(255 * part) for part in rgb).hex()
+
+
+class Metric(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What one of a task's metrics is. A task lists these by name in ``meanings``.
+
+    Attributes:
+        meaning: a few words, such as "from the tip to the goal, at the end".
+        better: whether a "higher" or a "lower" value is the better one.
+        target: the value from which a result counts as good, or the name of another metric that it should beat.
+        limits: the least and the most that it can be. No interval is shown to reach beyond them.
+        share: whether it is a fraction of 1, which pages show as a percentage. A Boolean metric always is.
+    """
+
+    meaning: str = ""
+    unit: str = ""
+    better: Literal["higher", "lower"] | None = None
+    target: float | str | None = None
+    limits: tuple[float | None, float | None] = (None, None)
+    share: bool = False
+
+    def but(self, **changes: object) -> "Metric":
+        """A copy with some attributes changed."""
+        return msgspec.structs.replace(self, **changes)
+
+    def checked(self, where: str) -> "Metric":
+        """The same in plain Python values, as it is stored."""
+        try:
+            plain = msgspec.convert(msgspec.to_builtins(self, enc_hook=lambda x: np.asarray(x).tolist()), Metric)
+        except (msgspec.ValidationError, RecursionError) as error:
+            raise InputError(f'{where} is wrong: {error}. Write it as Metric("to the goal", "m", "lower").') from None
+        if plain.target is not None and not plain.better:
+            raise InputError(f'{where} has a target, so it must say better="higher" or better="lower".')
+        return plain
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """The limits, with infinity where there is none."""
+        low, high = (0.0, 1.0) if self.share else self.limits
+        return -np.inf if low is None else low, np.inf if high is None else high
+
+    def label(self, name: str) -> str:
+        """A name with the unit, for an axis or a column."""
+        return f"{name} ({self.unit})" if self.unit else name
+
+
+class Verdict(NamedTuple):
+    """A judgement in a few words, and the reason for it."""
+
+    tone: Tone
+    title: str
+    text: str = ""
+
+
+class Marked(str):
+    """A table's text that a page colours, or links to a file or a folder."""
+
+    tone: Tone
+    link: Path | None
+
+    def __new__(cls, text: str, tone: Tone = "", link: Path | None = None) -> Self:
+        marked = super().__new__(cls, text)
+        marked.tone, marked.link = tone, link
+        return marked
 
 
 class _Data(msgspec.Struct, tag=True):
@@ -75,7 +154,10 @@ class Grid(_Data):
 
 
 class Chart(_Data):
-    """Layers on one pair of axes. ``categories`` names the positions 0, 1, … along x."""
+    """Layers on one pair of axes. ``categories`` names the positions 0, 1, … along x.
+
+    With ``share_y``, the values along y are fractions of 1, and are labelled as percentages.
+    """
 
     title: str
     x_label: str
@@ -85,6 +167,7 @@ class Chart(_Data):
     equal: bool = False
     log_y: bool = False
     categories: Sequence[str] = ()
+    share_y: bool = False
 
 
 class Picture(_Data):
@@ -106,13 +189,17 @@ class Picture(_Data):
 
 
 class Table(_Data):
-    """Rows of text, numbers and :class:`Estimate` objects. A ``folded`` one opens on a click."""
+    """Rows of text, numbers and :class:`Estimate` objects. A ``folded`` one opens on a click.
+
+    ``metrics`` gives, by their headers, the columns that have a unit or are shares.
+    """
 
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[Any]]
     caption: str = ""
     folded: bool = False
+    metrics: Mapping[str, Metric] = {}
 
 
 class Text(_Data):
@@ -125,14 +212,37 @@ class Text(_Data):
 Figure = Chart | Picture | Table | Text
 
 
+class Card(NamedTuple):
+    """One of a page's main results."""
+
+    name: str
+    value: str
+    remark: str = ""
+    unit: str = ""
+    meaning: str = ""
+    verdict: Verdict | None = None
+
+
 @dataclass(frozen=True)
 class Page:
-    """One HTML page. ``headline`` holds its main results, each as a name, a value and a remark."""
+    """One HTML page.
+
+    Attributes:
+        headline: the main results, the first of them foremost. A name, a value and a remark will do for a card.
+        verdicts: what a reader must see before those.
+        facts: a few words each, such as the seed, shown under the title.
+        notes: paragraphs on how to read the results.
+        progress: the share that is done of work still going on. The page then reloads itself.
+    """
 
     title: str
     lead: str
     sections: Mapping[str, Sequence[Figure]]
-    headline: Sequence[tuple[str, str, str]] = ()
+    headline: Sequence[Card | tuple[str, str, str]] = ()
+    verdicts: Sequence[Verdict] = ()
+    facts: Sequence[str] = ()
+    notes: Sequence[str] = ()
+    progress: float | None = None
 
     @property
     def tables(self) -> list[Table]:

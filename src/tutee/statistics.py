@@ -1,6 +1,7 @@
 """Means with 95% intervals."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,12 +22,42 @@ class Estimate(NamedTuple):
             return number(self.mean)
         return f"{number(self.mean)} [{number(self.low)}, {number(self.high)}]"
 
+    def within(self, low: float, high: float) -> "Estimate":
+        """The interval cut to the values that are possible, which costs it no coverage. It still holds the mean."""
+        ends = np.clip([self.low, self.high], min(low, self.mean), max(high, self.mean))
+        return Estimate(self.mean, *ends.tolist())
+
 
 def number(value: float) -> str:
     """Three significant digits, and no exponent for large values."""
     if math.isnan(value):
         return "n/a"
     return f"{value:,.0f}" if abs(value) >= 999.5 else f"{value:.3g}"
+
+
+def percent(share: float) -> str:
+    """To a tenth of a percent, or finer where that would round a rare event away."""
+    if math.isnan(share):
+        return "n/a"
+    rarest = min(abs(share), abs(1 - share))
+    digits = 1 if rarest >= 5e-4 or rarest < 1e-9 else math.ceil(-math.log10(100 * rarest))
+    return f"{100 * share:.{digits}f}".removesuffix(".0") + "%"
+
+
+def apparent_limits(groups: Sequence[ArrayLike]) -> tuple[float, float]:
+    """The limits that a metric shows, from the episodes of each of several runs.
+
+    A metric that keeps one sign is taken to do so always. Where it varies within a run, an extreme that
+    several episodes reach exactly is a limit too, such as the return of those that last until a time limit.
+    """
+    runs = [values for values in map(_defined, groups) if values.size]
+    if sum(map(len, runs)) < 8:
+        return -math.inf, math.inf
+    values, varies = np.concatenate(runs), any(np.ptp(one) > 0 for one in runs)
+    least, most = float(values.min()), float(values.max())
+    low = least if varies and (values == least).sum() > 1 else 0.0 if least >= 0 else -math.inf
+    high = most if varies and (values == most).sum() > 1 else 0.0 if most <= 0 else math.inf
+    return low, high
 
 
 def estimate(samples: ArrayLike) -> Estimate:

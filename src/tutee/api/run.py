@@ -2,8 +2,10 @@
 
 import contextlib
 import dataclasses
+import datetime
 import functools
 import os
+import shlex
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -15,10 +17,12 @@ from tutee.figures import Figure, Text
 from tutee.randomness import global_streams
 from tutee.runs import storage
 from tutee.runs.folder import Folder, Row
+from tutee.runs.legend import Legend
 from tutee.runs.record import Options, Record
 from tutee.settings import declared
 
 REPLAY_EPISODES, REPLAY_WIDTH = 4, 560
+NO_REPLAY = "No replay"
 
 
 class Run(os.PathLike[str]):
@@ -63,7 +67,13 @@ class Run(os.PathLike[str]):
     @functools.cached_property
     def evaluation(self) -> Evaluation | None:
         """The closing evaluation, once the run has finished."""
-        return self.folder.evaluation()
+        evaluation = self.folder.evaluation()
+        return evaluation and dataclasses.replace(evaluation, meanings=self.legend.meanings)
+
+    @functools.cached_property
+    def legend(self) -> Legend:
+        """What the task says of itself and of its metrics."""
+        return Legend.read(self.path, self.record)
 
     def task(self, **settings: Any) -> Task:
         """The task as it was trained, with any settings changed."""
@@ -121,7 +131,8 @@ class Run(os.PathLike[str]):
         with global_streams(options.seed):
             actor = self.actor(task)
             evaluation = task.evaluate(actor, options.episodes or task.default_episodes, options.seed)
-        return dataclasses.replace(evaluation, note=f"{evaluation.note} {getattr(actor, 'matches', '')}".strip())
+        note = f"{evaluation.note} {getattr(actor, 'matches', '')}".strip()
+        return dataclasses.replace(evaluation, note=note, meanings=task.all_meanings())
 
     @property
     def exports(self) -> bool:
@@ -155,37 +166,61 @@ class Run(os.PathLike[str]):
         write(task.replay(self.actor(task), video.episodes, seed, video.width))
         return Path(out)
 
-    def report(self, out: str | os.PathLike[str] | None = None) -> Path:
-        """Write the run's page, by default into its folder."""
+    def report(self, out: str | os.PathLike[str] | None = None, *, quick: bool = False) -> Path:
+        """Write the run's page, by default into its folder. That of a run in progress reloads itself.
+
+        A ``quick`` page comes from the folder alone: it has the pictures that are kept there, and draws no others.
+        """
         from tutee.views.page import page_path, write_page, write_tables
         from tutee.views.run_page import run_page
 
-        path, figures = page_path(out or self.folder.page), self.folder.figures()
-        page = run_page(self.record, self.metrics, self.evaluation, self._drawn() if figures is None else figures)
+        # The run may have gone on since this object first read it.
+        now = Run(self)
+        path, record = page_path(out or self.folder.page), now.record
+        evaluation = now.evaluation if record.status == "done" else None
+        figures = now._figures(evaluation, quick) if evaluation else []
+        saved = datetime.datetime.fromtimestamp((self.path / "run.json").stat().st_mtime)
+        page = run_page(record, now.legend, now.metrics, evaluation, figures, saved, quick)
         write_tables([], path)
         return write_page(page, path)
 
-    def _drawn(self) -> list[Figure]:
-        """The task's figures and replay, which are then kept in the run's folder."""
+    def _figures(self, evaluation: Evaluation, quick: bool) -> list[Figure]:
+        """The task's figures and replay, which are drawn once and then kept in the run's folder.
+
+        A replay that could not be drawn is tried again, since what it needed may have been installed.
+        """
         from tutee.views.video import moving_picture
 
-        if self.evaluation is None:
-            return []
+        kept = self.folder.figures()
+        figures = [one for one in kept or () if not (isinstance(one, Text) and one.title == NO_REPLAY)]
+        if kept is None and quick:
+            return [Text("No pictures yet", f"To draw them, run: {self.report_command}")]
+        if kept is not None and (quick or len(figures) == len(kept)):
+            return kept
         try:
             task = self.task()
+            learned = self.learned(task)
         except InputError as error:
-            return [Text("No pictures", str(error))]
-        learned = self.learned(task)
-        figures = list(task.all_figures(learned, self.evaluation))
+            return kept or [Text("No pictures", str(error))]
+        if kept is None:
+            figures = list(task.all_figures(learned, evaluation))
         try:
             replay = task.replay(learned, REPLAY_EPISODES, self.record.seed, REPLAY_WIDTH)
             figures.insert(0, moving_picture("Replay", replay, "The evaluation's first episodes."))
         except InputError as error:
-            figures.append(Text("No replay", str(error)))
+            figures.append(Text(NO_REPLAY, str(error)))
         # The folder may be somebody else's, with the page going elsewhere.
         with contextlib.suppress(RunError):
             self.folder.write_figures(figures)
         return figures
+
+    @property
+    def report_command(self) -> str:
+        """The command that draws the run's whole page."""
+        named = {"--task": self.record.task, "--method": self.record.method}
+        own = [word for flag, part in named.items() if part.origin == "user" for word in (flag, part.address)]
+        place = self.path.as_posix()
+        return shlex.join(["tutee", "report", f"./{place}" if place.startswith("-") else place, *own])
 
 
 def _pairs(match: Mapping[str, str] | str | None) -> Mapping[str, str]:

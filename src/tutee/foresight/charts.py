@@ -28,7 +28,7 @@ def of_simulation(task: Definition, details: Mapping[str, Array]) -> list[Figure
         layers = [Line(times, row, colour=GREEN, faint=index > 0) for index, row in enumerate(details[key])]
         layers.append(Line(times[[0, -1]], [0, 0], colour=RED, dashed=True))
         caption = f"The first {len(details[key])} episodes, each with its own physics. Below zero it is broken."
-        charts.append(Chart(f"Constraint: {key.split(' ', 2)[2]}", "time", "h", layers, caption))
+        charts.append(Chart(f"Constraint: {key.split(' ', 2)[2]}", "time", "margin h", layers, caption))
     return charts + risks(task, details) + components(task, details)
 
 
@@ -77,7 +77,7 @@ def risks(task: Definition, details: Mapping[str, Array]) -> list[Figure]:
         if np.isfinite(allowed := details[f"allowed {index}"][0]):
             layers.append(Line(times[[0, -1]], [allowed] * 2, "allowed", colour=RED, dashed=True))
     caption = "Measured by Monte Carlo under the model. It holds for the plant only as far as the model is right."
-    return [Chart("Risk under the model", "time", "risk", layers, caption)] if layers else []
+    return [Chart("Risk under the model", "time", "chance of breaking a constraint", layers, caption)] if layers else []
 
 
 def margins(task: Definition, details: Mapping[str, Array]) -> Chart:
@@ -90,9 +90,9 @@ def margins(task: Definition, details: Mapping[str, Array]) -> Chart:
 
 
 def _axes(task: Definition) -> tuple[str, str]:
-    """Their names, unless the task has a plane of its own."""
+    """The states' names, unless the task has a plane of its own."""
     if type(task).position is not Definition.position:
-        return "", ""
+        return "x", "y"
     return (task.states[0], task.states[1]) if len(task.states) > 1 else ("time", task.states[0])
 
 

@@ -4,40 +4,26 @@ import collections
 import contextlib
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
 
 from tutee.arrays import Array
 from tutee.contracts import Evaluation, seed_stream
-from tutee.foresight.auditing import Audit, Risk, judge, risk
+from tutee.foresight import verdicts
+from tutee.foresight.auditing import Risk, judge, risk
 from tutee.foresight.controller import Controller
 from tutee.foresight.definition import Definition
 from tutee.foresight.engine import Situation
 from tutee.foresight.episodes import Episodes, EpisodeScores, Plant
 from tutee.foresight.model_check import ModelCheck, check_model
 from tutee.foresight.problem import Constraint
+from tutee.foresight.verdicts import AUDITED_EPISODES, Audited
 
-AUDITED_EPISODES, DRAWN_EPISODES = 5, 12
+DRAWN_EPISODES = 12
 HELD_OUT = slice(4, None, 5)
 """The rows of a user's file that a learned model is checked against, and never fitted to."""
-
-
-class Audited(NamedTuple):
-    episode: int
-    tick: int
-    report: Audit
-
-    @property
-    def risk(self) -> float:
-        """The highest as each is promised, among the constraints that state a probability if any does."""
-        stated = [one for one in self.report.risks if one.constraint.probability]
-        return max((one.worst.mean for one in stated or self.report.risks), default=0.0)
-
-    def misses(self, constraint: Constraint) -> bool:
-        missed = [one.constraint for one in self.report.risks if one.verdict == "missed"]
-        return any((one.label, one.on) == (constraint.label, constraint.on) for one in missed)
 
 
 def evaluate(task: Definition, plant: Plant, controller: Controller, episodes: int, seed: int) -> Evaluation:
@@ -79,9 +65,10 @@ def evaluate(task: Definition, plant: Plant, controller: Controller, episodes: i
         notes.append(f"Checked against {'the recorded file' if task.transitions else 'these episodes'}: {check}")
     # Fixed parameters promise nothing.
     has_promised = controller.tuning or controller.tightenings is not None
-    failure = _failure(audits, observed, episodes) if has_promised else ""
+    verdict = verdicts.verdict(audits, observed, episodes, check, bool(has_promised))
+    failure = f"{verdict.title.upper()}: {verdict.text}" if verdict and verdict.tone == "bad" and has_promised else ""
     details = _details(first, shown) | (_clearances(controller, scores) if controller.problem.is_simulated else {})
-    return Evaluation(episodes, samples, details, "\n".join(notes), failure)
+    return Evaluation(episodes, samples, details, "\n".join(notes), failure, verdict)
 
 
 def _safety(executed: Sequence[tuple[Constraint, Array]]) -> dict[str, Any]:
@@ -107,28 +94,6 @@ def _audits(task: Definition, controller: Controller, first: Episodes, seed: int
     return list(found.values())
 
 
-def _failure(audits: Sequence[Audited], observed: Sequence[Risk], episodes: int) -> str:
-    """Episodes decide where they can. Otherwise the audits do: one miss is bad luck, but not most, or every start."""
-    remedy = "Raise --clearance, lengthen the horizon, give the policy more freedom, or ask for a lower probability."
-    # No episode shows a horizon's end, so the audits alone decide there.
-    ends = [one for one in audits[0].report.risks if one.constraint.on == "end" and one.constraint.probability]
-    for one in [*observed, *(end._replace(verdict="undecided") for end in ends)]:
-        label = one.constraint.label
-        if one.verdict == "missed":
-            return f"NOT SAFE AS ASKED: in these episodes, {one}. Check the model against the plant. {remedy}"
-        missed = np.array([audit.misses(one.constraint) for audit in audits])
-        at_starts = missed[[audit.tick == 0 for audit in audits]]
-        if one.verdict == "undecided" and episodes >= AUDITED_EPISODES and (missed.mean() > 0.5 or at_starts.all()):
-            doubt = f"{episodes:,} episodes are too few to show that retuning makes up for it. Run more"
-            if one.constraint.on == "end":
-                doubt = "no episode can show what holds at a horizon's end"
-            return (
-                f"NOT SHOWN TO BE SAFE: {label!r} misses its probability in {missed.sum()} of {missed.size} audits, "
-                f"and {doubt}. {remedy}"
-            )
-    return ""
-
-
 def _notes(controller: Controller, audits: Sequence[Audited], observed: Sequence[Risk]) -> list[str]:
     count, doubted = len(audits), sum(not one.report.trusted for one in audits)
     opening = f"Audit: {count} prediction{'s' * (count > 1)} against {audits[0].report.particles:,} particles. "
@@ -138,9 +103,9 @@ def _notes(controller: Controller, audits: Sequence[Audited], observed: Sequence
     notes = [opening]
     words = {"met": "met", "undecided": "too near to tell", "missed": "MISSED"}
     for risks in zip(*(one.report.risks for one in audits), strict=True):
-        constraint, verdicts = risks[0].constraint, collections.Counter(one.verdict for one in risks)
+        constraint, counts = risks[0].constraint, collections.Counter(one.verdict for one in risks)
         asked = "in expectation only" if math.isnan(constraint.allowed) else f"with {constraint.allowed:.3g} allowed"
-        tally = ", ".join(f"{words[verdict]} in {times}" for verdict, times in sorted(verdicts.items()))
+        tally = ", ".join(f"{words[verdict]} in {times}" for verdict, times in sorted(counts.items()))
         worst = max(one.worst.mean for one in risks)
         where = f"over {len(risks[0].steps)} steps" if constraint.over == "path" else "at a step"
         notes.append(

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import jax
 
 from tutee.contracts import Evaluation
-from tutee.figures import Figure, Replay
-from tutee.foresight import animation, charts, evaluation
+from tutee.figures import Figure, Metric, Replay
+from tutee.foresight import animation, charts, evaluation, verdicts
 from tutee.foresight.controller import Controller
 from tutee.foresight.definition import Definition
 from tutee.foresight.episodes import Plant, simulator
@@ -14,6 +14,11 @@ from tutee.foresight.episodes import Plant, simulator
 
 class ForesightTask(Definition):
     """Define ``states``, ``actions``, :meth:`problem` and :meth:`start`. The rest is optional."""
+
+    meanings = verdicts.MEANINGS
+
+    def all_meanings(self) -> dict[str, Metric]:
+        return verdicts.with_targets(super().all_meanings(), self.shared().built)
 
     def evaluate(self, learned: Controller, episodes: int, seed: int) -> Evaluation:
         """Run episodes on the plant, each with a fresh tuner, and audit predictions that were made along them."""

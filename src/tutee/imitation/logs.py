@@ -17,7 +17,7 @@ from tutee.data.dataset import action_order
 from tutee.data.datasets import read_dataset
 from tutee.data.episodes import Demonstrations, Episode, conform, naming, numbers
 from tutee.errors import InputError
-from tutee.figures import Figure, Table
+from tutee.figures import Figure, Metric, Table
 from tutee.imitation.predictions import along, charts
 from tutee.policy import Policy
 from tutee.settings import setting
@@ -48,6 +48,22 @@ class LogsTask(Columns, ControlTask):
 
     default_method = "flow"
     default_episodes = 10**6
+    meanings = {
+        "held-out error": Metric(
+            "between the policy's actions and the logged ones",
+            "half-ranges",
+            "lower",
+            "error of the mean action",
+            (0, None),
+        ),
+        "error of the mean action": Metric(
+            "a baseline that always gives the mean action", "half-ranges", limits=(0, None)
+        ),
+        "wrong choices": Metric(
+            "steps at which the policy differs from the log", "", "lower", "wrong with the commonest choice", share=True
+        ),
+        "wrong with the commonest choice": Metric("a baseline that always makes that choice", share=True),
+    }
 
     def environment(self, size: int, threads: int = 0) -> Environment:
         raise InputError("Logs have no simulator. Clone them with: tutee train logs --data PATH (and no --demos)")

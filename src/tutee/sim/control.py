@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_limits
 from tutee.arrays import Array
 from tutee.contracts import Evaluation, Task
 from tutee.errors import InputError
+from tutee.figures import Metric
 from tutee.render.eye import Lens
 from tutee.sim.agents import Agent, as_agent, most_rows
 from tutee.sim.environment import Environment, evaluation_seeds
@@ -75,6 +76,14 @@ class ControlTask(Task):
     def default_curriculum(self) -> str:
         """The curriculum to follow when none is chosen."""
         return "none"
+
+    def all_meanings(self) -> dict[str, Metric]:
+        meanings = super().all_meanings()
+        horizons = [getattr(single, "horizon", None) for single in self.singles]
+        longest = max(one if isinstance(one, int) else np.inf for one in horizons)
+        if longest < np.inf:
+            meanings["length"] = meanings["length"].but(limits=(1, longest))
+        return meanings
 
     def painter(self, width: int) -> Callable[[Array], Array]:
         """The function from an environment's pose to RGB pixels."""

@@ -12,18 +12,21 @@ import msgspec
 import numpy as np
 
 from tutee.api.run import Run
+from tutee.arrays import Array
 from tutee.errors import InputError
-from tutee.figures import GREY, Chart, Figure, Line, Page, Points, Table, Text
+from tutee.figures import GREY, Chart, Line, Marked, Metric, Points, Table, series_colour
 from tutee.runs import migrations, storage
 from tutee.runs.curves import curve
 from tutee.runs.folder import Folder, Scores
-from tutee.runs.record import Record, counted
-from tutee.statistics import Estimate, estimate, interquartile_mean
+from tutee.runs.legend import Legend
+from tutee.runs.record import Record
+from tutee.statistics import Estimate, apparent_limits, estimate, interquartile_mean
+from tutee.sweeps.bands import centre
+from tutee.views.results import in_training
 
 MANIFEST = "sweep.json"
 ENOUGH_SEEDS = 5
-BANDS = "Interquartile means, with 95% bands cut to the range of the data. Faint lines are seeds."
-MOST_DRAWN_GROUPS, MOST_DRAWN_SEEDS = 12, 10
+MOST_DRAWN_GROUPS, MOST_BANDS, MOST_DRAWN_SEEDS = 12, 4, 10
 
 
 class Group(msgspec.Struct):
@@ -52,6 +55,10 @@ class Manifest(msgspec.Struct):
         return manifest
 
 
+class _Samples(msgspec.Struct):
+    samples: dict[str, list[bool | float | None]]
+
+
 @dataclass(frozen=True)
 class Cell:
     """The place of one seed's run, which may have failed or not have begun."""
@@ -72,6 +79,17 @@ class Cell:
     @functools.cached_property
     def scores(self) -> Scores:
         return Folder(self.path).scores() if self.status == "done" else Scores({}, [])
+
+    @functools.cached_property
+    def extremes(self) -> dict[str, Array]:
+        """Each metric's two lowest and two highest episodes, which are enough to show a limit."""
+        if self.status != "done":
+            return {}
+        folder, found = Folder(self.path), {}
+        for name, listed in storage.read_json(folder.evaluation_file, _Samples, folder.remedy).samples.items():
+            values = np.sort([value for value in listed if value is not None])
+            found[name] = np.delete(values, slice(2, -2))
+        return found
 
     def score(self, metric: str) -> float:
         """The closing evaluation's mean; NaN if there is none."""
@@ -146,123 +164,190 @@ class Sweep(os.PathLike[str]):
         """A metric for each of a group's seeds; NaN where the run did not finish."""
         return [cell.score(metric) for cell in self.groups[group]]
 
+    @functools.cached_property
+    def legends(self) -> dict[str, Legend]:
+        """What the task says of itself, for each group in which a run has begun."""
+        firsts = {name: next((cell for cell in cells if cell.record), None) for name, cells in self.groups.items()}
+        return {name: Legend.read(cell.path, cell.record) for name, cell in firsts.items() if cell and cell.record}
+
+    def meaning(self, metric: str, group: str | None = None) -> Metric:
+        """What a metric is, to one group's task; by default to that of the first group that has it."""
+        group = group or self._scorers.get(metric, "")
+        declared = self.legends[group].meanings.get(metric, Metric()) if group in self.legends else Metric()
+        is_share = any(metric in cell.scores.shares for cell in self.groups.get(group, ()))
+        return declared.but(share=True) if is_share else declared
+
+    @functools.cached_property
+    def _scorers(self) -> dict[str, str]:
+        groups = reversed(list(self.groups.items()))
+        return {metric: name for name, cells in groups for cell in cells for metric in cell.scores.metrics}
+
+    @functools.cached_property
+    def _apparent(self) -> dict[str, dict[str, tuple[float, float]]]:
+        """For each group, the limits that each metric shows in all the runs of the same task with the same settings."""
+        alike = defaultdict(list)
+        for name, cells in self.groups.items():
+            alike[next((storage.encode(cell.record.task) for cell in cells if cell.record), b"")].append(name)
+        found = {}
+        for names in alike.values():
+            runs = [cell.extremes for name in names for cell in self.groups[name]]
+            limits = {metric: apparent_limits([one.get(metric, ()) for one in runs]) for metric in self.metrics}
+            found |= dict.fromkeys(names, limits)
+        return found
+
+    def limits(self, group: str, metric: str) -> tuple[float, float]:
+        """The least and the most that a group can score: as its task declares, and as the episodes show."""
+        declared, unknown = self.meaning(metric, group), (-math.inf, math.inf)
+        low, high = unknown if declared.share else self._apparent[group].get(metric, unknown)
+        scores = [score for score in self.scores(group, metric) if not math.isnan(score)]
+        return min([max(low, declared.bounds[0]), *scores]), max([min(high, declared.bounds[1]), *scores])
+
     def estimate(self, group: str, metric: str) -> Estimate:
-        """The interquartile mean over finished seeds, with its 95% interval."""
-        result = interquartile_mean(self.scores(group, metric))
-        is_share = any(metric in cell.scores.shares for cell in self.groups[group])
-        return Estimate(*np.clip(result, 0, 1).tolist()) if is_share else result
+        """The interquartile mean over finished seeds, with its 95% interval cut to the scores that are possible."""
+        return interquartile_mean(self.scores(group, metric)).within(*self.limits(group, metric))
 
     def difference(self, group: str, baseline: str, metric: str) -> tuple[int, Estimate]:
         """How many seeds both groups finished, and the mean of ``group − baseline`` over those."""
         theirs = {cell.seed: cell.score(metric) for cell in self.groups[baseline]}
         gaps = np.array([cell.score(metric) - theirs.get(cell.seed, math.nan) for cell in self.groups[group]])
-        return int(np.isfinite(gaps).sum()), estimate(gaps)
+        (low, high), (least, most) = self.limits(group, metric), self.limits(baseline, metric)
+        return int(np.isfinite(gaps).sum()), estimate(gaps).within(low - most, high - least)
+
+    @functools.cached_property
+    def ranks(self) -> dict[str, int]:
+        """The place of each group that has a headline score, from the best. Equal groups share one.
+
+        The headline's interquartile mean decides, then its plain mean, and then likewise each metric that has a
+        better direction. A headline with none ranks from the highest. Groups with a failed evaluation come last.
+        """
+        costs = {name: self._costs(name) for name in self.groups if self.metrics}
+        ordered = sorted((name for name in costs if costs[name][1] < math.inf), key=costs.__getitem__)
+        places: dict[tuple[float, ...], int] = {}
+        return {name: places.setdefault(costs[name], place) for place, name in enumerate(ordered, start=1)}
+
+    def _costs(self, group: str) -> tuple[float, ...]:
+        costs = [float(any(cell.scores.failure for cell in self.groups[group]))]
+        for metric in self.metrics:
+            if (better := self.meaning(metric).better) or metric == self.metrics[0]:
+                scores = (1 if better == "lower" else -1) * np.array(self.scores(group, metric))
+                costs += [interquartile_mean(scores).mean, estimate(scores).mean]
+        return tuple(math.inf if math.isnan(cost) else cost for cost in costs)
+
+    @property
+    def ranked(self) -> list[str]:
+        """Every group, from the best."""
+        return list(dict.fromkeys([*self.ranks, *self.groups]))
+
+    @functools.cached_property
+    def superlative(self) -> str:
+        """What the first in rank can be called. Scores on different tasks do not say which group is best."""
+        better = self.meaning(self.metrics[0]).better
+        is_one_task = len({cell.record.task.name for cell in self.cells if cell.record}) == 1
+        return "best" if better and is_one_task else "lowest" if better == "lower" else "highest"
 
     def table(self, title: str = "Results", metrics: Sequence[str] | None = None) -> Table:
-        """A row for each group."""
-        metrics, rows = metrics or self.metrics, []
-        for name, cells in self.groups.items():
-            finished = sum(cell.status == "done" for cell in cells)
+        """A row for each group, from the best."""
+        metrics, rows, is_ranked = metrics or self.metrics, [], len(self.groups) > 1
+        for name in self.ranked:
+            cells, rank = self.groups[name], self.ranks.get(name)
+            finished = f"{sum(cell.status == 'done' for cell in cells)} of {len(cells)}"
             estimates = [self.estimate(name, metric) for metric in metrics]
             # An interquartile mean ignores a seed that failed, so the extremes stand beside it.
             scores = [x for metric in metrics[:1] for x in self.scores(name, metric) if not math.isnan(x)]
             extremes = [min(scores, default=math.nan), max(scores, default=math.nan)] if metrics else []
-            rows.append([name, f"{finished} of {len(cells)}", *estimates[:1], *extremes, *estimates[1:]])
+            place: Marked | int | None = Marked(f"1, {self.superlative}", "good") if rank == 1 else rank
+            if any(cell.scores.failure for cell in cells):
+                place = Marked(f"{rank}, failed" if rank else "failed", "bad")
+            rows.append([name, *[place] * is_ranked, finished, *estimates[:1], *extremes, *estimates[1:]])
         caption = "Interquartile means over finished seeds, with 95% intervals."
-        header = [*metrics[:1], *(["lowest seed", "highest seed"] if metrics else []), *metrics[1:]]
+        ends = dict.fromkeys(["lowest seed", "highest seed"], self.meaning(metrics[0])) if metrics else {}
+        header = ["group", *["rank"] * is_ranked, "seeds finished", *metrics[:1], *ends, *metrics[1:]]
         if min(sum(cell.status == "done" for cell in cells) for cells in self.groups.values()) < ENOUGH_SEEDS:
             caption += f" Fewer than {ENOUGH_SEEDS} seeds are too few to tell methods apart: see every seed."
-        return Table(title, ["group", "seeds finished", *header], rows, caption)
+        return Table(title, header, rows, caption, metrics={name: self.meaning(name) for name in metrics} | ends)
 
     def differences(self, title: str = "Paired differences", metrics: Sequence[str] | None = None) -> Table:
-        """Each group against the first, seed by seed."""
+        """Each group against the first that was given, seed by seed."""
         baseline, *others = self.groups
         rows = []
         for name in others:
             for metric in metrics or self.metrics:
-                pairs, gap = self.difference(name, baseline, metric)
+                (pairs, gap), meaning = self.difference(name, baseline, metric), self.meaning(metric)
                 verdict = "higher" if gap.low > 0 else "lower" if gap.high < 0 else "no clear difference"
-                rows.append([name, metric, pairs, gap, verdict if pairs >= ENOUGH_SEEDS else "too few seeds to tell"])
+                if pairs < ENOUGH_SEEDS:
+                    verdict = "too few seeds to tell"
+                elif meaning.better and verdict in ("higher", "lower"):
+                    verdict = Marked(verdict, "good" if verdict == meaning.better else "bad")
+                rows.append([name, metric, pairs, gap, verdict, "share" if meaning.share else meaning.unit])
         caption = f"Each group minus {baseline}, on the same seeds and episodes. The 95% intervals hold one at a time."
-        return Table(title, ["group", "metric", "pairs", "difference", "verdict"], rows, caption)
+        header = ["group", "metric", "pairs", "difference", "verdict", "unit"]
+        return Table(title, header, rows, caption, folded=len(rows) > 12)
 
     def seeds(self, title: str = "Every seed") -> Table:
-        """A row for each run, failures included."""
-        rows = [
-            [
-                name,
-                cell.seed,
-                cell.status,
-                *map(cell.score, self.metrics),
-                cell.scores.failure or (cell.record.error if cell.record else ""),
-            ]
-            for name, cells in self.groups.items()
-            for cell in cells
-        ]
-        return Table(title, ["group", "seed", "status", *self.metrics, "error"], rows, folded=len(rows) > 12)
+        """A row for each run, failures included. Its folder links to its page, if it has one."""
+        rows = []
+        for name in self.ranked:
+            for cell in self.groups[name]:
+                error = cell.scores.failure or (cell.record.error if cell.record else "")
+                status = (
+                    Marked(cell.status, "bad" if error else "doubtful") if error or cell.status != "done" else "done"
+                )
+                page = Folder(cell.path).page
+                folder = Marked(str(cell.path), link=page if page.exists() else cell.path) if cell.record else None
+                rows.append([name, cell.seed, status, *map(cell.score, self.metrics), folder, error])
+        header = ["group", "seed", "status", *self.metrics, "folder", "error"]
+        caption = "A folder links to its run's page. To add the replay and the task's pictures: tutee report FOLDER"
+        meanings = {name: self.meaning(name) for name in self.metrics}
+        return Table(title, header, rows, caption, folded=len(rows) > 100, metrics=meanings)
 
     def spread(self, metric: str, title: str = "") -> Chart:
         """Every seed's closing score, beside its group's estimate."""
-        names, layers = list(self.groups)[:MOST_DRAWN_GROUPS], []
+        names, meaning, layers = self.ranked[:MOST_DRAWN_GROUPS], self.meaning(metric), []
         for index, name in enumerate(names):
             scores, (mean, low, high) = self.scores(name, metric), self.estimate(name, metric)
-            layers.append(Points(index + np.linspace(0.08, 0.25, len(scores)), scores, colour=GREY, faint=True))
-            layers.append(Points([index], [mean], low=[low], high=[high], size=7))
+            layers.append(Points(index + np.linspace(0.12, 0.25, len(scores)), scores, colour=GREY, faint=True))
+            layers.append(Points([index], [mean], low=[low], high=[high], colour=series_colour(index), size=7))
+        caption = self._cut("Bars are 95% intervals, and grey dots are seeds.")
         return Chart(
             title or f"Final {metric}",
             "",
-            metric,
+            meaning.label(metric),
             layers,
-            self._cut("Grey dots are seeds."),
+            caption,
             categories=names,
+            share_y=meaning.share,
         )
 
     def curves(self, metric: str, title: str = "", groups: Sequence[str] | None = None) -> Chart:
-        """One training metric: each group's interquartile mean with its band, over faint lines for seeds."""
-        layers, unit = [], "steps"
-        for name in groups or list(self.groups)[:MOST_DRAWN_GROUPS]:
-            cells = [cell for cell in self.groups[name] if cell.record]
-            found = [one for cell in cells if len((one := curve(Folder(cell.path).metrics(), metric))[0])]
-            if not found:
-                continue
-            unit = cells[0].record.unit if cells[0].record else unit
-            steps = max(found, key=lambda one: one[0][-1])[0]
-            # A run that stopped early leaves the band, rather than being extended.
-            values = np.array(
-                [np.interp(steps, x, y, right=y[-1] if x[-1] > 0.97 * steps[-1] else np.nan) for x, y in found]
-            )
-            mean, low, high = np.array([interquartile_mean(column) for column in values.T]).T
-            limits = np.nanmin(values), np.nanmax(values)
-            layers += [Line(x, y, name, faint=True) for x, y in found[:MOST_DRAWN_SEEDS]]
-            layers.append(Line(steps, mean, name, np.clip(low, *limits), np.clip(high, *limits)))
-        return Chart(title or f"{metric.capitalize()} during training", unit, metric, layers, self._cut(BANDS))
-
-    def page(self) -> Page:
-        """The whole comparison."""
-        results: list[Figure] = [self.table()]
-        if self.unfinished:
-            warning = "They are listed under Every seed. The estimates cover the others only, and may flatter."
-            results.insert(0, Text(f"{len(self.unfinished)} of {len(self.cells)} runs did not finish", warning))
-        if broken := sum(bool(cell.scores.failure) for cell in self.cells):
-            warning = "They are listed under Every seed, and count in the estimates."
-            results.insert(0, Text(f"{broken} of {len(self.cells)} runs failed their evaluation", warning))
-        results += [self.differences()] if len(self.groups) > 1 else []
-        results += [self.spread(metric) for metric in self.metrics[:4]]
-        firsts = [Folder(cells[0].path).metrics() for cells in list(self.groups.values())[:MOST_DRAWN_GROUPS]]
-        measured = list(dict.fromkeys(name for rows in firsts for row in rows for name in row if name != "step"))
-        shown = [name for name in measured if name.removeprefix("evaluation ") in self.metrics] or measured
-        sections: dict[str, Sequence[Figure]] = {
-            "Final scores": results,
-            "Learning": [self.curves(name) for name in shown[:4]],
-            "Runs": [self.seeds()],
-        }
-        tasks = dict.fromkeys(cell.record.task.name for cell in self.cells if cell.record)
-        lead = f"{counted(len(self.cells), 'runs')} in {counted(len(self.groups), 'groups')}."
-        return Page(f"Comparison on {', '.join(tasks)}", lead, sections)
+        """One training metric: each group's interquartile mean, and for a few groups its band and its seeds."""
+        names, layers, unit = groups or self.ranked[:MOST_DRAWN_GROUPS], [], "steps"
+        for index, name in enumerate(names):
+            cells, colour = self.groups[name], series_colour(index)
+            found = {cell: one for cell in cells if len((one := curve(Folder(cell.path).metrics(), metric))[0])}
+            unit = next((cell.record.unit for cell in found if cell.record), unit)
+            # A run that stopped early would cut the centre short.
+            whole = [one for cell, one in found.items() if cell.status == "done"] or list(found.values())
+            is_detailed = len(names) <= MOST_BANDS or index == 0
+            middle = centre(whole, name, colour, is_detailed) if whole else None
+            if is_detailed or middle is None:
+                layers += [
+                    Line(*one, name, colour=colour, faint=True) for one in list(found.values())[:MOST_DRAWN_SEEDS]
+                ]
+            layers += [middle] if middle else []
+        bands = "Each has" if len(names) <= MOST_BANDS else "The first has"
+        caption = (
+            "Interquartile means of the finished seeds, as far as all of them go. "
+            f"{bands} a 95% band, cut to the range of the data, and faint lines for seeds."
+        )
+        meaning = in_training(metric, {name: self.meaning(name) for name in self.metrics})
+        title = title or f"{metric[:1].upper()}{metric[1:]} during training"
+        return Chart(
+            title, unit, meaning.label(metric), layers, caption if groups else self._cut(caption), share_y=meaning.share
+        )
 
     def _cut(self, caption: str) -> str:
         is_cut = len(self.groups) > MOST_DRAWN_GROUPS
-        return f"{caption} The first {MOST_DRAWN_GROUPS} groups are drawn.".strip() if is_cut else caption
+        return f"{caption} The first {MOST_DRAWN_GROUPS} groups in rank are drawn." if is_cut else caption
 
 
 def _description(record: Record) -> dict[str, str]:

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from tutee import Tuned, foresight, setting
-from tutee.figures import GREY, INK, ORANGE, Area, Line, Points
+from tutee.figures import GREY, INK, ORANGE, Area, Line, Metric, Points
 
 FORCE, BASES, PERIOD = 10.0, 50, 0.04
 POLES = {"long": (0.7, 0.325, 0.5, 0.0, 9.8), "short": (0.5, 0.5, 0.25, 0.1, 9.81)}
@@ -29,6 +29,12 @@ class CartPole(foresight.ForesightTask):
     length, trial_length, exploration = 150, 75, 6.0
     default_episodes = 10
     view = (-2.7, 2.7, -1.2, 1.3)
+    meanings = {
+        "upright": Metric("episodes with the pole within 0.3 rad of upright for the last second", "", "higher", 0.9),
+        "violation": Metric("episodes in which the cart leaves the track", better="lower"),
+        "swung_up": Metric("episodes in which the pole ever comes within 0.3 rad of upright", better="higher"),
+        "reach": Metric("the cart's greatest distance from the middle of the track", "m", limits=(0, None)),
+    }
 
     def derivative(self, state: Any, force: Any) -> Any:
         cart, pole, half, friction, gravity = POLES[self.pole]

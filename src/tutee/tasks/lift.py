@@ -8,7 +8,7 @@ import numpy as np
 
 from tutee import Evaluation, Eye, GraspTask, Robot, Simulation, Tuned, View, setting
 from tutee.arrays import Array
-from tutee.figures import RED, Chart, Figure, Points
+from tutee.figures import RED, Chart, Figure, Metric, Points
 from tutee.robots import SOLID
 
 LIFTED, HELD = 2.0, 3
@@ -27,6 +27,7 @@ class Lift(GraspTask):
     default_episodes = 200
     horizon = 60
     memory = {"held": (), "tremor": (4,)}
+    meanings = {"success": Metric("episodes in which the cube is lifted and held", "", "higher", 0.9, share=True)}
 
     def edit(self, spec: mujoco.MjSpec) -> None:
         half = self.grasp.side / 2

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from tutee import Tuned, foresight, setting
-from tutee.figures import INK, ORANGE, RED, Area, Line, Points
+from tutee.figures import INK, ORANGE, RED, Area, Line, Metric, Points
 
 MASS, INERTIA, ARM, GRAVITY, THRUST, PERIOD = 0.027, 1.4e-5, 0.028, 9.8, 0.2, 0.1
 GOAL = np.array([0.0, 1.0])
@@ -26,6 +26,10 @@ class Quadrotor(foresight.ForesightTask):
     length, exploration = 30, 3e-4
     default_episodes = 100
     view = (-1.4, 0.9, -0.3, 1.4)
+    meanings = {
+        "success": Metric("episodes that end within 0.1 m of the goal", "", "higher", 0.9),
+        "distance": Metric("from the goal, at the end", "m", "lower", limits=(0, None)),
+    }
 
     def derivative(self, state: Any, thrusts: Any, heavier: float) -> Any:
         lift, turn = thrusts.sum() / (heavier * MASS), ARM * (thrusts[1] - thrusts[0]) / (heavier * INERTIA)

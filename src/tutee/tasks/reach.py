@@ -9,7 +9,7 @@ import numpy as np
 
 from tutee import Actions, Evaluation, Eye, MujocoTask, Simulation, Tuned, View, setting
 from tutee.arrays import Array
-from tutee.figures import RED, Chart, Figure, Points
+from tutee.figures import RED, Chart, Figure, Metric, Points
 from tutee.robots import damped_least_squares
 from tutee.tasks.mobile_looks import GREEN, MAGENTA, add_shape, dress_robot
 from tutee.tasks.mobile_robots import JOINT_SPEED, RIM_SPEED, ROBOTS, Robot
@@ -44,6 +44,16 @@ class Reach(MujocoTask):
     horizon = 100
     trace = "hand"
     eye = Eye("mast", fisheye=True, room=1.8)
+
+    @property
+    def meanings(self) -> Mapping[str, Metric]:
+        held = (
+            f"the {'base' if self.parts == 'base' else 'hand'} stays within {TOLERANCE[self.parts]:g} m of the target"
+        )
+        return {
+            "success": Metric(f"episodes in which {held}", "", "higher", 0.9, share=True),
+            "fell": Metric("episodes in which the robot tips over", better="lower", share=True),
+        }
 
     @property
     def machine(self) -> Robot:

@@ -8,7 +8,7 @@ import numpy as np
 
 from tutee import Delay, Evaluation, Friction, Mass, MujocoTask, Noise, Simulation, Strength, Tuned, View, setting
 from tutee.arrays import Array
-from tutee.figures import GREEN, ORANGE, RED, Area, Chart, Figure, Line, Points
+from tutee.figures import GREEN, ORANGE, RED, Area, Chart, Figure, Line, Metric, Points
 
 RADIUS = 0.025
 GOAL_RADIUS = 0.10
@@ -35,6 +35,10 @@ class Toss(MujocoTask):
     action_units = "N m"
     view = View((0.9, 0.0, 0.53), 2.1, azimuth=104, elevation=-17)
     trace = "object"
+    meanings = {
+        "success": Metric(f"throws that land within {GOAL_RADIUS:g} m of the goal", "", "higher", 0.9, share=True),
+        "miss": Metric("from where the object lands to the goal", "m", "lower", limits=(0, None)),
+    }
     physics = {
         "object mass": Mass(0.5, 2.0, ["object"]),
         "arm mass": Mass(0.7, 1.3, ["upper_arm", "forearm", "plate"]),

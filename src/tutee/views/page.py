@@ -1,16 +1,21 @@
 """One self-contained HTML page."""
 
 import base64
+import contextlib
+import functools
 import os
+import urllib.parse
 from collections.abc import Sequence
 from pathlib import Path
 
 import jinja2
 
 from tutee.errors import InputError
-from tutee.figures import Page, Table
+from tutee.figures import Card, Marked, Page, Table
 from tutee.runs import storage
 from tutee.views import charts, tables
+
+SECONDS_BETWEEN_RELOADS = 3
 
 
 def page_path(name: str | os.PathLike[str]) -> Path:
@@ -34,15 +39,37 @@ def require_replaceable(path: Path) -> None:
 def write_page(page: Page, path: Path) -> Path:
     """Everything is inline, and the page runs no script."""
     require_replaceable(path)
+    html = _template().render(
+        page=page,
+        cards=[Card(*one) for one in page.headline],
+        href=functools.partial(_href, path),
+        reload=SECONDS_BETWEEN_RELOADS,
+    )
+    storage.write(path, html.encode())
+    return path
+
+
+def _href(page: Path, target: Path) -> str:
+    """Relative where it can be, so that links still work when a folder is moved with its page."""
+    # Windows has no relative path to another drive.
+    with contextlib.suppress(ValueError):
+        relative = Path(os.path.relpath(target.resolve(), page.parent.resolve())).as_posix()
+        return urllib.parse.quote(os.fsencode(relative)) + "/" * target.is_dir()
+    return target.resolve().as_uri()
+
+
+@functools.cache
+def _template() -> jinja2.Template:
     templates = jinja2.Environment(loader=jinja2.PackageLoader("tutee.views", "."), autoescape=True)
+    templates.tests["marked"] = lambda value: isinstance(value, Marked)
     templates.filters |= {
-        "svg": charts.svg,
-        "cell": tables.cell,
+        "draw": charts.draw,
+        "parts": tables.parts,
+        "labels": tables.labels,
         "kind": lambda figure: type(figure).__name__.lower(),
         "base64": lambda data: base64.b64encode(data).decode(),
     }
-    storage.write(path, templates.get_template("page.html").render(page=page).encode())
-    return path
+    return templates.get_template("page.html")
 
 
 def write_tables(listed: Sequence[Table], path: Path) -> None:

@@ -6,8 +6,8 @@ import math
 import re
 from typing import Any
 
-from tutee.figures import Table
-from tutee.statistics import Estimate, number
+from tutee.figures import Metric, Table
+from tutee.statistics import Estimate, number, percent
 
 _LATEX = str.maketrans(
     {symbol: "\\" + symbol for symbol in "&%$#_{}"}
@@ -32,8 +32,22 @@ def cell(value: Any) -> str:
     return number(value) if isinstance(value, float) else " ".join(str(value).split())
 
 
+def parts(value: Any, metric: Metric | None) -> tuple[str, str]:
+    """One cell for a page: its value, and any interval. A share is a percentage there."""
+    written = percent if metric and metric.share else number
+    if isinstance(value, Estimate):
+        has_interval = not math.isnan(value.low) and value.low != value.high
+        return written(value.mean), f"[{written(value.low)}, {written(value.high)}]" * has_interval
+    return written(value) if isinstance(value, float) else cell(value), ""
+
+
+def labels(table: Table) -> list[str]:
+    """The header, with the units. CSV goes without them, so that a program finds a column by its metric's name."""
+    return [table.metrics.get(name, Metric()).label(name) for name in table.header]
+
+
 def _cells(table: Table) -> list[list[str]]:
-    return [[cell(value) for value in row] for row in (table.header, *table.rows)]
+    return [[cell(value) for value in row] for row in (labels(table), *table.rows)]
 
 
 def as_text(table: Table) -> str:
@@ -48,8 +62,8 @@ def as_csv(table: Table) -> str:
     wide = [any(isinstance(row[index], Estimate) for row in table.rows) for index in range(len(table.header))]
 
     def spread(value: Any, is_wide: bool) -> list[Any]:
-        parts = list(value) if isinstance(value, Estimate) else [value, None, None] if is_wide else [value]
-        return [None if isinstance(part, float) and math.isnan(part) else part for part in parts]
+        pieces = list(value) if isinstance(value, Estimate) else [value, None, None] if is_wide else [value]
+        return [None if isinstance(piece, float) and math.isnan(piece) else piece for piece in pieces]
 
     def inert(value: Any) -> Any:
         # A spreadsheet runs text that begins as a formula does.
@@ -60,7 +74,7 @@ def as_csv(table: Table) -> str:
     ]
     out = io.StringIO()
     for row in (header, *(map(spread, row, wide) for row in table.rows)):
-        csv.writer(out).writerow(inert(part) for parts in row for part in parts)
+        csv.writer(out).writerow(inert(piece) for pieces in row for piece in pieces)
     return out.getvalue()
 
 
@@ -68,7 +82,7 @@ def as_markdown(table: Table) -> str:
     def escaped(value: Any) -> str:
         return re.sub(r"([\\`*_|<>\[\]&~$])", r"\\\1", cell(value)) if isinstance(value, str) else cell(value)
 
-    header, *rows = ("| " + " | ".join(map(escaped, row)) + " |" for row in (table.header, *table.rows))
+    header, *rows = ("| " + " | ".join(map(escaped, row)) + " |" for row in (labels(table), *table.rows))
     return "\n".join([header, "|" + "---|" * len(table.header), *rows]) + "\n"
 
 

@@ -6,7 +6,7 @@ import functools
 import re
 import warnings
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from importlib.machinery import PathFinder
 from typing import Any
 
@@ -15,9 +15,9 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import VectorEnv
 
 from tutee.closures import Variables
-from tutee.contracts import Live
+from tutee.contracts import GENERAL_MEANINGS, Live
 from tutee.errors import InputError, unknown
-from tutee.figures import Replay
+from tutee.figures import Metric, Replay
 from tutee.settings import setting
 from tutee.sim.agents import Agent
 from tutee.sim.control import ControlTask
@@ -141,6 +141,15 @@ class RegisteredTask(GymnasiumTask):
         if steps is not None and (not isinstance(steps, int) or steps < 1):
             raise InputError(f"max_episode_steps must be a whole number above 0, not {steps!r}.")
         return dataclasses.replace(self._spec, kwargs=self._spec.kwargs | keywords, max_episode_steps=steps)
+
+    @property
+    def meanings(self) -> Mapping[str, Metric]:
+        # An id may state the return at which it counts as solved, which other keywords would change.
+        solved = None if self.env_kwargs else self.spec.reward_threshold
+        return {
+            "return": GENERAL_MEANINGS["return"].but(target=solved),
+            "length": GENERAL_MEANINGS["length"].but(limits=(1, self.spec.max_episode_steps)),
+        }
 
     @functools.cached_property
     def source(self) -> Source:

@@ -10,6 +10,7 @@ import numpy as np
 
 from tutee.arrays import Array
 from tutee.errors import InputError
+from tutee.figures import Metric
 from tutee.robots import Legs, gains
 from tutee.robots.kinematics import limits, posed
 from tutee.robots.symmetry import FLIP, nearest_images
@@ -57,6 +58,14 @@ class LeggedDefinition(RobotTask):
     horizon = 3 * HELD
     symmetric: ClassVar[bool] = False
     """Whether the rewards treat left and right alike. PPO then learns both sides from each step."""
+    meanings = {
+        "success": Metric(
+            f"episodes with no fall, and errors under {ACCURATE:.0%} of top speed", "", "higher", 0.9, share=True
+        ),
+        "speed error": Metric("between the commanded and the achieved velocity", "m/s", "lower", limits=(0, None)),
+        "turn error": Metric("between the commanded and the achieved rate of turn", "rad/s", "lower", limits=(0, None)),
+        "fell": Metric("episodes in which the robot falls", better="lower", share=True),
+    }
     physics = {
         "mass": Mass(0.75, 1.25),
         "friction": Friction(0.6, 1.2),

@@ -12,7 +12,7 @@ import numpy as np
 from tutee.arrays import Array
 from tutee.contracts import Evaluation, Learned, Live, Tuned
 from tutee.errors import InputError, unknown
-from tutee.figures import Figure, Replay
+from tutee.figures import Figure, Metric, Replay
 from tutee.render.eye import Lens
 from tutee.robots import Robot
 from tutee.settings import declared
@@ -120,6 +120,16 @@ class MujocoTask(Definition):
         if self.variants:
             return mixture.evaluate(self.variants, learned, episodes, seed)
         return super().evaluate(learned, episodes, seed)
+
+    def all_meanings(self) -> dict[str, Metric]:
+        whole = super().all_meanings()
+        # Which metric is the headline, and so is given for each variant, shows only in an evaluation.
+        each = {
+            f"{name} {label}": one.but(meaning=f"the same, for {label} alone")
+            for label, task in self.variants.items()
+            for name, one in task.all_meanings().items()
+        }
+        return each | whole
 
     def all_figures(self, learned: Learned, evaluation: Evaluation) -> Sequence[Figure]:
         against_physics = robustness.charts(self.variants or {"": self}, learned) if self.randomize else []
