@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
+import msgspec
 import numpy as np
 
 from tutee.arrays import Array
@@ -98,7 +99,7 @@ class Evaluation:
         """The object that ``--json`` prints."""
         metrics = {name: value._asdict() for name, value in self.metrics.items()}
         remarks = {name: text for name, text in (("note", self.note), ("failure", self.failure)) if text}
-        verdict = {"verdict": self.verdict._asdict()} if self.verdict else {}
+        verdict = {"verdict": msgspec.structs.asdict(self.verdict)} if self.verdict else {}
         return {"episodes": self.episodes, "metrics": metrics} | remarks | verdict
 
     def __str__(self) -> str:

@@ -75,7 +75,7 @@ class Metric(msgspec.Struct, frozen=True, omit_defaults=True):
         return f"{name} ({self.unit})" if self.unit else name
 
 
-class Verdict(NamedTuple):
+class Verdict(msgspec.Struct, frozen=True):
     """A judgement in a few words, and the reason for it."""
 
     tone: Tone
