@@ -111,7 +111,7 @@ class Evaluation:
         for index, (name, value) in enumerate(values.items()):
             lines.append(f"  {name:{widths[0]}}  {value:{widths[1]}}  {self.meaning(name).meaning}".rstrip())
             if (judged := self.standing(name)) and (index == 0 or judged.tone == "bad"):
-                remarks.append(f"{judged.title}: {name} {judged.text}.")
+                remarks.append(f"{name} {judged.title.lower()}: {judged.text}.")
         return "\n".join([*lines, *remarks, self.note]).strip()
 
 
@@ -122,11 +122,11 @@ def standing(metric: Metric, result: Estimate, means: Mapping[str, float]) -> Ve
         return None
     sign, written = 1 if metric.better == "higher" else -1, written_as(metric, target)
     if isinstance(metric.target, str):
-        wanted, is_met = f"should beat {metric.target!r}, {written}", sign * (result.mean - target) > 0
+        wanted, is_met = f"{metric.better} than {metric.target!r}, {written}", sign * (result.mean - target) > 0
     else:
-        wanted, is_met = f"should be at {'least' if sign > 0 else 'most'} {written}", sign * (result.mean - target) >= 0
+        wanted, is_met = f"at {'least' if sign > 0 else 'most'} {written}", sign * (result.mean - target) >= 0
     tone: Tone = "good" if is_met else "doubtful" if result.low < target < result.high else "bad"
-    titles = {"good": "On target", "doubtful": "Near the target", "bad": "Misses the target"}
+    titles = {"good": "Meets the target", "doubtful": "May miss the target", "bad": "Misses the target"}
     return Verdict(tone, titles[tone], wanted)
 
 

@@ -82,7 +82,7 @@ def draw(chart: Chart) -> Drawing:
             values.set_minor_locator(NullLocator())
         if chart.equal:
             axes.set_aspect("equal", "box" if any(isinstance(one, Grid) for one in chart.layers) else "datalim")
-        height, below = 1.3 * HEIGHT if chart.equal else HEIGHT, LINE + 4
+        height, below = float(HEIGHT), LINE + 4
         if in_rows:
             height = _rows(axes, chart)
         elif chart.categories:

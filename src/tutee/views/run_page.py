@@ -65,7 +65,7 @@ def about(task: Named, legend: Legend) -> str:
 
 def _method(method: Named) -> str:
     entry = catalog.entries("method").get(method.name) if method.origin == "built-in" else None
-    return f"Method: {entry.about.replace(': ', ' — ', 1)}." if entry else "The method is your own."
+    return f"Method — {entry.about}." if entry else "The method is your own."
 
 
 def _duration(seconds: float) -> str:
