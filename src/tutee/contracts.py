@@ -23,6 +23,7 @@ GENERAL_MEANINGS = {
     "success": Metric("episodes that end in success", better="higher", target=0.9, share=True),
     "return": Metric("the sum of an episode's rewards", better="higher"),
     "length": Metric("how long an episode lasts", "steps", limits=(1, None)),
+    "fell": Metric("episodes in which the robot falls", better="lower", share=True),
     "diverged": Metric("episodes in which the physics became unstable", better="lower", target=0, share=True),
 }
 
@@ -84,7 +85,7 @@ class Evaluation:
     def meaning(self, name: str) -> Metric:
         """What a metric is, as far as its task says."""
         declared = self.meanings.get(name, Metric())
-        return declared.but(share=True) if self.samples[name].dtype == bool else declared
+        return declared.but(share=True) if np.asarray(self.samples[name]).dtype == bool else declared
 
     def shown(self, name: str) -> Estimate:
         """A metric's mean, with the interval cut to its limits."""

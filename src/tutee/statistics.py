@@ -41,7 +41,7 @@ def percent(share: float) -> str:
         return "n/a"
     rarest = min(abs(share), abs(1 - share))
     digits = 1 if rarest >= 5e-4 or rarest < 1e-9 else math.ceil(-math.log10(100 * rarest))
-    return f"{100 * share:.{digits}f}".removesuffix(".0") + "%"
+    return f"{100 * share:.{digits}f}".rstrip("0").removesuffix(".") + "%"
 
 
 def apparent_limits(groups: Sequence[ArrayLike]) -> tuple[float, float]:

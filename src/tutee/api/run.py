@@ -17,7 +17,7 @@ from tutee.figures import Figure, Text
 from tutee.randomness import global_streams
 from tutee.runs import storage
 from tutee.runs.folder import Folder, Row
-from tutee.runs.legend import Legend
+from tutee.runs.legend import LEGEND, Legend
 from tutee.runs.record import Options, Record
 from tutee.settings import declared
 
@@ -177,6 +177,10 @@ class Run(os.PathLike[str]):
         # The run may have gone on since this object first read it.
         now = Run(self)
         path, record = page_path(out or self.folder.page), now.record
+        if not quick and not (self.path / LEGEND).exists():
+            # An older run kept no legend, but its task may be at hand.
+            with contextlib.suppress(InputError):
+                now.legend = Legend.of(now.task())
         evaluation = now.evaluation if record.status == "done" else None
         figures = now._figures(evaluation, quick) if evaluation else []
         saved = datetime.datetime.fromtimestamp((self.path / "run.json").stat().st_mtime)

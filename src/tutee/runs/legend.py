@@ -1,5 +1,6 @@
 """``legend.json``: a task's words about itself, kept so that a page can be drawn without its code."""
 
+import contextlib
 import inspect
 from pathlib import Path
 
@@ -34,10 +35,12 @@ class Legend(msgspec.Struct):
         if (folder / LEGEND).exists():
             return storage.read_json(folder / LEGEND, cls, "delete it, which loses only the units")
         kind = Task
-        if record.task.origin == "built-in" and record.task.name in catalog.entries("task"):
-            kind = catalog.find("task", record.task.name)
-        elif record.method.origin == "built-in" and record.method.name in catalog.entries("method"):
-            kind = catalog.find("method", record.method.name).task_type
+        # Scores can be read where no simulator is installed.
+        with contextlib.suppress(ImportError):
+            if record.task.origin == "built-in" and record.task.name in catalog.entries("task"):
+                kind = catalog.find("task", record.task.name)
+            elif record.method.origin == "built-in" and record.method.name in catalog.entries("method"):
+                kind = catalog.find("method", record.method.name).task_type
         return cls("", declared_meanings(kind))
 
     def write(self, folder: Path) -> None:

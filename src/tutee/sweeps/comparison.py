@@ -188,7 +188,7 @@ class Sweep(os.PathLike[str]):
         alike = defaultdict(list)
         for name, cells in self.groups.items():
             alike[next((storage.encode(cell.record.task) for cell in cells if cell.record), b"")].append(name)
-        found = {}
+        found: dict[str, dict[str, tuple[float, float]]] = {}
         for names in alike.values():
             runs = [cell.extremes for name in names for cell in self.groups[name]]
             limits = {metric: apparent_limits([one.get(metric, ()) for one in runs]) for metric in self.metrics}
@@ -296,7 +296,9 @@ class Sweep(os.PathLike[str]):
                 folder = Marked(str(cell.path), link=page if page.exists() else cell.path) if cell.record else None
                 rows.append([name, cell.seed, status, *map(cell.score, self.metrics), folder, error])
         header = ["group", "seed", "status", *self.metrics, "folder", "error"]
-        caption = "A folder links to its run's page. To add the replay and the task's pictures: tutee report FOLDER"
+        caption = "Each folder is a run that any command takes."
+        if best := next((cell for name in self.ranked for cell in self.groups[name] if cell.status == "done"), None):
+            caption += f" This adds the replay and the task's pictures to a run's page: {Run(best.path).report_command}"
         meanings = {name: self.meaning(name) for name in self.metrics}
         return Table(title, header, rows, caption, folded=len(rows) > 100, metrics=meanings)
 

@@ -1,6 +1,7 @@
 """The page of a sweep, or of several runs."""
 
 import math
+from collections.abc import Sequence
 
 from tutee.contracts import standing
 from tutee.figures import Card, Figure, Page, Table, Verdict
@@ -18,7 +19,7 @@ def comparison_page(sweep: Sweep) -> Page:
     rows = [row for name in sweep.ranked[:MOST_DRAWN_GROUPS] for row in Folder(sweep.groups[name][0].path).metrics()]
     measured = list(dict.fromkeys(name for row in rows for name in row if name != "step"))
     scores = [name for metric in sweep.metrics for name in (EVALUATED + metric, metric) if name in measured]
-    sections = {
+    sections: dict[str, Sequence[Figure]] = {
         "Final scores": results,
         "Learning": [sweep.curves(name) for name in (scores or measured)[:MOST_CHARTS]],
         "Runs": [sweep.seeds()],

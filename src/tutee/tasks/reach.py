@@ -50,10 +50,7 @@ class Reach(MujocoTask):
         held = (
             f"the {'base' if self.parts == 'base' else 'hand'} stays within {TOLERANCE[self.parts]:g} m of the target"
         )
-        return {
-            "success": Metric(f"episodes in which {held}", "", "higher", 0.9, share=True),
-            "fell": Metric("episodes in which the robot tips over", better="lower", share=True),
-        }
+        return {"success": Metric(f"episodes in which {held}", "", "higher", 0.9, share=True)}
 
     @property
     def machine(self) -> Robot:

@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import functools
+import itertools
 import os
 import urllib.parse
 from collections.abc import Sequence
@@ -16,6 +17,10 @@ from tutee.runs import storage
 from tutee.views import charts, tables
 
 SECONDS_BETWEEN_RELOADS = 3
+ROOMS = (300, 480, 700, 900, 1120, 9999)
+"""The widths, in pixels, below which a table may be restacked. No page is as wide as the last."""
+LONGEST_WORD, LETTER = 22, 8.5
+"""The letters beyond which a word in a table may be broken, and the pixels that a wide font takes for each."""
 
 
 def page_path(name: str | os.PathLike[str]) -> Path:
@@ -44,6 +49,7 @@ def write_page(page: Page, path: Path) -> Path:
         cards=[Card(*one) for one in page.headline],
         href=functools.partial(_href, path),
         reload=SECONDS_BETWEEN_RELOADS,
+        rooms=ROOMS,
     )
     storage.write(path, html.encode())
     return path
@@ -58,11 +64,32 @@ def _href(page: Path, target: Path) -> str:
     return target.resolve().as_uri()
 
 
+def _longest_word(text: str) -> int:
+    return max(map(len, text.split()), default=0)
+
+
+def _room(table: Table) -> int:
+    """The width that a table needs. Text wraps, and numbers do not."""
+
+    def letters(value: object, header: str) -> float:
+        if isinstance(value, str):
+            return 15 if _longest_word(value) > LONGEST_WORD else max(_longest_word(value), min(len(value), 12))
+        text, interval = tables.parts(value, table.metrics.get(header))
+        return max(len(text), 0.8 * len(interval))
+
+    titles = [min(_longest_word(label), LONGEST_WORD) for label in tables.labels(table)]
+    rows = (map(letters, row, table.header) for row in table.rows)
+    needed = sum(LETTER * max(column) + 14 for column in itertools.zip_longest(titles, *rows, fillvalue=0))
+    return next((room for room in ROOMS if needed <= room), ROOMS[-1])
+
+
 @functools.cache
 def _template() -> jinja2.Template:
     templates = jinja2.Environment(loader=jinja2.PackageLoader("tutee.views", "."), autoescape=True)
     templates.tests["marked"] = lambda value: isinstance(value, Marked)
+    templates.tests["long"] = lambda value: isinstance(value, str) and _longest_word(value) > LONGEST_WORD
     templates.filters |= {
+        "room": _room,
         "draw": charts.draw,
         "parts": tables.parts,
         "labels": tables.labels,

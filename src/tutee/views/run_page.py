@@ -60,7 +60,7 @@ def about(task: Named, legend: Legend) -> str:
     if task.origin == "built-in" and task.name in catalog.entries("task"):
         return sentence(catalog.entries("task")[task.name].about)
     kind = "A Gymnasium environment, in which a policy earns as much reward as it can."
-    return legend.about or (kind if task.origin == "gymnasium" else "Your own task. Its docstring would stand here.")
+    return legend.about or (kind if task.origin == "gymnasium" else "A task of your own.")
 
 
 def _method(method: Named) -> str:

@@ -64,7 +64,6 @@ class LeggedDefinition(RobotTask):
         ),
         "speed error": Metric("between the commanded and the achieved velocity", "m/s", "lower", limits=(0, None)),
         "turn error": Metric("between the commanded and the achieved rate of turn", "rad/s", "lower", limits=(0, None)),
-        "fell": Metric("episodes in which the robot falls", better="lower", share=True),
     }
     physics = {
         "mass": Mass(0.75, 1.25),
