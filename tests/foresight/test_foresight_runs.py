@@ -149,6 +149,9 @@ def test_the_template_trains_reports_and_plays(cli):
         assert (np.array(video.convert("RGB")) != first).any()
     fixed = tutee.train("boat.py:Boat", "fixed", report=False, progress=False).evaluation
     assert means(fixed)["violation"] > 0.5 and "MISSED" in fixed.note
+    # Fixed parameters promise nothing, so the command succeeds. The verdict still says what happened.
+    assert str(fixed).startswith("Not safe as asked.") and fixed.standing("safe_step").tone == "bad"
+    assert not fixed.failure and json.loads(trained.out)["verdict"]["tone"] != "bad"
 
 
 def trained(task, *method, **settings):

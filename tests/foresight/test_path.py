@@ -125,3 +125,9 @@ def test_a_controller_keeps_its_probability_over_an_episode_much_longer_than_its
     bold = foresight.Controller(task.built, None, parameters=1 - NOISE * norm.ppf(0.98))
     bold.tightenings = 0  # As a plan has, which makes it a promise.
     assert "NOT SAFE AS ASKED" in (failure := task.evaluate(bold, 200, 0).failure) and "over 20 steps" in failure
+    assert task.all_meanings()["safe_path"].target == pytest.approx(0.9)
+    timid = foresight.Controller(task.built, None, parameters=0.0)
+    assert [task.evaluate(timid, count, 0).verdict.title for count in (200, 5)] == [
+        "Safe as asked",
+        "Safe under the model",
+    ]
