@@ -123,12 +123,13 @@ def standing(metric: Metric, result: Estimate, means: Mapping[str, float]) -> Ve
         return None
     sign, written = 1 if metric.better == "higher" else -1, written_as(metric, target)
     if isinstance(metric.target, str):
-        wanted, is_met = f"{metric.better} than {metric.target!r}, {written}", sign * (result.mean - target) > 0
+        wanted, is_met = f"{metric.target!r} is {written}", sign * (result.mean - target) > 0
+        titles = "Beats the baseline", "May not beat the baseline", "Does not beat the baseline"
     else:
         wanted, is_met = f"at {'least' if sign > 0 else 'most'} {written}", sign * (result.mean - target) >= 0
+        titles = "Meets the target", "May miss the target", "Misses the target"
     tone: Tone = "good" if is_met else "doubtful" if result.low < target < result.high else "bad"
-    titles = {"good": "Meets the target", "doubtful": "May miss the target", "bad": "Misses the target"}
-    return Verdict(tone, titles[tone], wanted)
+    return Verdict(tone, titles[("good", "doubtful", "bad").index(tone)], wanted)
 
 
 def written_as(metric: Metric, value: float) -> str:

@@ -196,6 +196,11 @@ def test_a_tie_on_the_headline_is_broken_by_the_other_metrics():
     assert tutee.Sweep.gather(runs).ranks == {"epochs=2": 1, "epochs=3": 1, "epochs=1": 3}
 
 
+def test_a_seed_that_failed_shows_in_the_headline(plain):
+    page = tutee.report(*(fabricated(f"r{seed}", {"success": [seed < 4]}, seed) for seed in range(5)))
+    assert tones(page) == ["doubtful"] and "but not on 1 of 5 seeds" in words(page)
+
+
 def test_each_run_is_a_click_away(plain):
     names = ["javascript:a b#1", "other/b?"]
     runs = [fabricated(name, {"success": [True]}, seed) for seed, name in enumerate(names)]

@@ -50,7 +50,7 @@ class LogsTask(Columns, ControlTask):
     default_episodes = 10**6
     meanings = {
         "held-out error": Metric(
-            "between the policy's actions and the logged ones",
+            "from the logged actions; 1 is half of an action's range",
             "half-ranges",
             "lower",
             "error of the mean action",

@@ -63,5 +63,5 @@ def charts(policy: Policy, unseen: Sequence[tuple[Episode, Array]]) -> list[Char
                 layers.append(Line(steps, actions[steps, index], "policy", colour=ORANGE))
             name = limits.names[index] if limits.names else f"Action {index}"
             title = f"{name} in {('a', 'a second', 'a third')[number]} held-out episode"
-            drawn.append(Chart(title, "step", "", layers, CAPTION if starts and not drawn else ""))
+            drawn.append(Chart(title, "step", "action", layers, CAPTION if starts and not drawn else ""))
     return drawn

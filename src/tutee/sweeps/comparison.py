@@ -132,7 +132,7 @@ class Sweep(os.PathLike[str]):
                 seen[name].add(value)
         groups: dict[str, dict[int, Cell]] = defaultdict(dict)
         for cell, description in described.items():
-            differing = [f"{name}={value}" for name, value in description.items() if len(seen[name]) > 1]
+            differing = [f"{name}={description[name]}" for name in seen if name in description and len(seen[name]) > 1]
             label = ", ".join(differing) or f"{description['task']} with {description['method']}"
             if twin := groups[label].get(cell.seed):
                 raise InputError(

@@ -1,12 +1,13 @@
 """The page of a sweep, or of several runs."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from tutee.contracts import standing
+from tutee.contracts import standing, written_as
 from tutee.figures import Card, Figure, Page, Table, Verdict
 from tutee.runs.folder import Folder
 from tutee.runs.record import counted
+from tutee.statistics import Estimate
 from tutee.sweeps.comparison import ENOUGH_SEEDS, MOST_DRAWN_GROUPS, Sweep
 from tutee.views.results import EVALUATED, card
 from tutee.views.run_page import about
@@ -63,11 +64,31 @@ def _first(sweep: Sweep) -> list[Card]:
     for name in list(means)[:4]:
         metric = sweep.meaning(name, group)
         cards.append(card(name, metric, estimates[name], standing(metric, estimates[name], means)))
+    cards[0] = _with_seeds(cards[0], sweep, group, means)
     if len(sweep.groups) > 1:
         equal = "Equal " if list(sweep.ranks.values()).count(1) > 1 else ""
         title = f"{equal}{sweep.superlative} {cards[0].name}"
         cards[0] = cards[0]._replace(name=f"{title[0].upper()}{title[1:]}: {group}")
     return cards
+
+
+def _with_seeds(first: Card, sweep: Sweep, group: str, means: Mapping[str, float]) -> Card:
+    """An interquartile mean ignores a seed that failed, so the headline also says how the seeds differ."""
+    metric = sweep.meaning(first.name, group)
+    scores = [score for score in sweep.scores(group, first.name) if not math.isnan(score)]
+    if len(set(scores)) < 2:
+        return first
+    spread = f"Seeds score from {written_as(metric, min(scores))} to {written_as(metric, max(scores))}."
+    first = first._replace(remark=f"{first.remark}. {spread}" if first.remark else spread)
+    each = [standing(metric, Estimate(score, math.nan, math.nan), means) for score in scores]
+    if (
+        first.verdict
+        and first.verdict.tone == "good"
+        and (missed := sum(not one or one.tone != "good" for one in each))
+    ):
+        title = f"{first.verdict.title}, but not on {missed} of {len(scores)} seeds"
+        return first._replace(verdict=Verdict("doubtful", title, first.verdict.text))
+    return first
 
 
 def _notes(sweep: Sweep) -> list[str]:

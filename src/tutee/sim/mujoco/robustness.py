@@ -36,5 +36,5 @@ def charts(variants: Mapping[str, Definition], learned: object) -> list[Chart]:
         layers: list[Line | Area] = [*lines, Area(*corners, "trained range", "#9aa3b0")]
         caption = f"{episodes} episodes at each value, with the other parameters drawn from their ranges."
         title = f"{metric.capitalize()} against {name}"
-        drawn.append(Chart(title, f"{name} ({variation.unit})", metric, layers, caption))
+        drawn.append(Chart(title, f"{name} ({variation.unit})", metric, layers, caption, share_y=metric == "success"))
     return drawn
