@@ -25,7 +25,7 @@ MEANINGS = {
     "infeasible": Metric(
         "episodes in which, at some step, no action meets every barrier", "", "lower", 0.05, share=True
     ),
-    "cost": Metric("the task's cost, summed over an episode", better="lower"),
+    "cost": Metric("the task's cost, as the mean for a step", better="lower"),
     "oldest_parameters": Metric(
         "the time since they were tuned, for the oldest that acted", "", "lower", limits=(0, None)
     ),

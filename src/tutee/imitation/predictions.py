@@ -8,7 +8,7 @@ import numpy as np
 from tutee.arrays import Array
 from tutee.data.episodes import Episode
 from tutee.data.frames import blocks
-from tutee.figures import BLUE, ORANGE, Chart, Line, Points
+from tutee.figures import BLUE, ORANGE, Chart, Line, Metric, Points
 from tutee.policy import Policy
 from tutee.policy.flow import Flow
 from tutee.spaces import Observation
@@ -63,5 +63,6 @@ def charts(policy: Policy, unseen: Sequence[tuple[Episode, Array]]) -> list[Char
                 layers.append(Line(steps, actions[steps, index], "policy", colour=ORANGE))
             name = limits.names[index] if limits.names else f"Action {index}"
             title = f"{name} in {('a', 'a second', 'a third')[number]} held-out episode"
-            drawn.append(Chart(title, "step", "action", layers, CAPTION if starts and not drawn else ""))
+            label = Metric(unit=limits.units[index] if limits.units else "").label("action")
+            drawn.append(Chart(title, "step", label, layers, CAPTION if starts and not drawn else ""))
     return drawn
