@@ -92,7 +92,7 @@ def test_a_tasks_words_reach_the_terminal_and_the_page_as_text(plain):
 )
 def test_a_wrong_declaration_is_refused_and_leaves_nothing(meanings, message):
     with pytest.raises(tutee.InputError, match=message):
-        tutee.train(type("Wrong", (Toss,), {"meanings": meanings}), out="run", **QUIET)
+        tutee.train(type("Wrong", (Toss,), {"meanings": meanings}), out="run", steps=256, **SMALL_TOSS, **QUIET)
     assert not Path("run").exists()
 
 
