@@ -61,7 +61,7 @@ class Compiled(Engine):
     def _sloping(self) -> Callable[[Situation, Array], jax.Array]:
         return _jit_without_ynnpack()(self._slopes)  # type: ignore[no-any-return]
 
-    def state(self, given: Raw, size: int | None = None, last: Acted | None = None) -> Array:
+    def state(self, given: Raw, size: int | None = None, last: Acted | None = None, now: float = 0.0) -> Array:
         return as_state(given, size)
 
     def decide(self, vector: Tensor, state: Array, time: float) -> tuple[Tensor, Tensor | None]:
@@ -70,11 +70,11 @@ class Compiled(Engine):
     def predict(self, at: Situation) -> Forecast:
         return jax.tree.map(np.asarray, self._predicting(at))  # type: ignore[no-any-return]
 
-    def sample(self, at: Situation, count: int, random: np.random.Generator, quickly: bool = False) -> Particles:
+    def sample(self, at: Situation, count: int, random: np.random.Generator, numpy_noise: bool = False) -> Particles:
         self._require_room(count, at.state.size)
         shape = self.problem.horizon, BATCH, at.state.size * (1 if self.problem.covariance is None else 2)
         batches = [
-            self._sampling(at, seed, random.standard_normal(shape, np.float32) if quickly else None)
+            self._sampling(at, seed, random.standard_normal(shape, np.float32) if numpy_noise else None)
             for seed in draw_seeds(random, -(-count // BATCH))
         ]
         return joined(batches, count)

@@ -159,12 +159,13 @@ class DistillTrainer(Trainer[State]):
         first = self._labels(observation, np.zeros((environment.size, environment.spaces.actions.size), np.float32))
         labels = Labels(*(np.zeros((self._capacity, *x.shape[1:]), x.dtype) for x in first))
         weights, joints = self.blueprint.init(rng, first.action.shape[1] + first.state.shape[1], self.job.start)
-        joints = Moments.settled(self.job.start.normaliser) if self.job.start else joints
         states, memory = Moments.empty(first.state.shape[1:]), self._teacher.initial(environment.size)
         return State(adam.start(weights), labels, joints, states, observation, memory, environment.snapshot(), 0)
 
     def restore(self, state: State) -> State:
         self.environment.restore(state.environment)
+        # A run that was extended has room for more.
+        state = state._replace(labels=Labels(*(np.resize(x, (self._capacity, *x.shape[1:])) for x in state.labels)))
         for start in range(0, min(state.rounds * self._rows, self._capacity), self._rows):
             rows = slice(start, start + self._rows)
             self._keep_frames(rows, self.environment.images(state.labels.pose[rows]))
