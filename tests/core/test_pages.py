@@ -158,6 +158,19 @@ def test_a_page_in_mid_run_reloads_until_the_run_ends(toss, cli, plain, monkeypa
     assert "fresh episodes" in words(page) and "refresh" not in page.read_text("utf-8")
 
 
+def test_training_keeps_its_page_true(plain, monkeypatch, press_ctrl_c):
+    monkeypatch.setattr("tutee.runs.loop.SECONDS_BETWEEN_REDRAWS", -1)
+    seen = []
+    press_ctrl_c(768)
+
+    def look(_):
+        seen.extend(map(words, Path("run").glob("report.html")))
+
+    with pytest.raises(KeyboardInterrupt):
+        tutee.train("toss", steps=2048, save_every=256, out="run", progress=False, callback=look, **SMALL_TOSS)
+    assert "Running: 12% done" in seen[0] and "has not finished" in words("run/report.html")
+
+
 def test_a_replay_that_could_not_be_drawn_is_tried_again(toss, monkeypatch):
     def missing(*_):
         raise tutee.InputError("Install pygame.")
