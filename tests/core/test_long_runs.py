@@ -11,6 +11,7 @@ from toys import QUIET, SMALL, SMALL_TOSS
 
 import tutee
 from tutee.contracts import Model, Progress
+from tutee.figures import Metric
 from tutee.runs import display, loop, storage
 
 STORED = Path(__file__).with_name("stored")
@@ -20,12 +21,13 @@ class Hill(tutee.Task):
     """Scores a policy's count by its nearness to the top, with luck that follows the seed."""
 
     default_method, default_episodes = "ppo", 10
+    meanings = {"depth": Metric(better="lower")}
     top: int = 3
     luck: float = 0.01
 
     def evaluate(self, learned, episodes, seed):
         luck = np.random.default_rng(seed).normal(size=episodes) * self.luck + np.arange(episodes) / 100
-        return tutee.Evaluation(episodes, {"height": luck - abs(learned.count - self.top)})
+        return tutee.Evaluation(episodes, {"depth": luck + abs(learned.count - self.top)})
 
 
 class Count(tutee.Method):
@@ -66,8 +68,8 @@ def test_the_best_model_is_kept_and_scored_on_other_episodes(counting):
     run = counting(evaluate_every=1, seed=5)
     assert (count_in(run), count_in(run.best), run.best.record.done, run.best.record.status) == (8, 3, 3, "done")
     closing = np.random.default_rng(5).normal(size=10) * 0.01 + np.arange(10) / 100
-    np.testing.assert_allclose(run.best.evaluation.samples["height"], closing)
-    assert run.metrics[2]["evaluation height"] != pytest.approx(closing.mean()) and "flatters" not in str(
+    np.testing.assert_allclose(run.best.evaluation.samples["depth"], closing)
+    assert run.metrics[2]["evaluation depth"] != pytest.approx(closing.mean()) and "flatters" not in str(
         run.best.evaluation
     )
     assert counting(out="plain").best is None
@@ -75,6 +77,13 @@ def test_the_best_model_is_kept_and_scored_on_other_episodes(counting):
 
 def test_a_best_model_says_so_if_the_episodes_that_chose_it_also_score_it(counting):
     assert "flatters" in counting(Hill(luck=0), evaluate_every=1).best.evaluation.note
+
+
+def test_no_model_is_called_best_by_a_metric_of_unknown_direction(counting):
+    class Unsaid(Hill):
+        meanings = {"depth": Metric()}
+
+    assert counting(Unsaid, evaluate_every=1).best is None
 
 
 def test_the_last_model_may_be_the_best_between_two_evaluations(counting):
@@ -97,12 +106,12 @@ def test_a_kill_at_any_moment_of_an_extension_changes_nothing(counting, every_mo
 def test_a_callback_gets_every_row_and_only_false_stops_the_run(counting, answer):
     rows = []
     run = counting(evaluate_every=4, callback=lambda row: rows.append(row) or answer)
-    assert rows == run.metrics and len(rows) == 8 and "evaluation height" in rows[3]
+    assert rows == run.metrics and len(rows) == 8 and "evaluation depth" in rows[3]
 
 
 def test_a_stopped_run_is_finished_and_may_go_on(counting):
     run = counting(callback=lambda row: np.float64(row["count"]) < 3)
-    assert (run.record.status, count_in(run), round(run.evaluation.metrics["height"].mean)) == ("done", 3, 0)
+    assert (run.record.status, count_in(run), round(run.evaluation.metrics["depth"].mean)) == ("done", 3, 0)
     assert count_in(tutee.resume("run", Hill, Count, progress=False)) == 3
     assert count_in(tutee.resume("run", Hill, Count, steps=8, progress=False)) == 8
 
@@ -188,8 +197,8 @@ def test_the_page_of_a_running_job_is_kept_up_to_date(monkeypatch):
         pages.append(page.read_text("utf-8") if page.exists() else "")
 
     tutee.train(toys.Toy, steps=192, save_every=1, out="run", callback=look, progress=False, **SMALL)
-    assert not pages[0] and pages[1] != pages[2] and all("refresh" in one for one in pages[1:])
-    assert 'http-equiv="refresh"' not in page.read_text("utf-8")
+    assert not pages[0] and pages[1] != pages[2] and all("Running" in one for one in pages[1:])
+    assert "Running" not in page.read_text("utf-8")
 
 
 def test_the_progress_line_gives_the_time_left_at_the_pace_since_compiling(monkeypatch, capsys):
@@ -201,5 +210,5 @@ def test_the_progress_line_gives_the_time_left_at_the_pace_since_compiling(monke
     assert capsys.readouterr().err.splitlines() == [
         "  1% 10 steps: success 0.5",
         "  2% 20 steps, 16 min left: success 0.5",
-        " 99% 990 steps, 1 s left: success 0.5",
+        " 99% 990 steps, 0.7 s left: success 0.5",
     ]

@@ -306,3 +306,12 @@ def test_a_repeated_sweep_makes_a_deleted_evaluation_again_on_all_its_workers(cl
     before = scores.read_bytes()
     scores.unlink()
     assert cli(*words).status == 0 and scores.read_bytes() == before
+
+
+@pytest.mark.slow
+def test_a_search_on_dask_goes_on_from_each_rung_and_survives_a_dead_worker(cluster, troubled):
+    given = SHORT | {"steps": 16_384, "search": {"object": ["cube", "cylinder"]}, "seeds": 1, "progress": False}
+    sweep = tutee.sweep(troubled, trouble="dies", scheduler=cluster, out="search", **given)
+    records = [tutee.Run(path).record for path in Path("search/candidates").iterdir()]
+    assert Path("logdies").exists() and not sweep.unfinished and sweep.found["object"] in ("cube", "cylinder")
+    assert sorted(record.done for record in records) == [4096, 16_384]

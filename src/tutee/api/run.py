@@ -18,7 +18,7 @@ from tutee.randomness import global_streams
 from tutee.runs import storage
 from tutee.runs.folder import Folder, Row
 from tutee.runs.legend import LEGEND, Legend
-from tutee.runs.record import Options, Record
+from tutee.runs.record import Options, Record, counted
 from tutee.settings import declared
 
 REPLAY_EPISODES, REPLAY_WIDTH = 4, 560
@@ -80,6 +80,15 @@ class Run(os.PathLike[str]):
         """The model that scored best during a run with ``evaluate_every``, as a run of its own."""
         folder = self.folder.best
         return Run(folder.path, self._task, self._method, self._match) if folder.metrics() else None
+
+    def best_remark(self) -> str:
+        """How the best model scored, unless it is the last."""
+        best = self.best
+        if not best or not best.evaluation or best.record.done >= self.record.done:
+            return ""
+        name, when = next(iter(best.evaluation.samples)), counted(best.record.done, best.record.unit)
+        score = f"On these episodes its {name} is {best.evaluation.shown(name)}."
+        return f"The model after {when} did best during training. {score} It is the run {best.path}"
 
     def task(self, **settings: Any) -> Task:
         """The task as it was trained, with any settings changed."""
@@ -189,6 +198,8 @@ class Run(os.PathLike[str]):
                 now.legend = Legend.of(now.task())
         evaluation = now.evaluation if record.status == "done" else None
         figures = now._figures(evaluation, quick) if evaluation else []
+        if evaluation and (remark := now.best_remark()):
+            evaluation = dataclasses.replace(evaluation, note=f"{evaluation.note}\n{remark}".strip())
         saved = datetime.datetime.fromtimestamp((self.path / "run.json").stat().st_mtime)
         page = run_page(record, now.legend, now.metrics, evaluation, figures, saved, quick)
         write_tables([], path)

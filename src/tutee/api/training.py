@@ -24,6 +24,7 @@ from tutee.runs import snapshots
 from tutee.runs.display import Display
 from tutee.runs.folder import LOCK, Folder, is_unused, numbered, require_unused, sole_writer
 from tutee.runs.interruption import Interrupted
+from tutee.runs.legend import Legend
 from tutee.runs.loop import Callback, Hooks, Loop
 from tutee.runs.record import Record, counted
 
@@ -82,8 +83,9 @@ def resume(
     run, display = Run(path, task, method), Display(progress)
     if run.folder.is_finished() and steps is None:
         display.say(f"{run.path} is already finished. {advice(run.record, run.folder)}")
-        if run.record.options["report"] and not run.folder.page.exists():
-            run.report()
+        if run.record.options["report"] or run.folder.page.exists():
+            with contextlib.suppress(RunError):  # The folder may be read-only.
+                run.report()
         return _accepted(run)
     plan = RunPlan.recall(run.record, run._task, run._method, run.path, {"network": network})
     plan = plan if steps is None else with_budget(plan, run.record, steps, run.folder)
@@ -120,7 +122,7 @@ def carry_out(
     _require_room(folder, fresh)
     existed, is_mistake = path.exists() and not claimed, False
     try:
-        with sole_writer(path):
+        with sole_writer(path), _true_page(folder):
             is_new = _require_room(folder, fresh)
             folder.clear_partial_files()
             try:
@@ -182,10 +184,10 @@ def _finish(plan: RunPlan, folder: Folder, record: Record, display: Display, cal
             return task.evaluate(revive(model, task, method), episodes, seed)
 
     def redraw() -> None:
-        if options.report:
+        if options.report or folder.page.exists():
             if not folder.page.exists():
                 display.say(f"Report so far: {folder.page}")
-            Run(folder.path, task, method).report()
+            Run(folder.path).report(quick=True)
 
     # The episodes that choose the best model are not those that score it.
     choosing = int(seed_stream(options.seed, "choosing").generate_state(1)[0])
@@ -202,12 +204,13 @@ def _finish(plan: RunPlan, folder: Folder, record: Record, display: Display, cal
                 folder,
                 record,
                 display,
-                Hooks(interim, functools.partial(snapshots.merit, task), redraw, callback),
+                Hooks(interim, redraw, callback),
             )
         closing = evaluate(folder.model())
         snapshots.score_best(folder, record.done, closing, evaluate)
         folder.write_evaluation(closing)
-    if options.report:
+    # A page that was drawn in mid-run is out of date now.
+    if options.report or folder.page.exists():
         with _computing_on(options.device):
             Run(folder.path, task, method).report()
 
@@ -218,6 +221,7 @@ def _train(plan: RunPlan, folder: Folder, record: Record, display: Display, hook
         display.say(findings)
     supplied, digests = _supply(plan, folder.path, display)
     require_unchanged(record.inputs, digests, folder.path)
+    Legend.of(task).write(folder.path)
     start = _start(plan, folder)
     # They may have been replaced between their digests and their reading.
     _require_same_sources(plan, folder, record)
@@ -268,6 +272,20 @@ def _announce(record: Record, asked: int | None, folder: Folder, display: Displa
     rounding = f" (rounded from {asked:,})" if asked not in (None, record.total) else ""
     resuming = f", resuming at {record.done:,}" if record.done else ""
     display.say(f"{opening}: {counted(record.total, record.unit)}{rounding}{resuming}. Compiling…")
+
+
+@contextlib.contextmanager
+def _true_page(folder: Folder) -> Iterator[None]:
+    """A run that ends early must not leave a page which says that it is running."""
+    record = folder.path / "run.json"
+    before = record.stat().st_mtime_ns if record.exists() else None
+    try:
+        yield
+    except BaseException:
+        with contextlib.suppress(TuteeError, OSError):
+            if folder.page.exists() and record.stat().st_mtime_ns != before:
+                Run(folder.path).report(quick=True)
+        raise
 
 
 @contextlib.contextmanager

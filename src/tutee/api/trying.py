@@ -1,5 +1,6 @@
 """Scoring and filming whatever acts: a filtered policy, or any function from an observation to an action."""
 
+import dataclasses
 import os
 from pathlib import Path
 from typing import Any
@@ -28,7 +29,8 @@ def evaluate(
     """
     chosen, actor, options = prepared(source, policy, task, settings, episodes=episodes, seed=seed)
     with global_streams(options.seed):
-        return chosen.evaluate(actor, options.episodes or chosen.default_episodes, options.seed)
+        evaluation = chosen.evaluate(actor, options.episodes or chosen.default_episodes, options.seed)
+    return dataclasses.replace(evaluation, meanings=chosen.all_meanings())
 
 
 def video(

@@ -11,6 +11,7 @@ from tutee.cli.parsing import Parser
 from tutee.errors import InputError, RunError
 from tutee.runs.folder import MANIFEST
 from tutee.runs.record import Options
+from tutee.sweeps.comparison_page import search_verdict
 from tutee.sweeps.sweeping import SweepSettings
 from tutee.sweeps.workers import Halt
 from tutee.views.tables import as_text
@@ -58,6 +59,8 @@ def run(arguments: Sequence[str]) -> None:
 
 def _show(result: "tutee.Sweep", wants_page: bool) -> None:
     print(as_text(result.table()))
+    if verdict := search_verdict(result):
+        print(f"{verdict.title}. {verdict.text}")
     show_page(result.path / "report.html", wants_page)
 
 

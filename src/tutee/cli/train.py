@@ -49,9 +49,8 @@ def close(finished: Run, wants_page: bool, wants_json: bool) -> None:
         print_json(_summary(finished) | ({"best": _summary(best)} if best else {}))
         return
     print(finished.evaluation)
-    if best and best.evaluation and best.record.done < finished.record.done:
-        name, estimate = next(iter(best.evaluation.metrics.items()))
-        print(f"The best model, after {counted(best.record.done, best.record.unit)}, is {best.path}: {name} {estimate}")
+    if remark := finished.best_remark():
+        print(remark)
     if finished.folder.page.exists():
         show_page(finished.folder.page, wants_page)
     print("Next:")

@@ -12,7 +12,7 @@ from tutee.corrections.learner import Learner
 from tutee.corrections.prior import direction
 from tutee.corrections.simulation import SimulatedTask
 from tutee.errors import InputError
-from tutee.figures import Figure, Replay
+from tutee.figures import Figure, Metric, Replay
 
 
 def require_learner(learned: object) -> Learner:
@@ -26,6 +26,21 @@ class CorrectionTask(SimulatedTask):
 
     Each function describes one state, a flat vector. The settings describe the simulated human.
     """
+
+    meanings = {
+        "regret": Metric(
+            "the reward lost by planning with the learned weights; 0 is perfect", "", "lower", limits=(0, None)
+        ),
+        "error": Metric(
+            "between the directions of the learned weights and the wish; 1.41 is a right angle",
+            "",
+            "lower",
+            limits=(0, 2),
+        ),
+        "correction_time": Metric(
+            "how long a simulated human pushes before they are content", "s", "lower", limits=(0, None)
+        ),
+    }
 
     def evaluate(self, learned: Learner, episodes: int, seed: int) -> Evaluation:
         return self.score(require_learner(learned), self.episodes(episodes, seed))

@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_limits
 
 from tutee.contracts import Evaluation
 from tutee.errors import InputError
-from tutee.figures import Figure, Replay
+from tutee.figures import Figure, Metric, Replay
 from tutee.gating import results
 from tutee.gating.charts import learning_figures
 from tutee.gating.course import Course
@@ -21,6 +21,8 @@ from tutee.sim.gymnasium.copies import Copies
 
 class GatingTask(Definition):
     """Define ``make_environment``, ``strategies`` and ``state``; any arbiter then learns to choose."""
+
+    meanings = {"length": Metric("how long a trial lasts", "ticks", limits=(1, None))}
 
     def evaluate(self, learned: Gate, episodes: int, seed: int) -> Evaluation:
         outcomes = [course.outcome() for course in self.fresh_trials(learned, episodes, seed)]

@@ -1,7 +1,6 @@
 """Progress on standard error: a bar on a terminal, and occasional lines elsewhere."""
 
 import contextlib
-import math
 import sys
 import time
 from collections.abc import Mapping
@@ -9,6 +8,7 @@ from typing import Any
 
 from tqdm import tqdm
 
+from tutee.runs.record import duration
 from tutee.statistics import number
 
 SECONDS_BETWEEN_LINES, LONGEST_SILENCE = 5.0, 60.0
@@ -40,7 +40,7 @@ class Display:
         now = time.monotonic()
         # The first call follows the compiling, which says nothing of the pace.
         began, first = self._start = self._start or (now, done)
-        left = f", {_duration((total - done) * (now - began) / (done - first))} left" if first < done < total else ""
+        left = f", {duration((total - done) * (now - began) / (done - first))} left" if first < done < total else ""
         status = f"{done:,} {unit.rpartition(' ')[2]}{left}" + (f": {leading}" if leading else "")
         if sys.stderr.isatty():
             if self._bar is None:
@@ -60,9 +60,3 @@ class Display:
         if self._bar is not None:
             self._bar.close()
         self._bar, self._start, self._done, self._latest = None, None, 0, {}
-
-
-def _duration(seconds: float) -> str:
-    if seconds < 100:
-        return f"{math.ceil(seconds)} s"
-    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"

@@ -15,8 +15,9 @@ import numpy as np
 
 from tutee.contracts import Evaluation, Model
 from tutee.errors import InputError, RunError
-from tutee.figures import Figure
+from tutee.figures import Figure, Verdict
 from tutee.runs import migrations, storage
+from tutee.runs.legend import LEGEND
 from tutee.runs.record import Options, Record
 
 Row = dict[str, float]
@@ -80,6 +81,7 @@ class _Outcomes(msgspec.Struct):
     details: dict[str, Any]
     note: str = ""
     failure: str = ""
+    verdict: Verdict | None = None
 
 
 @dataclass(frozen=True)
@@ -129,7 +131,7 @@ class Folder:
 
     def clear_partial_files(self) -> None:
         """Remove what a killed save left, which may be as large as a checkpoint. Only the writer may call this."""
-        ours = [f".{stem}.*.partial.*" for stem in ("run", "metrics", "checkpoint", "model", "evaluation")]
+        ours = [f".{stem}.*.partial.*" for stem in ("run", "legend", "metrics", "checkpoint", "model", "evaluation")]
         for pattern in [*ours, ".tmp??????"]:  # The last is safetensors' own.
             for path in list(self.path.glob(pattern)):
                 path.unlink(missing_ok=True)
@@ -138,7 +140,7 @@ class Folder:
         """Remove what a run writes before its first checkpoint."""
         for name in ("inputs", "tensorboard", "best"):
             shutil.rmtree(self.path / name, ignore_errors=True)
-        for name in ("run.json", "metrics.jsonl"):
+        for name in ("run.json", LEGEND, "metrics.jsonl"):
             (self.path / name).unlink(missing_ok=True)
 
     def forget_evaluation(self) -> None:
@@ -193,7 +195,7 @@ class Folder:
         stored = storage.read_json(self.evaluation_file, _Outcomes, self.remedy)
         with storage.reading(self.evaluation_file, self.remedy):
             samples, details = _arrays(stored.samples), _arrays(stored.details)
-        return Evaluation(stored.episodes, samples, details, stored.note, stored.failure)
+        return Evaluation(stored.episodes, samples, details, stored.note, stored.failure, stored.verdict)
 
     def scores(self) -> Scores:
         """The closing evaluation's means, read without its samples."""

@@ -15,7 +15,7 @@ from tutee.runs import checkpoint, interruption, migrations, storage
 from tutee.runs.display import Display
 from tutee.runs.folder import Folder, Row
 from tutee.runs.record import Options, Record, counted
-from tutee.runs.snapshots import INTERIM, Merit, interim_scores, keep_if_best
+from tutee.runs.snapshots import INTERIM, interim_scores, keep_if_best
 
 SECONDS_BETWEEN_SAVES = 10.0
 SAVING_SHARE = 0.05
@@ -28,10 +28,9 @@ Callback = Callable[[Row], object]
 
 
 class Hooks(NamedTuple):
-    """What the loop calls along the way: to score a model, to compare scores, to draw the page, and the user's own."""
+    """What the loop calls along the way: to score a model, to draw the page, and the user's own."""
 
     evaluate: Callable[[Model], Evaluation]
-    merit: Merit
     redraw: Callable[[], object]
     callback: Callback | None
 
@@ -143,9 +142,9 @@ class Loop:
 
     def _evaluate(self, hooks: Hooks) -> None:
         model = self.trainer.model(self.state)
-        scores = hooks.evaluate(model).metrics
-        self.rows[-1] |= {INTERIM + name: x.mean for name, x in scores.items() if math.isfinite(x.mean)}
-        keep_if_best(self.folder, self.record, self.rows, model, hooks.merit)
+        means = {name: x.mean for name, x in hooks.evaluate(model).metrics.items()}
+        self.rows[-1] |= {INTERIM + name: mean for name, mean in means.items() if math.isfinite(mean)}
+        keep_if_best(self.folder, self.record, self.rows, model, means)
 
     def _save(self) -> None:
         model, record = self.trainer.model(self.state), self.record

@@ -1,44 +1,53 @@
 """Copies of a run at one moment, each a run folder of its own inside it: the best so far, and each earlier ending."""
 
 import dataclasses
+import math
 import shutil
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import msgspec
 import numpy as np
 
-from tutee.contracts import Evaluation, Model, Task
+from tutee.contracts import Evaluation, Model
+from tutee.figures import Metric
 from tutee.runs import storage
 from tutee.runs.folder import Folder, Row
+from tutee.runs.legend import LEGEND, Legend
 from tutee.runs.record import Record, counted
 
 INTERIM = "evaluation "
 """Begins the name of each score that was taken during training."""
 
-Merit = Callable[[Row], tuple[float, ...]]
-"""Orders scores by their names and means. More is better."""
 
+def merit(meanings: Mapping[str, Metric], means: Row) -> list[float]:
+    """Orders evaluations, the best last: by success, and then by each metric that has a better direction.
 
-def merit(task: Task, means: Row) -> tuple[float, ...]:
-    """Orders a task's evaluations: by the headline, and where that ties, by the return."""
-    headline = next(iter(means), "")
-    return tuple(means.get(name, -sys.float_info.max) for name in (headline, "return"))
+    An undefined metric counts as the worst. The list is empty if no metric has a direction.
+    """
+    signs = {name: 1 if one.better == "higher" else -1 for name, one in meanings.items() if one.better}
+    if not signs.keys() & means.keys():
+        return []
+    # An environment may report success only when it is true, so that place is always kept.
+    signed = [signs[name] * means.get(name, math.nan) for name in dict.fromkeys(["success", *means]) if name in signs]
+    return [value if math.isfinite(value) else -sys.float_info.max for value in signed]
 
 
 def interim_scores(row: Row) -> Row:
     return {name.removeprefix(INTERIM): value for name, value in row.items() if name.startswith(INTERIM)}
 
 
-def keep_if_best(folder: Folder, record: Record, rows: Sequence[Row], model: Model, merit: Merit) -> None:
-    """Keep the model that the last row scored, unless an earlier one did better."""
-    best = folder.best
-    earlier = best.metrics()
-    if earlier and merit(interim_scores(earlier[-1])) > merit(interim_scores(rows[-1])):
+def keep_if_best(folder: Folder, record: Record, rows: Sequence[Row], model: Model, means: Row) -> None:
+    """Keep the model that the last row scored with these ``means``, unless an earlier one did better."""
+    best, legend = folder.best, Legend.read(folder.path, record)
+    earlier = dict.fromkeys(means, math.nan) | interim_scores(best.metrics()[-1] if best.metrics() else {})
+    now = merit(legend.meanings, means)
+    if not now or merit(legend.meanings, earlier) > now:
         return
     best.forget_evaluation()
     best.page.unlink(missing_ok=True)
     best.write_model(model)
+    legend.write(best.path)
     best.write_record(msgspec.structs.replace(record, status="interrupted", stopped=True))
     # Last, so that a kill never leaves an older model with this one's score.
     best.write_metrics(rows)
@@ -66,6 +75,6 @@ def keep_ending(folder: Folder, record: Record) -> None:
     if place.exists():
         return
     with storage.new_folder(place) as partial:
-        for name in ("run.json", "model.safetensors", "metrics.jsonl", "evaluation.json"):
+        for name in ("run.json", LEGEND, "model.safetensors", "metrics.jsonl", "evaluation.json"):
             if (folder.path / name).exists():
                 shutil.copyfile(folder.path / name, partial / name)

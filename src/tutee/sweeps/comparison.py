@@ -17,14 +17,14 @@ from tutee.errors import InputError
 from tutee.figures import GREY, Chart, Line, Marked, Metric, Points, Table, series_colour
 from tutee.runs import migrations, storage
 from tutee.runs.curves import curve
-from tutee.runs.folder import Folder, Scores
+from tutee.runs.folder import MANIFEST, Folder, Scores
 from tutee.runs.legend import Legend
 from tutee.runs.record import Record
 from tutee.statistics import Estimate, apparent_limits, estimate, interquartile_mean
 from tutee.sweeps.bands import centre
+from tutee.sweeps.journal import JOURNAL, Journal
 from tutee.views.results import in_training
 
-MANIFEST = "sweep.json"
 ENOUGH_SEEDS = 5
 MOST_DRAWN_GROUPS, MOST_BANDS, MOST_DRAWN_SEEDS = 12, 4, 10
 
@@ -141,6 +141,16 @@ class Sweep(os.PathLike[str]):
                 )
             groups[label][cell.seed] = cell
         return cls(Path(), {label: [by_seed[seed] for seed in sorted(by_seed)] for label, by_seed in groups.items()})
+
+    @functools.cached_property
+    def journal(self) -> Journal | None:
+        """The candidates of the search that came before, if one did."""
+        return Journal.read(self.path) if (self.path / JOURNAL).exists() and (self.path / MANIFEST).exists() else None
+
+    @property
+    def found(self) -> dict[str, object]:
+        """The settings that won the search; empty if there was none."""
+        return self.journal.ranked[-1].settings if self.journal else {}
 
     @property
     def cells(self) -> list[Cell]:
@@ -354,6 +364,7 @@ class Sweep(os.PathLike[str]):
 
 def _description(record: Record) -> dict[str, str]:
     named = {"task": record.task.name, "method": record.method.name, "init": record.options["init"]}
+    named |= {"stopped at": record.done if record.stopped else None, "extended from": record.earlier_steps or None}
     versions = {f"{name} version": digest[:6] for name, digest in record.fingerprints.items() if name.endswith(" file")}
     return {name: str(value) for name, value in (named | record.settings | versions).items()}
 

@@ -7,9 +7,11 @@ from tutee.contracts import standing, written_as
 from tutee.figures import Card, Figure, Page, Table, Verdict
 from tutee.runs.folder import Folder
 from tutee.runs.record import counted
+from tutee.runs.snapshots import INTERIM
 from tutee.statistics import Estimate
 from tutee.sweeps.comparison import ENOUGH_SEEDS, MOST_DRAWN_GROUPS, Sweep
-from tutee.views.results import EVALUATED, card
+from tutee.sweeps.journal import DEFAULTS, FOUND, flags
+from tutee.views.results import card
 from tutee.views.run_page import about
 
 MOST_CHARTS = 6
@@ -19,11 +21,12 @@ def comparison_page(sweep: Sweep) -> Page:
     results: list[Figure] = [sweep.table(), *(sweep.spread(metric) for metric in sweep.metrics[:MOST_CHARTS])]
     rows = [row for name in sweep.ranked[:MOST_DRAWN_GROUPS] for row in Folder(sweep.groups[name][0].path).metrics()]
     measured = list(dict.fromkeys(name for row in rows for name in row if name != "step"))
-    scores = [name for metric in sweep.metrics for name in (EVALUATED + metric, metric) if name in measured]
+    scores = [name for metric in sweep.metrics for name in (INTERIM + metric, metric) if name in measured]
     sections: dict[str, Sequence[Figure]] = {
         "Final scores": results,
         "Learning": [sweep.curves(name) for name in (scores or measured)[:MOST_CHARTS]],
         "Runs": [sweep.seeds()],
+        "Search": [sweep.journal.table()] if sweep.journal else [],
         "Details": [sweep.differences(), *_meanings(sweep)] if len(sweep.groups) > 1 else _meanings(sweep),
     }
     tasks = {
@@ -37,10 +40,28 @@ def comparison_page(sweep: Sweep) -> Page:
         " ".join(dict.fromkeys(about(task, sweep.legends[group]) for task, group in tasks.values())),
         sections,
         headline=_first(sweep) if sweep.ranks else (),
-        verdicts=_warnings(sweep),
+        verdicts=[*_warnings(sweep), *filter(None, [search_verdict(sweep)])],
         facts=[counted(len(sweep.groups), "groups"), counted(len(sweep.cells), "runs")],
         notes=_notes(sweep),
     )
+
+
+def search_verdict(sweep: Sweep) -> Verdict | None:
+    """Whether what a search found beats the defaults on the fresh seeds, by the first metric on which they differ."""
+    if not sweep.journal:
+        return None
+    text = f"The search found {flags(sweep.found)}"
+    for name in [name for name in sweep.metrics if sweep.meaning(name).better]:
+        (pairs, gap), meaning = sweep.difference(FOUND, DEFAULTS, name), sweep.meaning(name)
+        if not gap.mean or not pairs:
+            continue
+        text = f"On {counted(pairs, 'fresh seeds')}, {meaning.label(name)} changed by {gap}. {text}"
+        if not gap.low * gap.high > 0:
+            break
+        if (gap.mean > 0) == (meaning.better == "higher"):
+            return Verdict("good", "Better than the defaults", text)
+        return Verdict("bad", "Worse than the defaults", text)
+    return Verdict("doubtful", "Not clearly better than the defaults", text)
 
 
 def _warnings(sweep: Sweep) -> list[Verdict]:

@@ -7,7 +7,8 @@ from pathlib import Path
 from tutee import catalog
 from tutee.api.run import Run
 from tutee.errors import InputError, TuteeError
-from tutee.sweeps.comparison import MANIFEST, Sweep
+from tutee.runs.folder import MANIFEST
+from tutee.sweeps.comparison import Sweep
 from tutee.sweeps.comparison_page import comparison_page
 
 MOST_RUN_PAGES = 100

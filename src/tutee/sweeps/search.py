@@ -115,6 +115,11 @@ class Search:
                 means = {
                     name: math.nan if x["mean"] is None else x["mean"] for name, x in folder.scores().metrics.items()
                 }
+                if not merit(self._meanings, means):
+                    raise InputError(
+                        f"A search must know whether more {next(iter(means))} is better. Declare it in the task, as in "
+                        f'meanings = {{"{next(iter(means))}": tutee.figures.Metric(better="lower")}}.'
+                    )
                 # A run that has used its whole budget has this score at every later rung too.
                 for _ in range(1 if folder.record().stopped else len(RUNGS) - len(candidate.scores)):
                     candidate.scores.append({name: x for name, x in means.items() if math.isfinite(x)})

@@ -15,7 +15,7 @@ import numpy as np
 from tutee import Tuned
 from tutee.arrays import Array
 from tutee.corrections import CorrectionTask, Episodes, Learner, Prior, direction, require_learner
-from tutee.figures import Replay
+from tutee.figures import Metric, Replay
 from tutee.tasks import highway_driving
 from tutee.tasks.highway_cars import HUMAN_SPEEDS, LEFT_LANE, NORTH, ROBOT_SPEEDS, drive
 
@@ -94,6 +94,8 @@ class Highway(CorrectionTask):
 
     def any_guesses(self, rng: np.random.Generator, count: int) -> Array:
         return rng.uniform((0, -1, 0), 1, (count, 3))
+
+    meanings = {"published_error": Metric("error as StROL's code computes it, which never reaches 0", better="lower")}
 
     def metrics(self, episodes: Episodes, estimates: Array) -> dict[str, Array]:
         # The source scales the estimate's unit vector by the wish's largest weight, so even θ* has an error.

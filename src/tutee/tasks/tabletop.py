@@ -10,6 +10,7 @@ import numpy as np
 from tutee import Tuned
 from tutee.arrays import Array
 from tutee.corrections import CorrectionTask, Prior, shortfall
+from tutee.figures import Metric
 
 PLATE, CUP = (0.35, 0.1), (0.7, -0.45, 0.1)
 
@@ -24,6 +25,7 @@ class Tabletop(CorrectionTask):
 
     limit = (0.1, 0.1, 0.1)
     expected = Prior([(0.8, -0.8), (-0.8, 0.8)], span=1.0)
+    meanings = {"published_regret": Metric("regret as StROL's code computes it, which may be negative", better="lower")}
 
     def features(self, state: jax.Array) -> Mapping[str, Any]:
         return {"near the plate": -distance(state, PLATE), "near the cup": -distance(state, CUP)}

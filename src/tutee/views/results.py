@@ -4,10 +4,8 @@ import math
 from collections.abc import Mapping
 
 from tutee.figures import Card, Metric, Verdict
+from tutee.runs.snapshots import INTERIM
 from tutee.statistics import Estimate, number, percent
-
-EVALUATED = "evaluation "
-"""Begins the name of a score that was taken during training."""
 
 MEASUREMENTS = {
     "reward": Metric("what each term adds to an episode's return"),
@@ -26,7 +24,7 @@ MEASUREMENTS = {
 
 def in_training(name: str, meanings: Mapping[str, Metric]) -> Metric:
     """What a name in a run's ``metrics.jsonl`` means."""
-    name = name.removeprefix(EVALUATED).partition("/")[0]
+    name = name.removeprefix(INTERIM).partition("/")[0]
     # Training counts the episodes that diverge, where an evaluation gives their share.
     declared = meanings.get(name) if name != "diverged" else None
     return declared or MEASUREMENTS.get(name, Metric())

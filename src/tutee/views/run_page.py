@@ -11,8 +11,9 @@ from tutee.figures import Card, Chart, Figure, Line, Metric, Page, Table, Verdic
 from tutee.runs.curves import curve
 from tutee.runs.folder import Row
 from tutee.runs.legend import Legend
-from tutee.runs.record import Named, Record, counted
-from tutee.views.results import EVALUATED, card, in_training, sentence
+from tutee.runs.record import Named, Record, counted, duration
+from tutee.runs.snapshots import INTERIM
+from tutee.views.results import card, in_training, sentence
 
 MOST_QUICK_CHARTS = 6
 
@@ -35,7 +36,7 @@ def run_page(
     meanings = {**legend.meanings, **{name: evaluation.meaning(name) for name in scores if evaluation}}
     facts = [f"seed {record.seed}"]
     if record.done:
-        facts += [counted(record.done, record.unit), f"{_duration(sum(record.seconds.values()))} of training"]
+        facts += [counted(record.done, record.unit), f"{duration(sum(record.seconds.values()))} of training"]
     if evaluation:
         facts.append(f"scored on {counted(evaluation.episodes, 'fresh episodes')}")
     charts = _learning(record, rows, measured, meanings)
@@ -68,12 +69,6 @@ def _method(method: Named) -> str:
     return f"Method — {entry.about}." if entry else "The method is your own."
 
 
-def _duration(seconds: float) -> str:
-    if seconds < 100:
-        return f"{seconds:.{1 if seconds < 10 else 0}f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
-
-
 def _verdicts(evaluation: Evaluation) -> list[Verdict]:
     if evaluation.failure and not (evaluation.verdict and evaluation.verdict.tone == "bad"):
         return [Verdict("bad", "The evaluation failed", evaluation.failure)]
@@ -100,7 +95,7 @@ def _status(record: Record, saved: datetime.datetime) -> Verdict:
         title, text = "Running: evaluating", f"All {counted(record.total, record.unit)} are done."
     else:
         left = record.seconds.get("training", 0) * (record.total / record.done - 1)
-        title, text = f"Running: {share} done", progress + f", with about {_duration(left)} left" * (left > 0) + "."
+        title, text = f"Running: {share} done", progress + f", with about {duration(left)} left" * (left > 0) + "."
     return Verdict(
         "",
         title,
@@ -138,9 +133,9 @@ def _learning(
     lines = defaultdict(list)
     for name in measured:
         group, _, label = name.partition("/")
-        if name.startswith(EVALUATED):
-            group, label = name.removeprefix(EVALUATED), "evaluation"
-        elif EVALUATED + name in measured:
+        if name.startswith(INTERIM):
+            group, label = name.removeprefix(INTERIM), "evaluation"
+        elif INTERIM + name in measured:
             label = "training"
         lines[group].append(Line(*curve(rows, name), label))
     charts = []

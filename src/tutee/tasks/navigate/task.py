@@ -12,7 +12,7 @@ import numpy as np
 
 from tutee import Evaluation, InputError, setting
 from tutee.arrays import Array
-from tutee.figures import Figure, Replay
+from tutee.figures import Figure, Metric, Replay
 from tutee.gating import Course, Gate, GatingTask, Stint, Strategy, learning_figures
 from tutee.sim import SingleEnv
 from tutee.sim.planar import ARENAS, DEFAULT_SCANNER, Goal, PlanarWorld, Pose
@@ -38,6 +38,11 @@ class Navigate(GatingTask):
     period = TICK
     patience = 200
     seeks_goal = True
+    meanings = {
+        "length": Metric(f"the time to reach the beacon, in ticks of {TICK} s", "ticks", "lower", limits=(1, None)),
+        "success": Metric("trials that reach the beacon in time", "", "higher", 0.9, share=True),
+        "penalised": Metric("the time spent bumping into walls", "ticks", "lower", limits=(0, None)),
+    }
 
     def check(self) -> None:
         # A folder named as an arena is, such as a run's, must not be taken for a world.
