@@ -210,7 +210,8 @@ def test_the_template_runs(cli):
 def test_a_new_run_starts_from_an_earlier_gate():
     first = tutee.train(QuickDoors, trials=25, episodes=1, **QUIET)
     second = tutee.train(QuickDoors, init=first.path, trials=5, episodes=1, seed=1, **QUIET)
-    assert np.median(second.learned().history["length"]) == 6
+    # The other three trials test other plans.
+    assert [*second.learned().history["length"][:2], *second.evaluation.samples["length"]] == [6, 6, 6]
     assert second.learned().arbiter.trials == 30
 
 

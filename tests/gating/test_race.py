@@ -64,6 +64,11 @@ def test_a_mixture_is_champion_only_with_a_lead_beyond_the_noise(champion, plan,
     assert race.champion == winner
 
 
+def test_one_lucky_trial_of_the_champions_does_not_end_a_better_challenger():
+    for score, goes_on in ((-330, True), (-900, False)):
+        assert race_of(SINGLE, (SINGLE, [-290, -1400]), (MIXTURE, [score])).is_ahead(MIXTURE) == goes_on
+
+
 def test_a_plan_is_stuck_only_if_it_had_as_long_as_the_champion_needs():
     for given_up, may_win in ((10, True), (150, False)):
         race = race_of(MIXTURE, (MIXTURE, [-20, -100]))

@@ -59,9 +59,15 @@ class Race(Traces):
         return Lead(float(gaps.mean()), math.sqrt(squares) / len(gaps), len(gaps))
 
     def is_ahead(self, plan: Plan) -> bool:
-        """Whether a plan leads the champion so far, or has yet to be compared with it."""
-        mean, _, seeds = self.lead(plan)
-        return self._differs(plan) and (mean > 0 or not seeds)
+        """Whether a plan leads the champion so far, or has yet to be compared with it.
+
+        A lead over the champion's mean on all its seeds also counts, since it may have been lucky on the shared ones.
+        """
+        lead = self.lead(plan)
+        if not lead.seeds:
+            return self._differs(plan)
+        own, champions = (np.mean(list(self.scores(one).values())) for one in (plan, self.champion))
+        return self._differs(plan) and bool(lead.mean > 0 or own > champions)
 
     def may_win(self, plan: Plan) -> bool:
         """Whether a plan could still be the better one."""

@@ -225,7 +225,8 @@ class ReplayArbiter(Arbiter):
             self.dead_ends.add(attempt.trace)
         self.fitted.fit(self._randomness)
         way = ("champion", "random", "single", "values")[self._draw(4)]
-        if champion and attempt.plan != champion and (trial.attempts == 1 or way == "champion"):
+        # Early on, the rest of the trial is better spent exploring, which the values learn from.
+        if champion and attempt.plan != champion and (way == "champion" or (trial.attempts == 1 and self._is_late)):
             self._follow(champion, OVERDUE * self.race.longest())
         elif way == "random":
             self._follow([], self.patience)
