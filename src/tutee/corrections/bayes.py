@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from tutee.corrections.humans import best, fixed_menus
+from tutee.corrections.informed import InformedRule
 from tutee.corrections.population import BIAS_DEVIATIONS
 from tutee.corrections.prior import direction
 from tutee.corrections.problem import Problem
@@ -59,7 +60,10 @@ class BayesRule(Rule):
 
 
 class Bayes(Formula):
-    """The posterior mean of θ*, which is what minimises the expected regret."""
+    """The posterior mean of θ*, which is what minimises the expected regret.
+
+    If the task's human is fallible, the filter is told all about them. Otherwise it expects a greedy human.
+    """
 
     directions: int | None = setting(None, "directions of θ (default: 120 to 800, by its size)", low=2, high=20_000)
     off_prior: float = setting(0.5, "chance that the wish is uniform, not from the prior", low=0, high=1)
@@ -70,6 +74,8 @@ class Bayes(Formula):
             raise InputError(f"The Bayes filter handles up to {max(RESOLUTIONS)} features, not {count}. Use recurrent.")
         directions, menus = RESOLUTIONS[count]
         wishes, shares = self._cells(problem, self.directions or directions)
+        if problem.task.human == "fallible":
+            return InformedRule.knowing(problem, wishes, shares)
         arrays = {
             "wishes": wishes,
             "log shares": np.log(shares),

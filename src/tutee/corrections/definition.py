@@ -11,6 +11,7 @@ import numpy as np
 
 from tutee.arrays import Array, Tensor
 from tutee.contracts import Task
+from tutee.corrections.habits import FALLIBLE, Habits
 from tutee.corrections.person import Person
 from tutee.corrections.prior import Prior
 from tutee.errors import InputError
@@ -27,10 +28,21 @@ class Definition(Task):
         (0.0,), "added to every push, in action limits: one number, or one for each axis", low=-10, high=10
     )
     prior: Literal["task", "uniform"] = setting("task", "where the human's wish comes from")
-    human: Literal["greedy", "teaching", "softmax"] = setting(
-        "greedy", "takes the best push; the one that best teaches the gradient rule; or a good one at random"
+    human: Literal["greedy", "teaching", "softmax", "fallible"] = setting(
+        "greedy",
+        "takes the best push; the one that best teaches the gradient rule; a good one at random; "
+        "or a good one at random after planning ahead, with mistakes and silences",
     )
-    temperature: float = setting(0.13, "of the softmax human, as a share of the best push's gain", low=0)
+    temperature: float = setting(0.13, "of a softmax or fallible human, as a share of the best push's gain", low=0)
+    plan_ahead: int | None = setting(
+        None, "how many pushes the human looks ahead (default: 4 if fallible, else 0)", low=0, high=100
+    )
+    wrong: float | None = setting(
+        None, "share of pushes that are reversed or random (default: 0.15 if fallible, else 0)", low=0, high=1
+    )
+    silent: float | None = setting(
+        None, "share of corrections that the human leaves out (default: 0.3 if fallible, else 0)", low=0, high=1
+    )
     strength: float = setting(1.0, "scales the push that the human intends", above=0, high=10)
     corrections: int = setting(5, "in each episode", low=1, high=1000)
     change_after: int | None = setting(None, "the human's wish changes after so many corrections", low=1)
@@ -128,8 +140,14 @@ class Definition(Task):
         if len(self.bias) not in (1, axes):
             raise InputError(f"bias needs one number, or one for each of the {axes} axes, not {len(self.bias)}.")
         bias, strength = (np.broadcast_to(trait, axes) for trait in (self.bias, self.strength))
-        temperature = self.temperature * (self.human == "softmax")
+        temperature = self.temperature * (self.human in ("softmax", "fallible"))
         return Person(*map(np.float32, Person(self.noise, bias, strength, self.human == "teaching", temperature)))
+
+    def habits(self) -> Habits:
+        """The habits of that human."""
+        usual = FALLIBLE if self.human == "fallible" else Habits()
+        given = {name: value for name in Habits._fields if (value := getattr(self, name)) is not None}
+        return usual._replace(**given)
 
     def landmarks(self) -> Mapping[str, Sequence[float]]:
         """Named points to draw, in the state's first coordinates."""

@@ -13,6 +13,7 @@ from tutee.corrections import planner
 from tutee.corrections.bayes import BayesRule
 from tutee.corrections.fitting import FURTHEST
 from tutee.corrections.humans import Episodes
+from tutee.corrections.informed import InformedRule
 from tutee.corrections.problem import Problem, compiled, in_chunks
 from tutee.corrections.recurrent import RecurrentRule
 from tutee.corrections.rules import GradientRule, MofRule, OneRule, Rule
@@ -21,7 +22,8 @@ from tutee.corrections.strol import EndToEndRule, StrolRule
 from tutee.errors import InputError, unknown
 
 RULES = {
-    rule.name: rule for rule in (GradientRule, OneRule, MofRule, EndToEndRule, StrolRule, RecurrentRule, BayesRule)
+    rule.name: rule
+    for rule in (GradientRule, OneRule, MofRule, EndToEndRule, StrolRule, RecurrentRule, BayesRule, InformedRule)
 }
 LONGEST = 10.0
 """θ is kept within so many times the prior's typical length. Only its direction decides the plan."""

@@ -1,10 +1,12 @@
 """The simulated people that the recurrent rule learns from: many kinds, most of them unlike the task's own."""
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
 
 from tutee.arrays import Array
+from tutee.corrections.habits import FALLIBLE, Habits
 from tutee.corrections.person import Person
 from tutee.corrections.problem import Problem
 
@@ -20,11 +22,13 @@ class Population(NamedTuple):
     changing: float
     varied: float
     sparing: float
+    fallible: float
 
-    def people(self, problem: Problem, rng: np.random.Generator, count: int) -> Person:
+    def people(self, problem: Problem, rng: np.random.Generator, count: int) -> tuple[Person, Habits]:
         own, each_axis = problem.task.person(), (count, len(problem.limit))
+        habits = Habits(*(np.full(count, habit) for habit in problem.task.habits()))
         if self.matched:
-            return own.repeated(count)
+            return own.repeated(count), habits
         style = rng.random(count)
         is_teaching, is_softmax = style < self.varied / 2, style > 1 - self.varied / 2
         is_weak, is_sparing = rng.random(count) < 0.6 * self.varied, rng.random(count) < self.sparing
@@ -41,7 +45,11 @@ class Population(NamedTuple):
             temperature=is_softmax * rng.uniform(0, 0.2, count),
             effort=is_sparing * rng.uniform(0, 1.5, count),
         )
-        return Person(*map(np.float32, people))
+        if self.fallible:
+            is_fallible = rng.random(count) < self.fallible
+            for traits, others in zip((*people, *habits), itertools.chain(*_fallible(problem, rng, count)), strict=True):
+                traits[is_fallible] = others[is_fallible]
+        return Person(*map(np.float32, people)), habits
 
     def wishes(self, problem: Problem, rng: np.random.Generator, lengths: Array) -> tuple[Array, Array, Array]:
         """For each person, a first wish, a later one, and the correction at which it takes over, which may be never.
@@ -56,3 +64,15 @@ class Population(NamedTuple):
         swaps = changes & ~is_uniform[:, 0]
         later[swaps] = prior.other(rng, first[swaps])
         return first, later, np.where(changes, rng.integers(1, np.maximum(lengths, 2)), lengths)
+
+
+def _fallible(problem: Problem, rng: np.random.Generator, count: int) -> tuple[Person, Habits]:
+    """People scattered around the fallible human."""
+    own = problem.task.person().repeated(count)
+    people = own._replace(
+        noise=rng.uniform(0, max(0.4, 1.2 * own.noise[0]), count),
+        teaching=np.zeros(count),
+        temperature=rng.uniform(0.02, 0.3, count),
+    )
+    habits = Habits(rng.choice([0, 4, 4, 4], count), rng.uniform(0.05, 0.25, count), np.full(count, FALLIBLE.silent))
+    return people, habits

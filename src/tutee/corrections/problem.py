@@ -32,6 +32,7 @@ class Problem:
         limit: the largest correction on each axis.
         size: how many numbers a state has.
         choices: how many pushes a simulated human considers.
+        has_own_choices: whether the task says which those are, and what each gains.
     """
 
     def __init__(self, task: Definition):
@@ -71,7 +72,7 @@ class Problem:
         actions, named = task.choices(state, jnp.zeros((task.candidates + 1, len(push))))
         if not isinstance(named, Mapping) or set(named) != set(self.names):
             raise InputError(f"{owner}.choices must give a dictionary of gains for: {', '.join(self.names)}.")
-        self.choices = len(actions)
+        self.choices, self.has_own_choices = len(actions), type(task).choices is not Definition.choices
 
     def start(self, key: jax.Array) -> jax.Array:
         return _floats(self.task.start(key))

@@ -18,7 +18,6 @@ from tutee.arrays import Array
 from tutee.contracts import Job
 from tutee.corrections import humans
 from tutee.corrections.fitting import RuleTrainer, Samples, TrainedRule, standardise
-from tutee.corrections.person import Person
 from tutee.corrections.population import Population
 from tutee.corrections.prior import direction
 from tutee.corrections.problem import Problem, places, slopes
@@ -80,6 +79,7 @@ class Recurrent(RuleMethod):
     changing: float = setting(0.02, "share who change their mind within an episode", low=0, high=1)
     varied: float = setting(0.2, "share who are teaching or softmax humans, not greedy ones", low=0, high=1)
     sparing: float = setting(0.0, "share who spare effort, and leave some axes alone", low=0, high=1)
+    fallible: float = setting(0.3, "share who plan ahead, make mistakes and keep silent", low=0, high=1)
 
     def trainer(self, job: Job) -> "RecurrentTrainer":
         return RecurrentTrainer(self, job)
@@ -88,33 +88,32 @@ class Recurrent(RuleMethod):
 class RecurrentTrainer(RuleTrainer):
     def __init__(self, settings: Recurrent, job: Job):
         self.settings, self._length = settings, min(problem_of(job).task.corrections, LONGEST_EPISODE)
-        self._population = Population(
-            settings.population == "matched", settings.off_prior, settings.changing, settings.varied, settings.sparing
-        )
+        shares = settings.off_prior, settings.changing, settings.varied, settings.sparing, settings.fallible
+        self._population = Population(settings.population == "matched", *shares)
         super().__init__(job, RecurrentRule, settings.steps, 2 * STINT, settings.reuse)
 
     def samples(self, rng: np.random.Generator) -> Samples:
-        """Arrays of (batches, corrections, lanes, ·). The targets are wishes, and which lanes keep their person."""
+        """Arrays of (batches, corrections, lanes, ·). The targets are wishes, pushes made, and lanes that go on."""
         problem, length, lanes = self.problem, self._length, self.settings.batch
         count = self.steps_in_round * lanes
         batch, lane = np.divmod(np.arange(count), lanes)
         stays = lane < int(STAYING * lanes)
         served = stays * (batch % STINT)
         who = np.arange(count) - served * lanes
-        people = Person(*(trait[who] for trait in self._population.people(problem, rng, count)))
+        people, habits = jax.tree.map(lambda trait: trait[who], self._population.people(problem, rng, count))
         minds = self._population.wishes(problem, rng, length * np.where(stays, STINT, 1))
         first, later, change = (part[who, None] for part in minds)
         has_changed = length * served[:, None] + np.arange(length) >= change
         wishes = np.where(has_changed[..., None], later, first).astype(np.float32)
         starts = np.where(lane[:, None] % 2, *places(problem, rng, count))
-        states, actions = humans.correct(problem, people, starts, wishes, rng)
+        states, actions = humans.correct(problem, people, habits, starts, wishes, rng)
         inputs, _ = self.read(states[:, :-1], actions)
 
         def batched(rows: Array) -> Array:
             return np.ascontiguousarray(rows.reshape(-1, lanes, *rows.shape[1:]).swapaxes(1, 2))
 
         goes_on = (served > 0).reshape(-1, lanes, 1)
-        return Samples(batched(inputs), (batched(direction(wishes)), goes_on))
+        return Samples(batched(inputs), (batched(direction(wishes)), batched(actions.any(axis=2, keepdims=True)), goes_on))
 
     def begin(self, rng: np.random.Generator, inputs: int) -> tuple[Layers, dict[str, Array]]:
         width = len(self.problem.names) + self.settings.memory
@@ -128,20 +127,21 @@ class RecurrentTrainer(RuleTrainer):
         # Later corrections count for more.
         emphasis = np.arange(1, self._length + 1, dtype=np.float32) ** 2
 
-        def loss(layers: Layers, memory: jax.Array, inputs: jax.Array, wishes: jax.Array) -> Any:
-            def observe(memory: jax.Array, one: jax.Array) -> Any:
-                memory = _remember(layers, count, memory, one)
+        def loss(layers: Layers, memory: jax.Array, inputs: jax.Array, wishes: jax.Array, pushed: jax.Array) -> Any:
+            def observe(memory: jax.Array, moment: tuple[jax.Array, jax.Array]) -> Any:
+                # A learner ignores a correction of zero, so training does too.
+                memory = jnp.where(moment[1], _remember(layers, count, memory, moment[0]), memory)
                 return memory, memory[:, :count]
 
-            memory, thetas = jax.lax.scan(observe, memory, inputs)
+            memory, thetas = jax.lax.scan(observe, memory, (inputs, pushed))
             errors = jnp.sqrt(jnp.square(thetas - wishes).sum(axis=-1) + SMOOTHING) - SMOOTHING**0.5
             return errors.mean(axis=1) @ (emphasis / emphasis.sum()), memory
 
         def step(carried: Any, batch: Samples) -> Any:
-            (network, memory), (wishes, goes_on) = carried, batch.targets
+            (network, memory), (wishes, pushed, goes_on) = carried, batch.targets
             inputs = standardise(constants, batch.inputs)
             (value, memory), slope = jax.value_and_grad(loss, has_aux=True)(
-                network.weights, memory * goes_on, inputs, wishes
+                network.weights, memory * goes_on, inputs, wishes, pushed
             )
             return (adam.descend(network, slope, learning_rate, norm=1.0), memory), value
 

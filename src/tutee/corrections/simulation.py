@@ -28,7 +28,8 @@ class SimulatedTask(Definition):
         problem, asked = self.problem, self.replace(condition)
         wishes, guesses = humans.intentions(asked, count, stream(seed, "wishes"))
         starts, people = places(problem, stream(seed, "starts"), count)[0], asked.person().repeated(count)
-        episodes = Episodes(*humans.correct(problem, people, starts, wishes, stream(seed, "pushes")), wishes, guesses)
+        states, actions = humans.correct(problem, people, asked.habits(), starts, wishes, stream(seed, "pushes"))
+        episodes = Episodes(states, actions, wishes, guesses)
         if not np.isfinite(episodes.states).all():
             raise InputError(f"{type(self).__name__}.start or .dynamics gives a state that is not finite.")
         return episodes
