@@ -1,12 +1,14 @@
-"""Learning from corrections: python benchmarks/corrections.py [training [TASK…] | loop | untuned]
+"""Learning from corrections: python benchmarks/corrections.py [training [TASK…] | loop | untuned | people [TASK…]]
 
 ``training`` times `tutee train` as a user meets it, with the closing evaluation and the report: in a new process
 with an empty compilation cache, and then again. ``loop`` times a learner's calls. ``untuned`` gives the regret on
-two problems that no default was chosen on.
+two problems that no default was chosen on. ``people`` gives the regret against three kinds of simulated people, on
+the table-top and on the task of `tutee new corrections`, which was kept out of all tuning.
 """
 
 import os
 import resource
+import runpy
 import shlex
 import subprocess
 import sys
@@ -19,7 +21,8 @@ import jax.numpy as jnp
 import numpy as np
 
 import tutee
-from tutee.corrections import CorrectionTask, Prior
+from tutee.corrections import Bayes, CorrectionTask, Learner, Prior
+from tutee.statistics import estimate
 
 HERE = Path(__file__).resolve()
 UNTUNED = (f"{HERE.parents[1]}/examples/from_corrections.py:Filming", f"{HERE}:Wide")
@@ -97,7 +100,47 @@ def untuned(*chosen: str) -> None:
             print(type(task).__name__, condition, *(f"  {method} {x}" for method, x in regrets.items()), flush=True)
 
 
+def people(*chosen: str, seeds=(0, 1, 2), count=2000) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        subprocess.run([sys.executable, "-m", "tutee", "new", "corrections", f"{folder}/mine.py"], capture_output=True)
+        for name in chosen or ("tabletop", f"{folder}/mine.py:Handover"):
+            rules = {
+                "gradient": [trained(name, "gradient")],
+                "--fallible 0": [trained(name, "recurrent", fallible=0)],
+                "recurrent": [trained(name, "recurrent", seed=seed) for seed in seeds],
+            }
+            against_people(rules, count)
+
+
+def against_people(rules, count):
+    """Each rule's regret, and that of a filter that knows the people. Off the prior, the filter knows that too."""
+    task, rng = rules["gradient"][0].task, np.random.default_rng(0)
+    learners = {name: [Learner(task, one.rule) for one in each] for name, each in rules.items()}
+    has_filter, lattice = len(task.problem.names) <= 4, runpy.run_path(str(HERE.with_name("lattice_person.py")))
+    for kind in ("greedy", "fallible", "lattice")[: 3 if len(task.limit) == 3 and task.problem.plans else 2]:
+        for prior, off_prior in (("task", 0.5), ("uniform", 1.0)):
+            if kind == "lattice":
+                person = lattice["LatticePerson"](task)
+                episodes = person.episodes(count, 1000, prior=prior)
+            else:
+                episodes = task.episodes(count, 1000, human=kind, prior=prior)
+            found = {name: [one.estimates(episodes) for one in each] for name, each in learners.items()}
+            if has_filter and kind == "fallible":
+                shares = {"bayes": off_prior} | ({"bayes, sure of the prior": 0} if prior == "task" else {})
+                for name, share in shares.items():
+                    found[name] = [Learner(task, Bayes(off_prior=share).informed(task.problem)).estimates(episodes)]
+            if has_filter and kind == "lattice":
+                size = 60 * len(task.problem.names)
+                is_uniform = np.arange(size)[:, None] < off_prior * size
+                wishes = np.where(is_uniform, task.expected.uniform(rng, size), task.expected.sample(rng, size))
+                found["bayes"] = [person.posterior_means(episodes, wishes)]
+            print(f"{type(task).__name__}, {kind} people, --prior {prior}")
+            for name, each in found.items():
+                scores = np.array([next(iter(task.metrics(episodes, thetas).values())) for thetas in each])
+                print(f"  {name:26} {estimate(scores.mean(axis=0))}   by seed {scores.mean(axis=1)}", flush=True)
+
+
 if __name__ == "__main__":
-    for part in (training, loop, untuned):
+    for part in (training, loop, untuned, people):
         if sys.argv[1:2] in ([], [part.__name__]):
             part(*sys.argv[2:])

@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from tutee.arrays import Array
 from tutee.corrections.humans import best, fixed_menus
 from tutee.corrections.informed import InformedRule
 from tutee.corrections.population import BIAS_DEVIATIONS
@@ -69,26 +70,31 @@ class Bayes(Formula):
     off_prior: float = setting(0.5, "chance that the wish is uniform, not from the prior", low=0, high=1)
 
     def rule(self, problem: Problem) -> Rule:
-        count, person = len(problem.names), problem.task.person()
-        if count not in RESOLUTIONS:
-            raise InputError(f"The Bayes filter handles up to {max(RESOLUTIONS)} features, not {count}. Use recurrent.")
-        directions, menus = RESOLUTIONS[count]
-        wishes, shares = self._cells(problem, self.directions or directions)
         if problem.task.human == "fallible":
-            return InformedRule.knowing(problem, wishes, shares)
+            return self.informed(problem)
+        (wishes, shares), person = self._cells(problem), problem.task.person()
         arrays = {
             "wishes": wishes,
             "log shares": np.log(shares),
             "bias": person.bias,
             "strength": person.strength,
-            "menus": fixed_menus(problem, menus),
+            "menus": fixed_menus(problem, RESOLUTIONS[len(problem.names)][1]),
         }
         return BayesRule({name: np.array(values, np.float32) for name, values in arrays.items()})
 
-    def _cells(self, problem: Problem, count: int) -> tuple[Any, Any]:
+    def informed(self, problem: Problem) -> Rule:
+        """The filter that knows the task's human, as they would be if they were fallible."""
+        return InformedRule.knowing(problem, problem.task.replace({"human": "fallible"}), *self._cells(problem))
+
+    def _cells(self, problem: Problem) -> tuple[Array, Array]:
         """Cluster a sample of wishes by direction: the mean wish of each cluster, and its probability."""
         from scipy.cluster.vq import kmeans2
 
+        if (features := len(problem.names)) not in RESOLUTIONS:
+            raise InputError(
+                f"The Bayes filter handles up to {max(RESOLUTIONS)} features, not {features}. Use recurrent."
+            )
+        count = self.directions or RESOLUTIONS[features][0]
         rng, size = np.random.default_rng(0), max(20_000, 10 * count)
         sample = np.concatenate([problem.prior.uniform(rng, size), problem.prior.sample(rng, size)])
         off_prior = 1.0 if problem.task.prior == "uniform" else self.off_prior

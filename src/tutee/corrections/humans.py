@@ -187,7 +187,9 @@ def correct(
     # Luck has its own stream, so that people who differ only in their habits share every other draw.
     rows = people, (np.float32(wrong), np.float32(silent)), starts, wishes, rng.spawn(1)[0].random(wishes.shape[:2])
 
-    def chunk(ahead: int, people: Person, lapses: tuple[Array, Array], starts: Array, wishes: Array, luck: Array) -> Any:
+    def chunk(
+        ahead: int, people: Person, lapses: tuple[Array, Array], starts: Array, wishes: Array, luck: Array
+    ) -> Any:
         menu, whims = draw_menu(rng, limit, problem.task.candidates), rng.gumbel(size=WHIMS + problem.choices)
         shifts, windows = draw_shifts(rng, limit), rng.integers(WHIMS, size=shape)
         slips = problem.task.disturbance(rng, (*shape, len(limit)))

@@ -16,6 +16,7 @@ import numpy as np
 from jax.scipy.special import ndtr, ndtri
 
 from tutee.arrays import Array, Tensor
+from tutee.corrections.definition import Definition
 from tutee.corrections.humans import appraise, fixed_menus
 from tutee.corrections.problem import Problem
 from tutee.corrections.rules import Rule
@@ -31,11 +32,11 @@ class InformedRule(Rule):
     together = 1
 
     @classmethod
-    def knowing(cls, problem: Problem, wishes: Array, shares: Array) -> Self:
-        """The filter for the task's human, over ``wishes`` whose probabilities are ``shares``."""
+    def knowing(cls, problem: Problem, task: Definition, wishes: Array, shares: Array) -> Self:
+        """The filter for the human of ``task``, over ``wishes`` whose probabilities are ``shares``."""
         from scipy.stats.qmc import Sobol
 
-        task, rng, axes = problem.task, np.random.default_rng(0), len(problem.limit)
+        rng, axes = np.random.default_rng(0), len(problem.limit)
         person, habits, slips = task.person(), task.habits(), task.disturbance(rng, (10_000, axes))
         arrays = {
             "wishes": wishes,
@@ -65,11 +66,10 @@ class InformedRule(Rule):
         return jax.nn.softmax(memory + arrays["log shares"]) @ arrays["wishes"], memory
 
     def _scores(self, problem: Problem, state: jax.Array, menu: jax.Array) -> tuple[jax.Array, jax.Array]:
-        """The pushes that the person considers, and the score of each for each wish: (pushes, wishes)."""
+        """The pushes that the person considers, and the score of each for each wish: (wishes, pushes)."""
 
         def worth(gains: Sequence[jax.Array]) -> jax.Array:
-            pairs = zip(self.arrays["wishes"].T, gains, strict=True)
-            return jnp.asarray(sum(weights[:, None] * gain for weights, gain in pairs))
+            return jnp.matmul(self.arrays["wishes"], jnp.stack(gains))
 
         actions, scores = appraise(problem, state, menu, worth, self.arrays["plan ahead"].astype(int))
         return actions, jnp.where(jnp.isfinite(scores), scores, -jnp.inf)

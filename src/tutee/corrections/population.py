@@ -1,6 +1,5 @@
 """The simulated people that the recurrent rule learns from: many kinds, most of them unlike the task's own."""
 
-import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +9,9 @@ from tutee.corrections.habits import FALLIBLE, Habits
 from tutee.corrections.person import Person
 from tutee.corrections.problem import Problem
 
-NOISIEST = 0.6
+NOISIEST, NOISIEST_FALLIBLE = 0.6, 0.4
+HORIZONS = (0, 2, 4, 4, 6)
+"""How many pushes the fallible people look ahead."""
 BIAS_DEVIATIONS = (0.0, 0.25, 0.5)
 
 
@@ -46,9 +47,14 @@ class Population(NamedTuple):
             effort=is_sparing * rng.uniform(0, 1.5, count),
         )
         if self.fallible:
-            is_fallible = rng.random(count) < self.fallible
-            for traits, others in zip((*people, *habits), itertools.chain(*_fallible(problem, rng, count)), strict=True):
-                traits[is_fallible] = others[is_fallible]
+            # Each takes the place of one of those people, and keeps their strength and their wish to spare effort.
+            chosen = np.flatnonzero(rng.random(count) < self.fallible)
+            many = len(chosen)
+            people.noise[chosen] = rng.uniform(0, max(NOISIEST_FALLIBLE, 1.2 * own.noise), many)
+            people.bias[chosen], people.teaching[chosen] = own.bias, False
+            people.temperature[chosen] = rng.uniform(0.02, 0.3, many)
+            habits.plan_ahead[chosen] = rng.choice(HORIZONS, many)
+            habits.wrong[chosen], habits.silent[chosen] = rng.uniform(0.1, 0.25, many), FALLIBLE.silent
         return Person(*map(np.float32, people)), habits
 
     def wishes(self, problem: Problem, rng: np.random.Generator, lengths: Array) -> tuple[Array, Array, Array]:
@@ -64,15 +70,3 @@ class Population(NamedTuple):
         swaps = changes & ~is_uniform[:, 0]
         later[swaps] = prior.other(rng, first[swaps])
         return first, later, np.where(changes, rng.integers(1, np.maximum(lengths, 2)), lengths)
-
-
-def _fallible(problem: Problem, rng: np.random.Generator, count: int) -> tuple[Person, Habits]:
-    """People scattered around the fallible human."""
-    own = problem.task.person().repeated(count)
-    people = own._replace(
-        noise=rng.uniform(0, max(0.4, 1.2 * own.noise[0]), count),
-        teaching=np.zeros(count),
-        temperature=rng.uniform(0.02, 0.3, count),
-    )
-    habits = Habits(rng.choice([0, 4, 4, 4], count), rng.uniform(0.05, 0.25, count), np.full(count, FALLIBLE.silent))
-    return people, habits

@@ -79,7 +79,7 @@ class Recurrent(RuleMethod):
     changing: float = setting(0.02, "share who change their mind within an episode", low=0, high=1)
     varied: float = setting(0.2, "share who are teaching or softmax humans, not greedy ones", low=0, high=1)
     sparing: float = setting(0.0, "share who spare effort, and leave some axes alone", low=0, high=1)
-    fallible: float = setting(0.3, "share who plan ahead, make mistakes and keep silent", low=0, high=1)
+    fallible: float = setting(0.4, "share who plan ahead, make mistakes and keep silent", low=0, high=1)
 
     def trainer(self, job: Job) -> "RecurrentTrainer":
         return RecurrentTrainer(self, job)
@@ -113,7 +113,9 @@ class RecurrentTrainer(RuleTrainer):
             return np.ascontiguousarray(rows.reshape(-1, lanes, *rows.shape[1:]).swapaxes(1, 2))
 
         goes_on = (served > 0).reshape(-1, lanes, 1)
-        return Samples(batched(inputs), (batched(direction(wishes)), batched(actions.any(axis=2, keepdims=True)), goes_on))
+        return Samples(
+            batched(inputs), (batched(direction(wishes)), batched(actions.any(axis=2, keepdims=True)), goes_on)
+        )
 
     def begin(self, rng: np.random.Generator, inputs: int) -> tuple[Layers, dict[str, Array]]:
         width = len(self.problem.names) + self.settings.memory

@@ -1,5 +1,6 @@
 """A problem in which a person's corrections reveal the weights θ* that they put on its features."""
 
+import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
@@ -7,12 +8,15 @@ import numpy as np
 from tutee.arrays import Array
 from tutee.contracts import Evaluation
 from tutee.corrections import diagnostics, pictures, planner
+from tutee.corrections.bayes import RESOLUTIONS, Bayes
 from tutee.corrections.humans import Episodes
 from tutee.corrections.learner import Learner
 from tutee.corrections.prior import direction
+from tutee.corrections.rules import GradientRule
 from tutee.corrections.simulation import SimulatedTask
 from tutee.errors import InputError
 from tutee.figures import Figure, Replay
+from tutee.settings import setting
 
 
 def require_learner(learned: object) -> Learner:
@@ -27,8 +31,32 @@ class CorrectionTask(SimulatedTask):
     Each function describes one state, a flat vector. The settings describe the simulated human.
     """
 
+    baselines: bool = setting(False, "also score the gradient rule, and a Bayes filter that knows the fallible human")
+
     def evaluate(self, learned: Learner, episodes: int, seed: int) -> Evaluation:
-        return self.score(require_learner(learned), self.episodes(episodes, seed))
+        """The scores against the task's human, and the headline again for a fallible one with the same wishes."""
+        learner, groups = require_learner(learned), {"": self.episodes(episodes, seed)}
+        evaluation = self.score(learner, groups[""])
+        samples, note = dict(evaluation.samples), evaluation.note
+        if self.human != "fallible":
+            groups["fallible_"] = self.episodes(episodes, seed, human="fallible")
+            samples |= self._headline("fallible_", learner, groups["fallible_"])
+            note += " Fallible ones plan ahead, choose by a softmax, and are at times wrong or silent."
+        if self.baselines:
+            for prefix, group in groups.items():
+                samples |= self._headline(f"gradient_{prefix}", Learner(self, GradientRule()), group)
+            if len(self.problem.names) in RESOLUTIONS:
+                prefix, group = groups.popitem()
+                informed = Bayes(**self.tuned_for("bayes")).informed(self.problem)
+                samples |= self._headline(f"bayes_{prefix}", Learner(self, informed), group)
+            else:
+                note += f" There is no Bayes filter for more than {max(RESOLUTIONS)} features."
+        return dataclasses.replace(evaluation, samples=samples, note=note)
+
+    def _headline(self, prefix: str, learner: Learner, episodes: Episodes) -> dict[str, Array]:
+        """The regret, or the error where there is no planner, without the cost of a subclass's further metrics."""
+        name, values = next(iter(CorrectionTask.metrics(self, episodes, learner.estimates(episodes)).items()))
+        return {prefix + name: values}
 
     def score(self, learned: Learner, episodes: Episodes) -> Evaluation:
         """How well a rule learns from the given episodes, each of which starts it afresh."""

@@ -66,7 +66,7 @@ def drives(learner: Learner, count: int, seed: int, plans: bool = True) -> list[
     """The evaluation's first drivers, followed for longer. Without ``plans``, the robot coasts in its lane."""
     task, own = learner.task, Learner(learner.task, learner.rule)
     problem, episodes, results = task.problem, task.episodes(count, seed), []
-    steady = task.replace({"noise": 0.0, "bias": 0.0, "strength": 1.0, "human": "greedy"}).person()
+    steady = task.replace({"noise": 0.0, "bias": 0.0, "strength": 1.0, "human": "greedy", "wrong": 0, "silent": 0})
     for number, (state, wishes) in enumerate(zip(episodes.states[:, 0], episodes.wishes, strict=True)):
         own.reset()
         rows, rng = [], np.random.default_rng(seed_stream(seed, f"drive {number}"))
@@ -79,7 +79,7 @@ def drives(learner: Learner, count: int, seed: int, plans: bool = True) -> list[
                 action, _ = push_once(problem, task.person(), state, wishes[step], rng)
                 own.update(state, action)
             else:
-                action, _ = push_once(problem, steady, state, wishes[-1], rng)
+                action, _ = push_once(problem, steady.person(), state, wishes[-1], rng, steady.habits())
             state = np.asarray(_advance_once(problem, state, manoeuvre if plans else MANOEUVRES[0], action))
         results.append(Drive(*map(np.array, zip(*rows, strict=True)), wishes[-1]))  # type: ignore[call-arg]
     return results
