@@ -12,7 +12,7 @@ from tutee.corrections.problem import Problem
 NOISIEST, NOISIEST_FALLIBLE = 0.6, 0.4
 HORIZONS = (0, 2, 4, 4, 6)
 """How many pushes the fallible people look ahead."""
-BIAS_DEVIATIONS = (0.0, 0.25, 0.5)
+BIAS_DEVIATIONS, WIDEST_BIAS = (0.0, 0.25, 0.5), 0.7
 
 
 class Population(NamedTuple):
@@ -35,7 +35,9 @@ class Population(NamedTuple):
         is_weak, is_sparing = rng.random(count) < 0.6 * self.varied, rng.random(count) < self.sparing
         # A softmax choice is noisy already.
         unsteadiness = np.where(is_softmax, 0.3, 1.0)
-        deviation = unsteadiness * rng.choice(BIAS_DEVIATIONS, count)
+        # Among fallible people, a strong bias is easily taken for a run of mistakes, so it needs more examples.
+        deviations = (*BIAS_DEVIATIONS, WIDEST_BIAS) if self.fallible else BIAS_DEVIATIONS
+        deviation = unsteadiness * rng.choice(deviations, count)
         strength = np.where(is_weak, rng.uniform(0.2, 1.0, count), 1.0)
         is_left_alone = is_sparing[:, None] & (rng.random(each_axis) < 0.3)
         people = Person(
