@@ -8,13 +8,14 @@ import numpy as np
 import pytest
 
 import tutee
-from tutee.corrections import Learner
+from tutee.corrections import Bayes, Learner
 from tutee.corrections.prior import direction
 from tutee.corrections.rules import GradientRule
 from tutee.tasks import highway_driving
 from tutee.tasks.highway import Highway
 from tutee.tasks.panda import Panda
 
+ROOT = Path(__file__).parents[2]
 pytestmark = pytest.mark.slow
 QUIET = {"progress": False, "report": False, "episodes": 10}
 
@@ -33,6 +34,15 @@ def test_the_tabletop(tabletop):
     assert mean(strol) <= 0.015 and mean(recurrent) <= 0.015 and mean(recurrent, prior="uniform") <= 0.02
     assert max(mean(recurrent, noise=0.5, bias=bias) for bias in (0.5, -0.5)) <= 0.16
     assert mean(recurrent, change_after=2) <= mean(strol, change_after=2)
+
+    # Over training seeds the rule has 1.3 to 1.5 times the informed filter's regret, so this leaves room for rounding.
+    informed, gradient = Learner(tabletop, Bayes().informed(tabletop.problem)), Learner(tabletop, GradientRule())
+    ours, least, plain = (mean(one, human="fallible") for one in (recurrent, informed, gradient))
+    assert least < ours <= 1.7 * least and ours <= 0.5 * plain
+    person = runpy.run_path(str(ROOT / "benchmarks" / "lattice_person.py"))["LatticePerson"](tabletop)
+    episodes = person.episodes(1000, 7)
+    ours, plain = (tabletop.score(one, episodes).metrics["regret"].mean for one in (recurrent, gradient))
+    assert ours <= 0.4 * plain
 
     # Sixty episodes of one wish and then two of the other, with no reset: far longer than any in training.
     episodes = tabletop.episodes(200, 1)
@@ -81,10 +91,16 @@ def test_the_template_gets_every_command(cli):
         return json.loads(cli("eval", "run", "--task", "mine.py:Handover", "--json", *flags).out)["metrics"]["regret"]
 
     assert regret()["high"] < regret("--prior", "uniform", "--noise", 0.5, "--bias", -0.5)["low"]
+    outcome = cli("eval", "run", "--task", "mine.py:Handover", "--baselines", "--episodes", 200, "--json")
+    scores = {name: one["mean"] for name, one in json.loads(outcome.out)["metrics"].items()}
+    assert (
+        scores["regret"] < scores["fallible_regret"] and scores["gradient_regret"] < scores["gradient_fallible_regret"]
+    )
+    assert scores["bayes_fallible_regret"] < scores["gradient_fallible_regret"]
 
 
 def test_the_example():
-    example = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "from_corrections.py"))
+    example = runpy.run_path(str(ROOT / "examples" / "from_corrections.py"))
     learner, position = example["main"](steps=600, **QUIET)
     # The nudges alone leave it 14 m away, and so would a rule that learned nothing.
     assert np.linalg.norm(position - example["CLIMBER"]) < 5
@@ -100,6 +116,7 @@ def test_the_quick_study(cli):
         "from λ = 0 to 10",
         "change of mind",
         "no prior",
+        "informed bayes",
         "Basin of attraction",
         "against regret",
         "log: 1.015",

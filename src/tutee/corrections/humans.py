@@ -91,7 +91,7 @@ def appraise(
     """
     actions, gains = problem.considered(state, menu)
     scores = worth(gains)
-    if problem.has_own_choices or not problem.plans:
+    if not problem.looks_ahead:
         return actions, scores
     before = problem.features(state)
 
@@ -134,6 +134,7 @@ def push(
     scores += most * (person.temperature * whims - person.effort * cost)
     past_silence, each_mistake = luck - habits.silent, (1 - habits.silent) * habits.wrong / 2
     is_reversed, is_wrong = past_silence < each_mistake, past_silence < 2 * each_mistake
+    # Choosing by the whims alone gives a random push.
     intended = jnp.where(is_reversed, -1, 1) * best(jnp.where(is_wrong != is_reversed, whims, scores), actions)
     action = person.strength * intended + problem.limit * (person.noise * slip + person.bias)
     return jnp.where(past_silence < 0, 0.0, action)

@@ -17,7 +17,7 @@ from jax.scipy.special import ndtr, ndtri
 
 from tutee.arrays import Array, Tensor
 from tutee.corrections.definition import Definition
-from tutee.corrections.humans import appraise, fixed_menus
+from tutee.corrections.humans import appraise
 from tutee.corrections.problem import Problem
 from tutee.corrections.rules import Rule
 
@@ -34,15 +34,17 @@ class InformedRule(Rule):
     @classmethod
     def knowing(cls, problem: Problem, task: Definition, wishes: Array, shares: Array) -> Self:
         """The filter for the human of ``task``, over ``wishes`` whose probabilities are ``shares``."""
-        from scipy.stats.qmc import Sobol
+        from scipy.stats.qmc import Halton
 
         rng, axes = np.random.default_rng(0), len(problem.limit)
         person, habits, slips = task.person(), task.habits(), task.disturbance(rng, (10_000, axes))
+        # Random points would favour some wishes, and by the same chance at every correction.
+        spread = Halton(axes, seed=rng).random
         arrays = {
             "wishes": wishes,
             "log shares": np.log(shares),
-            "menu": fixed_menus(problem, 1)[0],
-            "points": Sobol(axes, seed=rng).random(POINTS),
+            "menu": np.pad(problem.limit * (2 * spread(task.candidates) - 1), ((1, 0), (0, 0))),
+            "points": spread(POINTS),
             "bias": person.bias + person.noise * slips.mean(axis=0),
             "noise": np.maximum(person.noise * slips.std(axis=0), LEAST_NOISE),
             "strength": person.strength,

@@ -33,6 +33,7 @@ class Problem:
         size: how many numbers a state has.
         choices: how many pushes a simulated human considers.
         has_own_choices: whether the task says which those are, and what each gains.
+        looks_ahead: whether a simulated human can judge a push by the states that follow it.
     """
 
     def __init__(self, task: Definition):
@@ -73,6 +74,7 @@ class Problem:
         if not isinstance(named, Mapping) or set(named) != set(self.names):
             raise InputError(f"{owner}.choices must give a dictionary of gains for: {', '.join(self.names)}.")
         self.choices, self.has_own_choices = len(actions), type(task).choices is not Definition.choices
+        self.looks_ahead = self.plans and not self.has_own_choices
 
     def start(self, key: jax.Array) -> jax.Array:
         return _floats(self.task.start(key))

@@ -26,6 +26,10 @@ class SimulatedTask(Definition):
     def episodes(self, count: int, seed: int, **condition: Any) -> Episodes:
         """Simulated corrections, which depend on the seed alone. Keywords change the human's settings."""
         problem, asked = self.problem, self.replace(condition)
+        if asked.plan_ahead and not problem.looks_ahead:
+            raise InputError(
+                f"{type(self).__name__} says what each push is worth, in its gains or choices. Leave out plan_ahead."
+            )
         wishes, guesses = humans.intentions(asked, count, stream(seed, "wishes"))
         starts, people = places(problem, stream(seed, "starts"), count)[0], asked.person().repeated(count)
         states, actions = humans.correct(problem, people, asked.habits(), starts, wishes, stream(seed, "pushes"))

@@ -35,23 +35,30 @@ class CorrectionTask(SimulatedTask):
 
     def evaluate(self, learned: Learner, episodes: int, seed: int) -> Evaluation:
         """The scores against the task's human, and the headline again for a fallible one with the same wishes."""
-        learner, groups = require_learner(learned), {"": self.episodes(episodes, seed)}
-        evaluation = self.score(learner, groups[""])
-        samples, note = dict(evaluation.samples), evaluation.note
-        if self.human != "fallible":
-            groups["fallible_"] = self.episodes(episodes, seed, human="fallible")
-            samples |= self._headline("fallible_", learner, groups["fallible_"])
-            note += " Fallible ones plan ahead, choose by a softmax, and are at times wrong or silent."
+        learner, own = require_learner(learned), self.episodes(episodes, seed)
+        evaluation = self.score(learner, own)
+        samples, notes = dict(evaluation.samples), [evaluation.note]
+        # The rules to score against the fallible human, by the prefix of their metric.
+        rules = {"fallible_": learner}
         if self.baselines:
-            for prefix, group in groups.items():
-                samples |= self._headline(f"gradient_{prefix}", Learner(self, GradientRule()), group)
-            if len(self.problem.names) in RESOLUTIONS:
-                prefix, group = groups.popitem()
-                informed = Bayes(**self.tuned_for("bayes")).informed(self.problem)
-                samples |= self._headline(f"bayes_{prefix}", Learner(self, informed), group)
-            else:
-                note += f" There is no Bayes filter for more than {max(RESOLUTIONS)} features."
-        return dataclasses.replace(evaluation, samples=samples, note=note)
+            rules["gradient_fallible_"] = gradient = Learner(self, GradientRule())
+            samples |= self._headline("gradient_", gradient, own)
+        if self.human == "fallible":
+            rules.clear()
+        else:
+            notes.append("Fallible ones plan ahead, choose by a softmax, and are at times wrong or silent.")
+        if self.baselines and len(self.problem.names) in RESOLUTIONS:
+            rules["bayes_fallible_"] = Learner(self, Bayes(**self.tuned_for("bayes")).informed(self.problem))
+        elif self.baselines:
+            notes.append(f"There is no Bayes filter for more than {max(RESOLUTIONS)} features.")
+        try:
+            fallible = own if self.human == "fallible" else self.episodes(episodes, seed, human="fallible")
+            for prefix, rule in rules.items():
+                samples |= self._headline(prefix, rule, fallible)
+        except InputError as error:
+            # Their mistakes can lead where the task's own human never goes, and that must not cost the other scores.
+            notes.append(f"They could not be scored: {error}")
+        return dataclasses.replace(evaluation, samples=samples, note=" ".join(notes))
 
     def _headline(self, prefix: str, learner: Learner, episodes: Episodes) -> dict[str, Array]:
         """The regret, or the error where there is no planner, without the cost of a subclass's further metrics."""

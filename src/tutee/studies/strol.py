@@ -10,7 +10,7 @@ import numpy as np
 import tutee
 from tutee import catalog
 from tutee.arrays import Array
-from tutee.corrections import Calibration, CorrectionTask, Learner, calibrate, diagnostics, planner
+from tutee.corrections import Bayes, Calibration, CorrectionTask, Learner, calibrate, diagnostics, planner
 from tutee.figures import Chart, Figure, Line, Page, Points, Table, Text
 from tutee.runs.lesson import Lesson
 from tutee.statistics import Estimate, estimate
@@ -37,6 +37,10 @@ FURTHER: dict[str, dict[str, Any]] = {
     "teaching human": {"human": "teaching"},
     "softmax human": {"human": "softmax"},
     "weak pushes": {"strength": 0.3, "noise": 0.075},
+}
+FALLIBLE: dict[str, dict[str, Any]] = {
+    "on the prior": {"human": "fallible"},
+    "uniform prior": {"human": "fallible", "prior": "uniform"},
 }
 UNKNOWN_PRIOR = {"prior": "uniform", "bias": 0.25}
 EPISODES_SEED = 1000
@@ -149,6 +153,7 @@ def _tabletop(settings: Study) -> dict[str, list[Figure]]:
             Text("Where the source differs", source.TABLETOP_NOTES),
             bench.seeds("Table-top, every seed", "regret", every),
         ],
+        "Fallible humans": [_fallible(bench), Text("Who they are", source.FALLIBLE)],
         "The weight of the learned term": [
             Chart(
                 "StROL from λ = 0 to 10", "λ", "regret", cases, "Each λ is trained anew. At 0 it is the gradient rule."
@@ -172,6 +177,16 @@ def _tabletop(settings: Study) -> dict[str, list[Figure]]:
             diagnostics.basin(bench.learners[rule][0], mode) for mode in (0, 1) for rule in ("gradient", "strol")
         ],
     }
+
+
+def _fallible(bench: Bench) -> Table:
+    """Three rules beside the Bayes filter that knows these people. Under a uniform prior, it knows that too."""
+    rules, rows = ("gradient", "strol", "recurrent"), []
+    for name, condition in FALLIBLE.items():
+        told = Bayes(off_prior=1.0) if "prior" in condition else Bayes()
+        informed = bench.task.score(Learner(bench.task, told.informed(bench.task.problem)), bench.episodes(condition))
+        rows.append([name, *(bench.mean(rule, condition, "regret") for rule in rules), informed.metrics["regret"]])
+    return Table("Fallible humans, regret", ["condition", *rules, "informed bayes"], rows)
 
 
 def _known_person(settings: Study, name: str, bench: Bench, fits: Sequence[tuple[int, Calibration]]) -> Table:

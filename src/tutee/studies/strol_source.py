@@ -48,5 +48,8 @@ FIRST_TASK = """A greedy human looks one push ahead, and on this task that leads
 lies between. About half of them end in the very corner that the wish with the objects swapped leads to, so no rule \
 can tell the two apart. Someone who pushes the arm along the path that they want has no such trouble."""
 
+FALLIBLE = """They look four pushes ahead and choose by a softmax. They leave out 30% of their corrections, and 15% \
+of the rest are reversed or random. The informed Bayes filter is told all of this, and the recurrent rule none of it."""
+
 KNOWN_PERSON = """The person has 50% noise and bias, and teaches known wishes: in five episodes on the table-top, or \
 in ten lessons on the simulated Panda. A lesson cuts each push at the action limit, so its fit is too small."""
