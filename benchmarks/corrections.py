@@ -102,7 +102,8 @@ def untuned(*chosen: str) -> None:
 
 def people(*chosen: str, seeds=(0, 1, 2), count=2000) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        subprocess.run([sys.executable, "-m", "tutee", "new", "corrections", f"{folder}/mine.py"], capture_output=True)
+        command = [sys.executable, "-m", "tutee", "new", "corrections", f"{folder}/mine.py"]
+        subprocess.run(command, check=True, capture_output=True)
         for name in chosen or ("tabletop", f"{folder}/mine.py:Handover"):
             rules = {
                 "gradient": [trained(name, "gradient")],
@@ -112,28 +113,32 @@ def people(*chosen: str, seeds=(0, 1, 2), count=2000) -> None:
             against_people(rules, count)
 
 
+def filtered(task, person, episodes, off_prior):
+    """The estimates of a filter that knows the people, and gives that chance to a wish off the prior."""
+    if person is None:
+        return Learner(task, Bayes(off_prior=off_prior).informed(task.problem)).estimates(episodes)
+    rng, size = np.random.default_rng(0), 60 * len(task.problem.names)
+    is_uniform = np.arange(size)[:, None] < off_prior * size
+    wishes = np.where(is_uniform, task.expected.uniform(rng, size), task.expected.sample(rng, size))
+    return person.posterior_means(episodes, wishes)
+
+
 def against_people(rules, count):
-    """Each rule's regret, and that of a filter that knows the people. Off the prior, the filter knows that too."""
-    task, rng = rules["gradient"][0].task, np.random.default_rng(0)
+    task = rules["gradient"][0].task
     learners = {name: [Learner(task, one.rule) for one in each] for name, each in rules.items()}
-    has_filter, lattice = len(task.problem.names) <= 4, runpy.run_path(str(HERE.with_name("lattice_person.py")))
-    for kind in ("greedy", "fallible", "lattice")[: 3 if len(task.limit) == 3 and task.problem.plans else 2]:
-        for prior, off_prior in (("task", 0.5), ("uniform", 1.0)):
-            if kind == "lattice":
-                person = lattice["LatticePerson"](task)
+    kinds = {"greedy": None, "fallible": None}
+    if task.problem.plans and task.problem.size == len(task.limit) == 3:
+        kinds["lattice"] = runpy.run_path(str(HERE.with_name("lattice_person.py")))["LatticePerson"](task)
+    for kind, person in kinds.items():
+        for prior, truth in (("task", 0.0), ("uniform", 1.0)):
+            if person:
                 episodes = person.episodes(count, 1000, prior=prior)
             else:
                 episodes = task.episodes(count, 1000, human=kind, prior=prior)
             found = {name: [one.estimates(episodes) for one in each] for name, each in learners.items()}
-            if has_filter and kind == "fallible":
-                shares = {"bayes": off_prior} | ({"bayes, sure of the prior": 0} if prior == "task" else {})
-                for name, share in shares.items():
-                    found[name] = [Learner(task, Bayes(off_prior=share).informed(task.problem)).estimates(episodes)]
-            if has_filter and kind == "lattice":
-                size = 60 * len(task.problem.names)
-                is_uniform = np.arange(size)[:, None] < off_prior * size
-                wishes = np.where(is_uniform, task.expected.uniform(rng, size), task.expected.sample(rng, size))
-                found["bayes"] = [person.posterior_means(episodes, wishes)]
+            if kind != "greedy" and len(task.problem.names) <= 4:
+                for name, share in (("bayes", 0.5), ("bayes, told which prior", truth)):
+                    found[name] = [filtered(task, person, episodes, share)]
             print(f"{type(task).__name__}, {kind} people, --prior {prior}")
             for name, each in found.items():
                 scores = np.array([next(iter(task.metrics(episodes, thetas).values())) for thetas in each])
