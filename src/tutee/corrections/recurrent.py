@@ -112,10 +112,8 @@ class RecurrentTrainer(RuleTrainer):
         def batched(rows: Array) -> Array:
             return np.ascontiguousarray(rows.reshape(-1, lanes, *rows.shape[1:]).swapaxes(1, 2))
 
-        goes_on = (served > 0).reshape(-1, lanes, 1)
-        return Samples(
-            batched(inputs), (batched(direction(wishes)), batched(actions.any(axis=2, keepdims=True)), goes_on)
-        )
+        pushed, goes_on = np.asarray(actions.any(axis=2, keepdims=True)), (served > 0).reshape(-1, lanes, 1)
+        return Samples(batched(inputs), (batched(direction(wishes)), batched(pushed), goes_on))
 
     def begin(self, rng: np.random.Generator, inputs: int) -> tuple[Layers, dict[str, Array]]:
         width = len(self.problem.names) + self.settings.memory
