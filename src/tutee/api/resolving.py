@@ -6,7 +6,7 @@ import inspect
 import re
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from types import ModuleType
 from typing import Any, Generic, Literal, TypeVar
@@ -64,6 +64,10 @@ class Found(Generic[T]):
     code: Code = field(default_factory=Code)
     chosen: frozenset[str] = field(default_factory=frozenset)
     """Settings that came with a ready-made object, and so outrank a task's tuned ones."""
+
+    def as_given(self: "Found[S]") -> "Found[S]":
+        """With all its present settings counted as the user's choice."""
+        return replace(self, chosen=frozenset(self.value.values()))
 
 
 def find_task(source: Any) -> Found[Task]:

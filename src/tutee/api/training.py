@@ -143,7 +143,7 @@ def carry_out(
                 (path / LOCK).unlink(missing_ok=True)
             if is_mistake and not existed:
                 path.rmdir()
-    return Run(path, plan.task.value, plan.method.value)
+    return Run(path, plan.task.as_given(), plan.method.as_given())
 
 
 def _require_room(folder: Folder, fresh: bool) -> bool:
