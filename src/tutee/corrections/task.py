@@ -15,8 +15,16 @@ from tutee.corrections.prior import direction
 from tutee.corrections.rules import GradientRule
 from tutee.corrections.simulation import SimulatedTask
 from tutee.errors import InputError
-from tutee.figures import Figure, Replay
+from tutee.figures import Figure, Metric, Replay
 from tutee.settings import setting
+
+FURTHER_SCORES = {
+    "fallible_": "against simulated humans who plan ahead, err and keep silent",
+    "gradient_": "of the gradient rule, on the same episodes",
+    "gradient_fallible_": "of the gradient rule, against the fallible humans",
+    "bayes_fallible_": "of a Bayes filter that knows the fallible humans",
+}
+"""What each prefix of a metric's name means."""
 
 
 def require_learner(learned: object) -> Learner:
@@ -32,6 +40,25 @@ class CorrectionTask(SimulatedTask):
     """
 
     baselines: bool = setting(False, "also score the gradient rule, and a Bayes filter that knows the fallible human")
+
+    meanings = {
+        "regret": Metric(
+            "the reward lost by planning with the learned weights; 0 is perfect", "", "lower", limits=(0, None)
+        ),
+        "error": Metric(
+            "between the directions of the learned weights and the wish; 1.41 is a right angle",
+            "",
+            "lower",
+            limits=(0, 2),
+        ),
+        "correction_time": Metric(
+            "how long a simulated human pushes before they are content", "s", "lower", limits=(0, None)
+        ),
+    } | {
+        prefix + name: Metric(f"the {name} {whose}", "", "lower", limits=(0, None))
+        for name in ("regret", "error")
+        for prefix, whose in FURTHER_SCORES.items()
+    }
 
     def evaluate(self, learned: Learner, episodes: int, seed: int) -> Evaluation:
         """The scores against the task's human, and the headline again for a fallible one with the same wishes."""

@@ -17,7 +17,7 @@ from tutee.data.dataset import action_order
 from tutee.data.datasets import read_dataset
 from tutee.data.episodes import Demonstrations, Episode, conform, naming, numbers
 from tutee.errors import InputError
-from tutee.figures import Figure, Table
+from tutee.figures import Figure, Metric, Table
 from tutee.imitation.predictions import along, charts
 from tutee.policy import Policy
 from tutee.settings import setting
@@ -48,6 +48,22 @@ class LogsTask(Columns, ControlTask):
 
     default_method = "flow"
     default_episodes = 10**6
+    meanings = {
+        "held-out error": Metric(
+            "from the logged actions; 1 is half of an action's range",
+            "half-ranges",
+            "lower",
+            "error of the mean action",
+            (0, None),
+        ),
+        "error of the mean action": Metric(
+            "a baseline that always gives the mean action", "half-ranges", limits=(0, None)
+        ),
+        "wrong choices": Metric(
+            "steps at which the policy differs from the log", "", "lower", "wrong with the commonest choice", share=True
+        ),
+        "wrong with the commonest choice": Metric("a baseline that always makes that choice", share=True),
+    }
 
     def environment(self, size: int, threads: int = 0) -> Environment:
         raise InputError("Logs have no simulator. Clone them with: tutee train logs --data PATH (and no --demos)")
@@ -190,7 +206,7 @@ def _limits(declared: Any, raw: Sequence[Mapping[str, Raw]], name: str, discrete
     # Episodes of another shape, and empty ones, are refused later by name.
     values = np.concatenate([one for one in logged if one.shape[1:] == shape and len(one)] or [np.zeros((1, *shape))])
     low, counts = values.min(axis=0), np.ptp(values, axis=0) + 1
-    is_whole = declared is None and np.asarray(raw[0]["actions"]).dtype.kind in "iub"
+    is_whole = declared is None and all(np.asarray(one["actions"]).dtype.kind in "iub" for one in raw)
     if discrete or (discrete is None and is_whole and counts.max() <= MOST_CHOICES):
         if (values != values.round()).any() or counts.max() > 1000:
             raise InputError(f"The actions in {name} are not choices: whole numbers of at most 1,000 values.")

@@ -83,7 +83,8 @@ class PPOTrainer(Trainer[State]):
         self._chosen, self.job, lens = settings, job, settings.lens(job.task)
         self.environment = environment = job.task.seen_through(lens, settings.environments, job.threads)
         self.actions, self._readers = environment.spaces.actions, settings.readers(environment)
-        self.settings = settings.settled(environment.size, self.actions, job.start)
+        first = settings.replace({"steps": job.first_steps or settings.steps})
+        self.settings = first.with_defaults(environment.size, self.actions, job.start)
         body = self._body(self._readers[0], 0.01)
         self.blueprint = settings.blueprint(environment.spaces, self._readers[0], body, Actor(), lens)
         self._critic = settings.seeing(self._readers[-1], self._body(self._readers[-1], 1.0))
@@ -93,7 +94,7 @@ class PPOTrainer(Trainer[State]):
         self._curriculum: Any = settings.curriculum or job.task.default_curriculum
         self._length = self.settings.rollout
         self._rows = self._length * environment.size
-        self.total = -(-settings.steps // self._rows) * self._rows
+        self.total, self._first_total = (-(-one.steps // self._rows) * self._rows for one in (settings, first))
         given = sum(part.size for part in environment.spaces.observations.images)
         read = sum(math.prod(shape) for reader in self._readers for shape in reader.images)
         require_room("environments × rollout", self._rows * (3 * given + 13 * read))
@@ -104,7 +105,6 @@ class PPOTrainer(Trainer[State]):
             )
         seeds = episode_seeds(seed_stream(job.seed, "episodes"), environment.size)
         self._collector = Collector(environment, self._readers, self._explore, self.blueprint.state_size, seeds)
-        self._is_number = np.repeat(np.array(self.actions.choices) == 0, np.maximum(self.actions.choices, 1))
         # The critic learns on a second core while the actor learns on the first.
         self._helper = ThreadPoolExecutor(1) if job.threads > 1 else None
 
@@ -141,6 +141,8 @@ class PPOTrainer(Trainer[State]):
             actor = (
                 self._actor.tied(actor) if start else self._actor.init(rng, self._readers[0].width, self.actions.size)
             )
+        elif start:
+            seen = seen.giving(start.normaliser, settings.deviation_floor)
         deviation = np.full(self.actions.size, np.log(settings.exploration), np.float32)
         critic = self._critic.init(rng, self._readers[-1].width, 1)
         own, returns, extras = Moments.empty((self._readers[-1].width,)), Moments.empty(), start.extras if start else {}
@@ -160,7 +162,7 @@ class PPOTrainer(Trainer[State]):
             np.zeros((self.environment.size, self._critic.state_size), np.float32),
             self._collector.start(),
             settings.first_level,
-            FIRST_STEP_SIZE,
+            settings.learning_rate or FIRST_STEP_SIZE,
             0,
         )
 
@@ -181,13 +183,15 @@ class PPOTrainer(Trainer[State]):
         shape, actions = (self._length, self.environment.size, self.actions.size), self.actions
         normal = 0 if all(actions.choices) else np.exp(log_deviation) * rng.standard_normal(shape, np.float32)
         return np.asarray(
-            normal if actions.is_continuous else np.where(self._is_number, normal, rng.gumbel(size=shape)), np.float32
+            normal if actions.is_continuous else np.where(self.actions.is_number, normal, rng.gumbel(size=shape)),
+            np.float32,
         )
 
     def step(self, state: State) -> tuple[State, Progress]:
         settings, share_done = self.settings, state.rounds * self._rows / self.total
         rng = np.random.default_rng(seed_stream(self.job.seed, f"round {state.rounds}"))
-        self.environment.levels = curricula.levels(self._curriculum, share_done, state.level, settings.first_level)
+        taught = state.rounds * self._rows / self._first_total
+        self.environment.levels = curricula.levels(self._curriculum, taught, state.level, settings.first_level)
         weights = state.actor.weights
         if settings.final_exploration:
             deviation = np.interp(share_done, (0, 1), np.log([settings.exploration, settings.final_exploration]))
@@ -209,7 +213,9 @@ class PPOTrainer(Trainer[State]):
         if self._curriculum == "automatic" and "return" in metrics and "success" not in metrics:
             raise InputError("The automatic curriculum follows the success rate, but this task defines no success.")
         level = curricula.promote(state.level, metrics.get("success"), settings.promotion)
-        step_size = _steered(state.step_size, losses["policy change"], settings.target_kl * (1 - share_done))
+        step_size = state.step_size
+        if settings.target_kl:
+            step_size = _steered(step_size, losses["policy change"], settings.target_kl * (1 - share_done))
         state = State(
             actor, critic, observations, returns, discounted, memory, collector, level, step_size, state.rounds + 1
         )
@@ -226,7 +232,7 @@ class PPOTrainer(Trainer[State]):
         settings, network = self.settings, self._actor
         numbers = Hyperparameters(*(getattr(settings, name) for name in Hyperparameters._fields))
         numbers = numbers._replace(learning_rate=(settings.learning_rate or CRITIC_STEP_SIZE) * (1 - share_done))
-        own = numbers if settings.learning_rate else numbers._replace(learning_rate=state.step_size)
+        own = numbers._replace(learning_rate=state.step_size) if settings.target_kl else numbers
         states = state.collector.memory[:, self._readers[0].state_size :], state.memory
         batch, memory = prepare(self._critic, state.critic.weights, normalisers, states, rollout, numbers)
         count = len(batch.weight)

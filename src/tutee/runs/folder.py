@@ -15,12 +15,13 @@ import numpy as np
 
 from tutee.contracts import Evaluation, Model
 from tutee.errors import InputError, RunError
-from tutee.figures import Figure
+from tutee.figures import Figure, Verdict
 from tutee.runs import migrations, storage
+from tutee.runs.legend import LEGEND
 from tutee.runs.record import Options, Record
 
 Row = dict[str, float]
-LOCK = ".lock"
+LOCK, MANIFEST = ".lock", "sweep.json"
 
 
 @contextlib.contextmanager
@@ -45,6 +46,12 @@ def is_unused(path: Path) -> bool:
     if not path.exists():
         return True
     return path.is_dir() and all(one.name == LOCK or ".partial." in one.name for one in path.iterdir())
+
+
+def require_unused(path: Path, *markers: str) -> None:
+    """Refuse a folder that holds files, unless one of the ``markers`` shows them to be of the work in hand."""
+    if not is_unused(path) and not any((path / name).exists() for name in markers):
+        raise InputError(f"{path} already holds other files. Choose a new or empty folder.")
 
 
 def numbered(parent: Path, stem: str) -> Path:
@@ -74,6 +81,7 @@ class _Outcomes(msgspec.Struct):
     details: dict[str, Any]
     note: str = ""
     failure: str = ""
+    verdict: Verdict | None = None
 
 
 @dataclass(frozen=True)
@@ -105,6 +113,11 @@ class Folder:
         return self.path / "report.html"
 
     @property
+    def best(self) -> "Folder":
+        """Where the best model of the evaluations during training is kept."""
+        return Folder(self.path / "best")
+
+    @property
     def remedy(self) -> str:
         """For a damaged file that can be made again."""
         return f"delete it and run: tutee resume {self.path}"
@@ -113,18 +126,26 @@ class Folder:
         """Whether resuming would have nothing to do, not even a deleted file to make again."""
         return self.record().status == "done" and self.model_file.exists() and self.evaluation_file.exists()
 
+    def is_in_sweep(self) -> bool:
+        return self.path.resolve().name.startswith("seed-") and (self.path.resolve().parent.parent / MANIFEST).exists()
+
     def clear_partial_files(self) -> None:
         """Remove what a killed save left, which may be as large as a checkpoint. Only the writer may call this."""
-        ours = [f".{stem}.*.partial.*" for stem in ("run", "metrics", "checkpoint", "model", "evaluation")]
+        ours = [f".{stem}.*.partial.*" for stem in ("run", "legend", "metrics", "checkpoint", "model", "evaluation")]
         for pattern in [*ours, ".tmp??????"]:  # The last is safetensors' own.
             for path in list(self.path.glob(pattern)):
                 path.unlink(missing_ok=True)
 
     def forget(self) -> None:
         """Remove what a run writes before its first checkpoint."""
-        for name in ("inputs", "tensorboard"):
+        for name in ("inputs", "tensorboard", "best"):
             shutil.rmtree(self.path / name, ignore_errors=True)
-        for name in ("run.json", "metrics.jsonl"):
+        for name in ("run.json", LEGEND, "metrics.jsonl"):
+            (self.path / name).unlink(missing_ok=True)
+
+    def forget_evaluation(self) -> None:
+        """Remove what describes a model that is about to be replaced."""
+        for name in ("evaluation.json", "figures.json"):
             (self.path / name).unlink(missing_ok=True)
 
     def record(self) -> Record:
@@ -174,7 +195,7 @@ class Folder:
         stored = storage.read_json(self.evaluation_file, _Outcomes, self.remedy)
         with storage.reading(self.evaluation_file, self.remedy):
             samples, details = _arrays(stored.samples), _arrays(stored.details)
-        return Evaluation(stored.episodes, samples, details, stored.note, stored.failure)
+        return Evaluation(stored.episodes, samples, details, stored.note, stored.failure, stored.verdict)
 
     def scores(self) -> Scores:
         """The closing evaluation's means, read without its samples."""

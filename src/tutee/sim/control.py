@@ -6,11 +6,11 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import ClassVar, Self
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from tutee.arrays import Array
 from tutee.contracts import Evaluation, Task
 from tutee.errors import InputError
+from tutee.figures import Metric
 from tutee.render.eye import Lens
 from tutee.sim.agents import Agent, as_agent, most_rows
 from tutee.sim.environment import Environment, evaluation_seeds
@@ -29,7 +29,7 @@ class ControlTask(Task):
 
     default_method = "ppo"
     evaluation_batch: ClassVar[int] = 250
-    """How many episodes are evaluated at once. The result does not depend on it."""
+    """How many episodes are evaluated at once. It changes only the random draws within an episode, such as noise."""
     action_groups: ClassVar[Mapping[str, Sequence[int]]] = {}
     """Two named groups of action indices, such as base and arm, between which SAC may put a gate."""
 
@@ -76,6 +76,14 @@ class ControlTask(Task):
         """The curriculum to follow when none is chosen."""
         return "none"
 
+    def all_meanings(self) -> dict[str, Metric]:
+        meanings = super().all_meanings()
+        horizons = [getattr(single, "horizon", None) for single in self.singles]
+        longest = max(one if isinstance(one, int) else np.inf for one in horizons)
+        if longest < np.inf:
+            meanings["length"] = meanings["length"].but(limits=(1, longest))
+        return meanings
+
     def painter(self, width: int) -> Callable[[Array], Array]:
         """The function from an environment's pose to RGB pixels."""
         raise InputError(f"{type(self).__name__} draws no pictures.")
@@ -86,6 +94,8 @@ class ControlTask(Task):
 
     def evaluate(self, learned: object, episodes: int, seed: int) -> Evaluation:
         """Score the first episode of each of many fresh environments, so that short ones get no favour."""
+        from threadpoolctl import threadpool_limits  # A robot that only runs a policy need not have it.
+
         environment, agent = self.driven_by(learned, min(episodes, self.evaluation_batch))
         with contextlib.closing(environment), threadpool_limits(1, "blas"):
             size = environment.size

@@ -57,6 +57,7 @@ class ClusterWorkers(Workers):
         if self._owns_client:
             self._log.setLevel(logging.CRITICAL + 1)
         self._parcels: dict[int, Any] = {}
+        self._sent: dict[str, Any] = {}
         self._running: set[Any] = set()
         self._lock, self._stopping = threading.Lock(), False
 
@@ -79,8 +80,11 @@ class ClusterWorkers(Workers):
             if id(plan) not in self._parcels:
                 # What is sent must be what the sweep began with.
                 order.plan()
-                # A task's result, unlike scattered data, is made again if its worker dies.
-                self._parcels[id(plan)] = self._client.submit(Parcel, *_pack(plan), pure=False)
+                parcel = _pack(plan)
+                if parcel.digest not in self._sent:
+                    # A task's result, unlike scattered data, is made again if its worker dies.
+                    self._sent[parcel.digest] = self._client.submit(Parcel, *parcel, pure=False)
+                self._parcels[id(plan)] = self._sent[parcel.digest]
             arguments = _portable(order, plan), self._parcels[id(plan)], _read(path), __version__
             future = self._client.submit(_train_remotely, *arguments, pure=False)
             self._running.add(future)
@@ -102,7 +106,7 @@ class ClusterWorkers(Workers):
             self._stopping = True
         if self._client.status == "running":
             with contextlib.suppress(OSError):
-                self._client.cancel([*self._running, *self._parcels.values()])
+                self._client.cancel([*self._running, *self._sent.values()])
         if self._owns_client:
             self._client.close()
             self._log.setLevel(self._log_level)
@@ -139,7 +143,8 @@ def _portable(order: Order, plan: RunPlan) -> Order:
 
     paths = {name: sent(value) for name, value in plan.paths().items() if value is not None}
     paths |= {name: code(order.settings.get(name), x) for name, x in plan.code().items() if name in order.settings}
-    return Order(code(order.task, plan.task), code(order.method, plan.method), {**order.settings, **paths})
+    task, method = code(order.task, plan.task), code(order.method, plan.method)
+    return Order(task, method, {**order.settings, **paths}, until=order.until)
 
 
 def _pack(plan: RunPlan) -> Parcel:
@@ -209,7 +214,7 @@ def _train_remotely(order: Order, parcel: Parcel, begun: Files, version: str) ->
             return [arrived(item) for item in value] if isinstance(value, list) else value
 
         settings = {name: arrived(value) for name, value in order.settings.items()}
-        order = Order(arrived(order.task), arrived(order.method), settings)
+        order = order._replace(task=arrived(order.task), method=arrived(order.method), settings=settings)
     with tempfile.TemporaryDirectory(prefix="tutee-") as scratch:
         _write(begun, Path(scratch))
         return train_cell(order, Path(scratch)), _read(Path(scratch))

@@ -6,18 +6,19 @@ import functools
 import re
 import warnings
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from importlib.machinery import PathFinder
 from typing import Any
 
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import VectorEnv
+from loky import cpu_count
 
 from tutee.closures import Variables
-from tutee.contracts import Live
+from tutee.contracts import GENERAL_MEANINGS, Live
 from tutee.errors import InputError, unknown
-from tutee.figures import Replay
+from tutee.figures import Metric, Replay
 from tutee.settings import setting
 from tutee.sim.agents import Agent
 from tutee.sim.control import ControlTask
@@ -26,9 +27,11 @@ from tutee.sim.gymnasium import probe
 from tutee.sim.gymnasium.copies import Copies, made_for_row
 from tutee.sim.gymnasium.vector import Vector
 
-Foreign = gymnasium.Env[Any, Any] | VectorEnv[Any, Any, Any]
-Maker = Callable[[], Foreign]
+AnyEnv = gymnasium.Env[Any, Any] | VectorEnv[Any, Any, Any]
+Maker = Callable[[], AnyEnv]
 COPIES_A_PROCESS = 4
+STEPS_WORTH_A_PROCESS = 20_000
+"""An evaluation whose batch of episodes may last fewer steps would not repay the start of a process."""
 
 
 class Source:
@@ -39,7 +42,7 @@ class Source:
         portable: another process can call the maker.
     """
 
-    def __init__(self, make: Maker, borrowed: bool = False, portable: bool = False, first: Foreign | None = None):
+    def __init__(self, make: Maker, borrowed: bool = False, portable: bool = False, first: AnyEnv | None = None):
         self.make, self.borrowed, self.portable = make, borrowed, portable
         self._spare: dict[int, Any] = {} if first is None else {0: first}
 
@@ -92,11 +95,12 @@ class GymnasiumTask(ControlTask):
         if isinstance(first, VectorEnv):
             return Vector(first, source.borrowed)
         # Only a simulator is slow enough to be worth a message for each step.
-        processes = min(threads, size // COPIES_A_PROCESS)
+        is_long = size * (getattr(first.spec, "max_episode_steps", None) or 0) >= STEPS_WORTH_A_PROCESS
+        processes = min(threads or (cpu_count() if is_long else 1), size // COPIES_A_PROCESS)
         if processes > 1 and source.portable and hasattr(first.unwrapped, "do_simulation"):
             from tutee.sim.gymnasium.workers import Processes
 
-            return Processes(source.make, first, size, processes)
+            return Processes(source.make, lambda row: source.copy(row) if row else first, size, processes)
         return Copies([first, *map(source.copy, range(1, size))], source.borrowed)
 
     def replay(self, learned: object, episodes: int, seed: int, width: int) -> Replay:
@@ -141,6 +145,15 @@ class RegisteredTask(GymnasiumTask):
         if steps is not None and (not isinstance(steps, int) or steps < 1):
             raise InputError(f"max_episode_steps must be a whole number above 0, not {steps!r}.")
         return dataclasses.replace(self._spec, kwargs=self._spec.kwargs | keywords, max_episode_steps=steps)
+
+    @property
+    def meanings(self) -> Mapping[str, Metric]:
+        # An id may state the return at which it counts as solved, which other keywords would change.
+        solved = None if self.env_kwargs else self.spec.reward_threshold
+        return {
+            "return": GENERAL_MEANINGS["return"].but(target=solved),
+            "length": GENERAL_MEANINGS["length"].but(limits=(1, self.spec.max_episode_steps)),
+        }
 
     @functools.cached_property
     def source(self) -> Source:
