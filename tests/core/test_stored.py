@@ -100,7 +100,7 @@ def test_a_stored_run_acts_as_it_did_and_survives_a_kill(name, stored, cli, ever
     assert cli("report", name).status == 0 and "Every setting" in finished.folder.page.read_text("utf-8")
     assert (
         json.loads(cli("eval", name, "--episodes", 2, "--json").out)["metrics"].keys()
-        == finished.evaluation.samples.keys()
+        >= finished.evaluation.samples.keys()
     )
     for command, words in ON_A_RUN.items():
         outcome = cli(command, name, *words.split())

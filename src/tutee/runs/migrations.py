@@ -55,6 +55,8 @@ def settings(record: Record, model_file: Path) -> None:
     record.format = storage.FORMAT
     if (record.task.origin, record.task.name) == ("built-in", "logs"):
         record.task.settings.setdefault("discrete", False)
+    if (record.method.origin, record.method.name) == ("built-in", "recurrent"):
+        record.method.settings.setdefault("fallible", 0.0)
     if record.method.origin != "built-in" or record.method.name not in ("ppo", "sac", "bc"):
         return
     if record.method.name == "ppo":
