@@ -26,9 +26,14 @@ class SimulatedTask(Definition):
     def episodes(self, count: int, seed: int, **condition: Any) -> Episodes:
         """Simulated corrections, which depend on the seed alone. Keywords change the human's settings."""
         problem, asked = self.problem, self.replace(condition)
+        if asked.plan_ahead and not problem.looks_ahead:
+            raise InputError(
+                f"{type(self).__name__} says what each push is worth, in its gains or choices. Leave out plan_ahead."
+            )
         wishes, guesses = humans.intentions(asked, count, stream(seed, "wishes"))
         starts, people = places(problem, stream(seed, "starts"), count)[0], asked.person().repeated(count)
-        episodes = Episodes(*humans.correct(problem, people, starts, wishes, stream(seed, "pushes")), wishes, guesses)
+        states, actions = humans.correct(problem, people, asked.habits(), starts, wishes, stream(seed, "pushes"))
+        episodes = Episodes(states, actions, wishes, guesses)
         if not np.isfinite(episodes.states).all():
             raise InputError(f"{type(self).__name__}.start or .dynamics gives a state that is not finite.")
         return episodes
