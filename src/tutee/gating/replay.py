@@ -204,7 +204,8 @@ class ReplayArbiter(Arbiter):
             return rival
         if not (self.challenger and race.is_ahead(self.challenger)):
             greedy = self.fitted.greedy
-            if race.may_win(greedy) and (self._draw(2) or not race.of(greedy)):
+            # The values' plan changes with every fit. If each new one were tried, no other would get a turn.
+            if race.may_win(greedy) and self._draw(2):
                 self.challenger = greedy
             else:
                 self.challenger = varied(race.champion, race.met(race.champion), self.fitted, race, self.rng)
