@@ -50,6 +50,7 @@ class CameraPPO(PPO):
     batch: int | None = 256
     epochs: int | None = 4
     exploration: float | None = 0.5
+    trace_decay: float | None = 0.95
     deviation_floor: float | None = 0.1
 
 

@@ -58,7 +58,13 @@ class PPOSettings(PolicyMethod):
         None, "of the hidden layers (default: tanh, or relu in a long run)", yields=True
     )
     discount: float = setting(0.99, "γ, the weight of the next step's value", low=0, high=1, alias="gamma")
-    trace_decay: float = setting(0.95, "λ of generalised advantage estimation (GAE)", low=0, high=1, alias="gae_lambda")
+    trace_decay: float | None = setting(
+        None,
+        "λ of generalised advantage estimation, GAE (default: 0.95, or in a long run less for many actions)",
+        low=0,
+        high=1,
+        alias="gae_lambda",
+    )
     clip: float = setting(0.2, "ε, how far the probability ratio may move from 1", above=0, alias="clip_range")
     entropy: float = setting(0.0, "weight of the entropy bonus", low=0, alias="ent_coef")
     gradient_norm: float = setting(0.5, "largest norm of each network's gradient", above=0, alias="max_grad_norm")
@@ -116,14 +122,16 @@ class PPOSettings(PolicyMethod):
         wanted = min(max(2 ** math.floor(math.log2(self.steps / FEWEST_UPDATES)), FEWEST_ROWS), MOST_ROWS)
         rows = max(wanted, self.batch or 0, SHORTEST_ROLLOUT * environments)
         length = max((self.environments * self.rollout if self.rollout else rows) // environments, 1)
-        usual: dict[str, Any] = {"hidden": (64, 64), "activation": "tanh", "epochs": 10, "exploration": 0.7}
+        usual: dict[str, Any] = {"hidden": (64, 64), "activation": "tanh", "epochs": 10}
+        usual |= {"exploration": 0.7, "trace_decay": 0.95}
         if self.steps >= LONG_RUN:
-            # The noise of all the actions together has a deviation of about 1.
+            # Each action adds its noise to all later rewards. With many, the noise must be small and the trace short.
             usual = {
                 "hidden": (128, 128),
                 "activation": "relu",
                 "epochs": 5,
-                "exploration": min(actions.size**-0.5, 0.7),
+                "exploration": min(max(3**0.5 / actions.size, 0.2), 0.7),
+                "trace_decay": min(max(1 - actions.width / 60, 0.85), 0.95),
             }
             usual |= {"target_kl": 0.04} if self.learning_rate is None else {}
         elif self.target_kl is None:

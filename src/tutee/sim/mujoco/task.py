@@ -59,7 +59,7 @@ class MujocoTask(Definition):
     @property
     def tuned(self) -> Tuned:
         # All rows step in one call, so many cost little more than few.
-        sizes = {"environments": 64, "rollout": 16, "batch": 256, "epochs": 8}
+        sizes = {"environments": 64, "rollout": 16, "batch": 256, "epochs": 8, "trace_decay": 0.95}
         return {"ppo": sizes | {"learning_rate": 2e-3, "exploration": 0.5, "hidden": (64, 64), "activation": "tanh"}}
 
     @property
