@@ -1,15 +1,11 @@
-"""Learning from corrections: python benchmarks/corrections.py [training [TASK…] | loop | untuned | people [TASK…]]
+"""Learning from corrections: python benchmarks/corrections.py [loop | untuned | people [TASK…]]
 
-``training`` times `tutee train` as a user meets it, with the closing evaluation and the report: in a new process
-with an empty compilation cache, and then again. ``loop`` times a learner's calls. ``untuned`` gives the regret on
-two problems that no default was chosen on. ``people`` gives the regret against three kinds of simulated people, on
-the table-top and on the task of `tutee new corrections`, which was kept out of all tuning.
+``loop`` times a learner's calls. ``untuned`` gives the regret on two problems that no default was chosen on. ``people``
+gives the regret against three kinds of simulated people, on the table-top and on the task of `tutee new corrections`,
+which was kept out of all tuning.
 """
 
-import os
-import resource
 import runpy
-import shlex
 import subprocess
 import sys
 import tempfile
@@ -41,20 +37,6 @@ class Wide(CorrectionTask):
 
     def start(self, key):
         return jax.random.uniform(key, (10,), minval=-1)
-
-
-def training(*chosen: str) -> None:
-    for words in chosen or ("tabletop", "tabletop --method strol", "highway", "panda", *map(shlex.quote, UNTUNED)):
-        with tempfile.TemporaryDirectory() as folder:
-            line, environment = f"{words[-32:]:32}", os.environ | {"TUTEE_CACHE": f"{folder}/cache"}
-            for name in ("cold", "warm"):
-                command = [sys.executable, "-m", "tutee", "train", *shlex.split(words), "--out", f"{folder}/{name}"]
-                began = time.perf_counter()
-                subprocess.run(command, env=environment, check=True, capture_output=True)
-                whole, learning = time.perf_counter() - began, tutee.Run(f"{folder}/{name}").record.seconds["training"]
-                line += f"   {name} {whole:5.1f} s"
-        peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / (2**30 if sys.platform == "darwin" else 2**20)
-        print(f"{line}   of which learning {learning:5.1f} s   peak so far {peak:.2f} GB", flush=True)
 
 
 def trained(task: str, method: str, **settings):
@@ -146,6 +128,6 @@ def against_people(rules, count):
 
 
 if __name__ == "__main__":
-    for part in (training, loop, untuned, people):
+    for part in (loop, untuned, people):
         if sys.argv[1:2] in ([], [part.__name__]):
             part(*sys.argv[2:])

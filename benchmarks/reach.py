@@ -1,7 +1,6 @@
-"""SAC beside Stable-Baselines3's and SBX's. On an idle machine: ``python benchmarks/reach.py PART``."""
+"""SAC beside Stable-Baselines3's and SBX's. On an idle machine: ``python benchmarks/reach.py``."""
 
 import argparse
-import itertools
 import json
 import os
 import sys
@@ -11,12 +10,8 @@ import types
 
 import numpy as np
 import peers
-from toss import command
 
-import tutee
-from tutee.api.resolving import find_task
 from tutee.contracts import Job
-from tutee.data.datasets import read_dataset
 from tutee.data.performing import demonstrate
 from tutee.policy import Policy
 from tutee.rl.sac import SAC
@@ -44,22 +39,6 @@ BEST = {
     | {"policy_kwargs": {"net_arch": [64, 64], "layer_norm": True}},
 }
 """Ours as far as each peer has them, and the quickest of a few variations."""
-DENSE = {"Pendulum-v1": 10_000, "Reacher-v5": 20_000, "Hopper-v5": 30_000, "HalfCheetah-v5": 30_000}
-OURS = {
-    "environments": 10,
-    "train_freq": 5,
-    "gradient_steps": 24,
-    "batch_size": 128,
-    "learning_rate": 2e-3,
-    "tau": 0.02,
-    "ent_coef": "auto_0.2",
-    "learning_starts": 500,
-}
-LIKE_OURS = {
-    "stable_baselines3": OURS | {"policy_kwargs": {"net_arch": [128, 128]}},
-    "sbx": OURS | {"policy_delay": 2, "policy_kwargs": {"net_arch": [128, 128], "layer_norm": True}},
-}
-"""tutee's defaults, which make a peer many times faster than its own do."""
 
 
 def time_to_success(task, learn, seed, limit, most_steps=10**6):
@@ -91,21 +70,6 @@ def our_sparse(seed, limit):
     return time_to_success(task, learn, seed, limit, trainer.total)
 
 
-def our_dense(task, steps, seed):
-    with tempfile.TemporaryDirectory() as out:
-        began, cpu = time.perf_counter(), time.process_time()
-        run = tutee.train(task, "sac", steps=steps, seed=seed, out=out, episodes=1, report=False, progress=False)
-        spent = {"seconds": time.perf_counter() - began, "cpu": time.process_time() - cpu}
-        return spent | {"return": score(task, run.learned().act, seed)}
-
-
-def score(name, act, seed):
-    """The mean return, on the same episodes for every library."""
-    task = find_task(name).value
-    policy = types.SimpleNamespace(act=act, spaces=task.environment(1).spaces)
-    return task.evaluate(policy, 20, seed).metrics["return"].mean
-
-
 def race(options):
     """Time to 95% on reach from the same 50 demonstrations, each in a fresh process. Nothing is compiled before,
     unless --cached lets every library keep what a first, uncounted run compiled."""
@@ -127,87 +91,19 @@ def race(options):
             print(f"{library}: median {np.median(seconds[options.cached :]):.2f} s")
 
 
-def commands(options):
-    """Whole commands with a warm compilation cache: seconds, peak memory and the headline metric."""
-    jobs = [["reach"], ["reach", "--robot", "tripod"], ["Pendulum-v1", "--method", "sac", "--steps", "10000"]]
-    with tempfile.TemporaryDirectory() as scratch:
-        for index, words in enumerate(jobs):
-            command("train", *words, "--steps", "600", "--episodes", "1", "--no-report", "--out", f"{scratch}/w{index}")
-            seconds, megabytes = command("train", *words, "--out", f"{scratch}/{index}")
-            run = tutee.Run(f"{scratch}/{index}")
-            name, score = next(iter(run.evaluation.metrics.items()))
-            learning = sum(run.record.seconds.values())
-            print(f"{' '.join(words)}: {seconds:.1f} s, {learning:.1f} of learning, {megabytes:.0f} MB, {name} {score}")
-
-
-def dense(options):
-    """Stock tasks: the return over the same 20 episodes, and seconds of learning with compilation. The peers get
-    our settings, or with --defaults keep their own."""
-    for task, library, seed in itertools.product(options.tasks, options.libraries, options.seeds):
-        request = {"task": task, "steps": DENSE[task], "seed": seed}
-        if library == "tutee":
-            result = peers.ask(sys.executable, "reach.py", **request)
-        else:
-            request |= {"library": library, "settings": {} if options.defaults else LIKE_OURS[library]}
-            result = peers.ask(peers.interpreter(), "reach_peer.py", **request, path=sys.path)
-        spent = f"{result['seconds']:.1f} s, {result['cpu']:.1f} of CPU"
-        print(f"{task}, {library}, seed {seed}: {result['return']:.1f} in {spent}", flush=True)
-
-
-def datasets(options):
-    """CPU seconds to record reach's demonstrator as a Minari dataset, and to read and check that."""
-    task = Reach()
-    with tempfile.TemporaryDirectory() as scratch:
-        tutee.record(task, episodes=1, out=f"{scratch}/imports")
-        for episodes in (50, 500, 5000):
-            times = [time.process_time()]
-            demonstrate(task, None, episodes, 0)
-            times.append(time.process_time())
-            spaces = tutee.record(task, episodes=episodes, out=f"{scratch}/{episodes}").spaces
-            times.append(time.process_time())
-            read_dataset(f"{scratch}/{episodes}", "").conform(spaces)
-            simulating, recording, reading = np.diff([*times, time.process_time()])
-            print(f"{episodes:5} episodes: simulate {simulating:.2f}, and write {recording:.2f}; read {reading:.2f}")
-
-
-def flat(options):
-    """Microseconds for each update, collection included, with a full buffer of each size."""
-    task, rng = Reach(), np.random.default_rng(0)
-    for sampling in ("priority", "half"):
-        for rows in (10**4, 10**5, 10**6):
-            settings = SAC(**{**task.tuned_for("sac"), "buffer": rows, "sampling": sampling, "steps": 10**7})
-            trainer = settings.trainer(Job(task))
-            state, seconds = trainer.init(), []
-            filler = rng.standard_normal(trainer.buffer.rows.shape, np.float32) / 4
-            chain = np.arange(1, rows + 1) % rows
-            trainer.buffer.restore(state.replay._replace(rows=filler, successors=chain, priorities=1.0, added=rows))
-            for _ in range(8):
-                began = time.perf_counter()
-                state, _ = trainer.step(state)
-                seconds.append(time.perf_counter() - began)
-            print(f"{sampling}, {rows:>9,} rows: {np.median(seconds[1:]) / (500 * settings.updates) * 1e6:.0f} µs")
-
-
 def main():
-    parts = {part.__name__: part for part in (race, commands, dense, flat, datasets)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "part", choices=parts, help=" ".join(f"{name}: {x.__doc__}" for name, x in parts.items()).replace("%", "%%")
-    )
     parser.add_argument("--libraries", nargs="+", default=["tutee", *BEST], choices=["tutee", *BEST])
     parser.add_argument("--seeds", nargs="+", type=int, default=[100, 101, 102])
-    parser.add_argument("--tasks", nargs="+", default=list(DENSE), choices=DENSE)
     parser.add_argument("--limit", type=float, default=300, help="seconds after which a racer gives up")
     parser.add_argument("--cached", action="store_true")
-    parser.add_argument("--defaults", action="store_true")
-    options = parser.parse_args()
-    parts[options.part](options)
+    race(parser.parse_args())
 
 
 if __name__ == "__main__":
     # Each of our runs is this file again, with a request as for a peer.
     if sys.argv[-1].startswith("{"):
         request = json.loads(sys.argv[1])
-        print(json.dumps((our_dense if "task" in request else our_sparse)(**request)))
+        print(json.dumps(our_sparse(**request)))
     else:
         main()

@@ -1,31 +1,15 @@
-"""Stable-Baselines3's or SBX's SAC: on a Gymnasium task, or on reach with tutee's demonstrations.
+"""Stable-Baselines3's or SBX's SAC on reach, with tutee's demonstrations.
 
-On reach the peer steps tutee's own batched simulator, so the comparison is of learners alone.
+The peer steps tutee's own batched simulator, so the comparison is of learners alone.
 """
 
 import json
 import sys
-import time
 
 import gymnasium
 import numpy as np
-import peers
 import torch
-from stable_baselines3.common import env_util, vec_env
-
-
-def dense(library, settings, task, steps, seed, path):
-    sys.path += path  # tutee's own environment, for its evaluation
-    from reach import score
-
-    torch.set_num_threads(1)
-    peers.stop_profiler()
-    learner = __import__(library).SAC
-    began, cpu = time.perf_counter(), time.process_time()
-    environments = env_util.make_vec_env(task, settings.pop("environments", 1), seed)
-    model = learner("MlpPolicy", environments, seed=seed, device="cpu", **settings).learn(steps)
-    spent = {"seconds": time.perf_counter() - began, "cpu": time.process_time() - cpu}
-    return spent | {"return": score(task, lambda seen: model.predict(seen, deterministic=True)[0], seed)}
+from stable_baselines3.common import vec_env
 
 
 class Batched(vec_env.VecEnv):
@@ -98,4 +82,4 @@ def sparse(library, settings, seed, limit, path, threads=1):
 
 if __name__ == "__main__":
     request = json.loads(sys.argv[1])
-    print(json.dumps((dense if "task" in request else sparse)(**request)))
+    print(json.dumps(sparse(**request)))

@@ -106,12 +106,15 @@ class Run(os.PathLike[str]):
         moved = relocated(stored, self.path, type(found.value))
         if any(name not in settings and moved[name] != stored[name] for name in stored):
             # A file of the same name is only taken for the run's own if it is the same.
-            read = found.value.replace(moved).fingerprints()
-            if read.items() <= (dict(read) | self.record.fingerprints).items():
+            if self._has_read(found.value.replace(moved)):
                 stored = moved
         task = found.value.replace(overlaid(stored, settings, found.value))
         require_objects(self.record.task, task, self.path)
         return task
+
+    def _has_read(self, task: Task) -> bool:
+        """Whether the task's files are those that the run was trained with."""
+        return all(self.record.fingerprints.get(name, digest) == digest for name, digest in task.fingerprints().items())
 
     def learned(self, task: Task | None = None) -> Any:
         """What was learned: a policy, or something that goes on learning as it runs."""
@@ -146,7 +149,10 @@ class Run(os.PathLike[str]):
         with global_streams(options.seed):
             actor = self.actor(task)
             evaluation = task.evaluate(actor, options.episodes or task.default_episodes, options.seed)
-        note = f"{evaluation.note} {getattr(actor, 'matches', '')}".strip()
+        remarks = [evaluation.note, getattr(actor, "matches", "")]
+        if task.robot_settings and not self._has_read(task):
+            remarks.append("The robot's files differ from those that it was trained on.")
+        note = " ".join(filter(None, remarks))
         return dataclasses.replace(evaluation, note=note, meanings=task.all_meanings())
 
     @property

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import hashlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
@@ -128,8 +127,9 @@ class ArmSettings(CorrectionTask):
     def fingerprints(self) -> Mapping[str, str]:
         if not self.arm_survey:
             return {}
-        digests = sorted(hashlib.sha256(x.read_bytes()).digest() for x in self.arm_survey.robot.files if x.exists())
-        return {"model": hashlib.sha256(b"".join(digests)).hexdigest()}
+        from tutee.robots.digest import digest
+
+        return {"model": digest(self.assets())}
 
     def findings(self) -> str:
         if not self.arm_survey:

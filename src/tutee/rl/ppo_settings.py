@@ -15,6 +15,7 @@ from tutee.spaces import Actions
 LARGEST_ROLLOUT = 2**22
 LONG_RUN = 400_000
 """Steps from which a larger network and a steered step size pay."""
+MANY_ACTIONS = 8
 FEWEST_UPDATES, FEWEST_ROWS, MOST_ROWS, SHORTEST_ROLLOUT, MINIBATCHES = 300, 512, 16_384, 16, 8
 
 
@@ -125,14 +126,13 @@ class PPOSettings(PolicyMethod):
         usual: dict[str, Any] = {"hidden": (64, 64), "activation": "tanh", "epochs": 10}
         usual |= {"exploration": 0.7, "trace_decay": 0.95}
         if self.steps >= LONG_RUN:
-            # Each action adds its noise to all later rewards. With many, the noise must be small and the trace short.
-            usual = {
-                "hidden": (128, 128),
-                "activation": "relu",
-                "epochs": 5,
-                "exploration": min(max(3**0.5 / actions.size, 0.2), 0.7),
-                "trace_decay": min(max(1 - actions.width / 60, 0.85), 0.95),
-            }
+            usual |= {"hidden": (128, 128), "activation": "relu", "epochs": 5}
+            # The noise of all the actions together has a deviation of about 1.
+            usual["exploration"] = min(actions.size**-0.5, 0.7)
+            if actions.width >= MANY_ACTIONS:
+                # Each action adds its noise to all later rewards, so many need less noise and a shorter trace.
+                usual["exploration"] = max(3**0.5 / actions.width, 0.2)
+                usual["trace_decay"] = max(1 - actions.width / 60, 0.85)
             usual |= {"target_kl": 0.04} if self.learning_rate is None else {}
         elif self.target_kl is None:
             usual["learning_rate"] = 1e-3

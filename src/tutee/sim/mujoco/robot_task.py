@@ -1,13 +1,13 @@
 """A MuJoCo task whose model is a robot's own file."""
 
 import functools
-import hashlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
 from tutee.errors import InputError
 from tutee.robots import Robot
+from tutee.robots.digest import digest
 from tutee.robots.robot import STANCE
 from tutee.settings import setting
 from tutee.sim.mujoco.simulation import beside_task
@@ -54,9 +54,7 @@ class RobotTask(MujocoTask):
 
     def fingerprints(self) -> Mapping[str, str]:
         # The compiled model holds what solvers found, whose last digits differ between machines and libraries.
-        files = set(self.assets())
-        digests = sorted(hashlib.sha256(file.read_bytes()).digest() for file in files if file.exists())
-        return {"model": hashlib.sha256(b"".join(digests)).hexdigest()}
+        return {"model": digest(self.assets())}
 
     def findings(self) -> str:
         return str(self.machine)
