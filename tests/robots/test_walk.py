@@ -168,3 +168,9 @@ def test_the_written_tasks_take_steps(cli, kind):
     task = find_task(said.split()[-1]).value
     scores = tutee.evaluate(task, lambda _: task.machine.stance, episodes=1)
     assert not scores.samples["fell"].any()
+
+
+def test_an_evaluation_says_when_the_robots_file_has_changed():
+    run = tutee.Run(Path(__file__).parents[1] / "core/stored/walk-ppo")
+    Path("edited.xml").write_text(Path(Walk().machine.files[0]).read_text() + "<!-- edited -->")
+    assert "files differ" not in run.evaluate(1).note and "files differ" in run.evaluate(1, robot="edited.xml").note

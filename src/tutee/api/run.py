@@ -104,10 +104,10 @@ class Run(os.PathLike[str]):
             is_unrelated = self._is_tried_in(found.value)
             stored = {name: value for name, value in stored.items() if name in known and not is_unrelated}
         moved = relocated(stored, self.path, type(found.value))
-        if any(name not in settings and moved[name] != stored[name] for name in stored):
-            # A file of the same name is only taken for the run's own if it is the same.
-            if self._has_read(found.value.replace(moved)):
-                stored = moved
+        has_moved = any(name not in settings and moved[name] != stored[name] for name in stored)
+        # A file of the same name is only taken for the run's own if it is the same.
+        if has_moved and self._has_read(found.value.replace(moved)):
+            stored = moved
         task = found.value.replace(overlaid(stored, settings, found.value))
         require_objects(self.record.task, task, self.path)
         return task
