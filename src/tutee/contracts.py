@@ -269,8 +269,8 @@ class Job:
         threads: how many cores the run may use.
         inputs: the values of what the method declared in :meth:`Method.inputs`.
         start: what an earlier run learned, to start from.
-        first_steps: of a run that was extended, the budget that it began with. Whatever followed from the budget,
-            such as a network's size or a curriculum's stages, must stay as it was.
+        first_steps: of a run that was extended, the budget that it began with. What cannot change in mid-run,
+            such as a network's size or a curriculum's stages, must still follow from that.
     """
 
     task: Task

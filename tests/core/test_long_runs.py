@@ -137,6 +137,12 @@ def test_an_extended_run_keeps_its_network_its_optimiser_and_its_curriculum(cli)
     assert json.loads(cli("resume", "run", "--json").out)["metrics"].keys() == run.evaluation.metrics.keys()
 
 
+def test_the_rollouts_of_an_extended_run_grow_with_its_budget():
+    run = tutee.train(toys.Toy, steps=1536, epochs=1, episodes=1, **QUIET)
+    run = tutee.resume(run, steps=10**6, callback=lambda row: row["step"] < 4000, progress=False)
+    assert [row["step"] for row in run.metrics] == [512, 1024, 1536, 2048, 4096]
+
+
 def test_a_run_that_started_from_another_keeps_that_network_when_it_resumes():
     first = tutee.train(toys.Toy, steps=64, **SMALL, **QUIET)
     second = tutee.train(toys.Toy, init=first, steps=10**6, callback=lambda row: False, **QUIET)

@@ -85,7 +85,10 @@ class PPOTrainer(Trainer[State]):
         self.environment = environment = job.task.seen_through(lens, settings.environments, job.threads)
         self.actions, self._readers = environment.spaces.actions, settings.readers(environment)
         first = settings.replace({"steps": job.first_steps or settings.steps})
-        self.settings = first.with_defaults(environment.size, self.actions, job.start)
+        # An extended run keeps its network. Its other defaults follow the new budget.
+        began = first.with_defaults(environment.size, self.actions, job.start)
+        shaped = settings.replace({"hidden": began.hidden, "activation": began.activation})
+        self.settings = shaped.with_defaults(environment.size, self.actions, job.start)
         body = self._body(self._readers[0], 0.01)
         self.blueprint = settings.blueprint(environment.spaces, self._readers[0], body, Actor(), lens)
         self._critic = settings.seeing(self._readers[-1], self._body(self._readers[-1], 1.0))
@@ -168,6 +171,9 @@ class PPOTrainer(Trainer[State]):
         )
 
     def restore(self, state: State) -> State:
+        if self.job.first_steps:
+            # Its rollouts may have grown.
+            state = state._replace(rounds=int(state.collector.counts.steps) // self._length)
         if state.collector.environment is None:
             state = state._replace(discounted=0 * state.discounted, memory=0 * state.memory)
         return state._replace(collector=self._collector.restore(state.collector))

@@ -15,7 +15,7 @@ from tutee.spaces import Actions
 LARGEST_ROLLOUT = 2**22
 LONG_RUN = 400_000
 """Steps from which a larger network and a steered step size pay."""
-MANY_ACTIONS = 8
+FEWEST_LONG_ROWS, MANY_ACTIONS = 2048, 8
 FEWEST_UPDATES, FEWEST_ROWS, MOST_ROWS, SHORTEST_ROLLOUT, MINIBATCHES = 300, 512, 16_384, 16, 8
 
 
@@ -120,7 +120,8 @@ class PPOSettings(PolicyMethod):
         A ready-made VectorEnv has its own number of ``environments``, so the number of rows is what is kept.
         """
         # Longer rollouts give better gradients, but a run needs some hundreds of updates.
-        wanted = min(max(2 ** math.floor(math.log2(self.steps / FEWEST_UPDATES)), FEWEST_ROWS), MOST_ROWS)
+        fewest = FEWEST_LONG_ROWS if self.steps >= LONG_RUN else FEWEST_ROWS
+        wanted = min(max(2 ** math.floor(math.log2(self.steps / FEWEST_UPDATES)), fewest), MOST_ROWS)
         rows = max(wanted, self.batch or 0, SHORTEST_ROLLOUT * environments)
         length = max((self.environments * self.rollout if self.rollout else rows) // environments, 1)
         usual: dict[str, Any] = {"hidden": (64, 64), "activation": "tanh", "epochs": 10}
