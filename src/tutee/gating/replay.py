@@ -204,8 +204,9 @@ class ReplayArbiter(Arbiter):
             return rival
         if not (self.challenger and race.is_ahead(self.challenger)):
             greedy = self.fitted.greedy
-            # The values' plan changes with every fit. If each new one were tried, no other would get a turn.
-            if race.may_win(greedy) and self._draw(2):
+            # A search for a goal changes the values' plan in every trial, so it would leave no other plan a turn.
+            goes_first = not self.task.seeks_goal and not race.of(greedy)
+            if race.may_win(greedy) and (self._draw(2) or goes_first):
                 self.challenger = greedy
             else:
                 self.challenger = varied(race.champion, race.met(race.champion), self.fitted, race, self.rng)
