@@ -199,13 +199,7 @@ def _finish(plan: RunPlan, folder: Folder, record: Record, display: Display, cal
     # BLAS threads spin between NumPy's small products, and would take the cores from the simulator.
     with _status(folder, record), _computing_on(options.device), threadpool_limits(1, "blas"):
         if not is_trained:
-            _train(
-                plan,
-                folder,
-                record,
-                display,
-                Hooks(interim, redraw, callback),
-            )
+            _train(plan, folder, record, display, Hooks(interim, redraw, callback))
         closing = evaluate(folder.model())
         snapshots.score_best(folder, record.done, closing, evaluate)
         folder.write_evaluation(closing)

@@ -34,11 +34,8 @@ class Search:
     def __init__(self, order: Order, ranges: Mapping[str, Any], count: int, path: Path):
         import_extra("optuna", "search")
         self.plan = plan = order.plan()
-        self._order, self._count, self._path = (
-            order.seeded(plan.options.seed)._replace(fingerprints=plan.fingerprints()),
-            count,
-            path,
-        )
+        self._order = order.seeded(plan.options.seed)._replace(fingerprints=plan.fingerprints())
+        self._count, self._path = count, path
         owners = type(plan.method.value), type(plan.task.value)
         known = declared(owners[0]) | declared(owners[1])
         self._ranges = {}
@@ -69,18 +66,17 @@ class Search:
             rivals = journal.candidates[:last]
             alive = list(range(first, len(rivals)))
             for rung in range(len(RUNGS)):
-                self._train_to_next_rung(
-                    journal, [one for one in alive if len(rivals[one].scores) == rung], pool, display
-                )
+                due = [one for one in alive if len(rivals[one].scores) == rung]
+                self._train_to_next_rung(journal, due, pool, display)
                 merits = sorted(one.merits[rung] for one in rivals if len(one.merits) > rung)
                 alive = [one for one in alive if not rivals[one].error or len(rivals[one].merits) > rung]
                 alive = [one for one in alive if rivals[one].merits[rung] >= merits[len(merits) // 2]]
         return journal.ranked[-1].settings
 
     def _journal(self) -> Journal:
-        journal = (
-            Journal.read(self._path) if (self._path / JOURNAL).exists() else Journal(storage.FORMAT, self._identity)
-        )
+        if not (self._path / JOURNAL).exists():
+            return Journal(storage.FORMAT, self._identity)
+        journal = Journal.read(self._path)
         for name in sorted(journal.identity.keys() & self._identity.keys() - self.plan.paths().keys()):
             if journal.identity[name] != self._identity[name]:
                 raise InputError(
