@@ -1,14 +1,13 @@
 """The package as users get it: outside the checkout, with none of the development tools."""
 
-import json
 import os
+import pickle
 import re
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
-import onnx
 import pytest
 
 import tutee
@@ -101,16 +100,15 @@ def test_the_wheel_and_each_extra_alone_work(version):
 
 
 ON_THE_ROBOT = """
-import importlib.util, json, pathlib
+import importlib.util, pathlib, pickle
 import numpy as np
 import tutee
 
 assert not any(map(importlib.util.find_spec, ("jax", "mujoco", "numba", "scipy")))
-for name, size in json.loads(pathlib.Path("sizes.json").read_text()).items():
+for name, (observation, action) in pickle.loads(pathlib.Path("expected").read_bytes()).items():
     policy = tutee.load(name)
     policy.reset()
-    action = policy(np.linspace(0, 1, size, dtype=np.float32))
-    np.testing.assert_allclose(action, json.loads(pathlib.Path(name, "outputs.json").read_text())["action"], 1e-4, 1e-5)
+    np.testing.assert_allclose(policy(observation), action, 1e-4, 1e-5)
 """
 
 
@@ -118,10 +116,13 @@ def test_every_kind_of_policy_runs_from_the_manuals_small_install():
     stored = Path(__file__).with_name("stored")
     shutil.copytree(stored, ".", dirs_exist_ok=True)
     runs = [tutee.Run(path.parent.name) for path in stored.glob("*/run.json")]
-    inputs = {str(one.path): onnx.load_from_string(one.learned().to_onnx()).graph.input for one in runs if one.exports}
-    sizes = {name: one[0].type.tensor_type.shape.dim[1].dim_value for name, one in inputs.items()}
-    assert len(sizes) >= 10
-    Path("sizes.json").write_text(json.dumps(sizes))
+    expected = {}
+    for name, policy in ((str(one.path), one.learned()) for one in runs if one.exports):
+        space = policy.spaces.observations.space
+        space.seed(0)
+        expected[name] = (observation := space.sample()), policy(observation)
+    assert len(expected) >= 10
+    Path("expected").write_bytes(pickle.dumps(expected))
     run(UV, "venv", "--quiet", "--python", sys.executable, "venv")
     lines = re.findall(r"^pip install (.*)$", (ROOT / "docs/on-the-robot.md").read_text(), re.MULTILINE)
     for words in map(str.split, lines):

@@ -71,7 +71,7 @@ def test_a_run_that_breaks_its_probability_fails_and_keeps_its_figures():
         def start(self, key):
             return jnp.array([1 - 0.1 * norm.ppf(0.8)])
 
-    for task, named in ((Draughty, "NOT SAFE AS ASKED.*'roof' has risk"), (Trapped, "NOT SHOWN TO BE SAFE: 'roof'")):
+    for task, named in ((Draughty, "NOT SAFE AS ASKED.*break 'roof'"), (Trapped, "NOT SHOWN TO BE SAFE: 'roof'")):
         with pytest.raises(tutee.RunError, match=named):
             tutee.train(task, out=task.__name__, episodes=10, report=False, progress=False)
         assert tutee.Run(task.__name__).evaluation.episodes == 10

@@ -27,7 +27,7 @@ def advice(record: Record, folder: Folder) -> str:
 def _has_budget(record: Record) -> bool:
     """A plan is a single step, whatever its ``steps``."""
     steps = record.method.settings.get("steps", 0)
-    return steps != 0 and (record.total > 1 or record.total == steps)
+    return steps != 0 and (max(record.total, record.done) > 1 or record.total == steps)
 
 
 def with_budget(plan: RunPlan, record: Record, steps: int, folder: Folder) -> RunPlan:
