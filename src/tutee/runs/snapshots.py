@@ -40,7 +40,8 @@ def interim_scores(row: Row) -> Row:
 def keep_if_best(folder: Folder, record: Record, rows: Sequence[Row], model: Model, means: Row) -> None:
     """Keep the model that the last row scored with these ``means``, unless an earlier one did better."""
     best, legend = folder.best, Legend.read(folder.path, record)
-    earlier = dict.fromkeys(means, math.nan) | interim_scores(best.metrics()[-1] if best.metrics() else {})
+    kept = best.metrics()
+    earlier = dict.fromkeys(means, math.nan) | interim_scores(kept[-1] if kept else {})
     now = merit(legend.meanings, means)
     if not now or merit(legend.meanings, earlier) > now:
         return
